@@ -1,0 +1,367 @@
+//! Reads `config` the way Go's `encoding/json` does.
+//!
+//! Go matches names in any case, applies repeated keys in order and merges repeated objects. A
+//! reader that did otherwise could be shown one config while Argo CD uses another, so this one
+//! follows Go even where it also reports the input as ambiguous.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+
+use serde::de::{Deserializer, MapAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::{Aws, Config, Exec, Tls, UNSEEN, diagnose};
+use crate::cluster::{Fingerprint, Redacted, field, pem};
+
+#[derive(Debug, Clone, Default)]
+pub struct Reading {
+    /// What was read. Argo CD uses none of it unless `errors` is empty.
+    pub config: Config,
+    pub errors: Vec<Defect>,
+    /// Type errors in fields that only Argo CD 3.5 and later read.
+    pub errors_from_3_5: Vec<Defect>,
+    pub ambiguities: Vec<Defect>,
+    pub strays: Vec<Stray>,
+    /// Fields that hold [`UNSEEN`].
+    pub unseen: Vec<&'static str>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Defect {
+    pub field: String,
+    pub problem: String,
+    pub value: Fingerprint,
+}
+
+/// A key that Argo CD skips.
+#[derive(Debug, Clone)]
+pub struct Stray {
+    pub parent: &'static str,
+    pub key: Redacted<String>,
+    /// Nothing is lost by skipping it.
+    pub blank: bool,
+}
+
+/// With `templated`, a value that holds [`UNSEEN`] counts as set, and as being of the right type.
+pub fn read(bytes: &[u8], templated: bool) -> Reading {
+    let mut reader = Reader { reading: Reading::default(), templated };
+    if bytes.is_empty() {
+        return reader.reading;
+    }
+    let text = String::from_utf8_lossy(bytes);
+    let mut config = Config::default();
+    match diagnose::parse(&text) {
+        Ok(root) => reader.config(root, &mut config),
+        Err(problem) => reader.reading.errors.push(Defect {
+            field: field::CONFIG.to_owned(),
+            problem,
+            value: diagnose::fingerprint(&text),
+        }),
+    }
+    Reading { config, ..reader.reading }
+}
+
+struct Reader {
+    reading: Reading,
+    templated: bool,
+}
+
+impl Reader {
+    fn config(&mut self, raw: &RawValue, config: &mut Config) {
+        for (path, value) in self.fields(field::CONFIG, raw) {
+            match path {
+                field::USERNAME => self.string(path, value, config.username.expose_mut()),
+                field::PASSWORD => self.string(path, value, config.password.expose_mut()),
+                field::TOKEN => self.string(path, value, config.token.expose_mut()),
+                field::PROXY => self.string(path, value, config.proxy_url.expose_mut()),
+                field::DISABLE_COMPRESSION => {
+                    self.boolean(path, value, &mut config.disable_compression);
+                }
+                field::TLS => self.tls(value, &mut config.tls),
+                field::AWS if is_null(value) => config.aws = None,
+                field::AWS => self.aws(value, config.aws.get_or_insert_default()),
+                field::EXEC if is_null(value) => config.exec = None,
+                field::EXEC => self.exec(value, config.exec.get_or_insert_default()),
+                _ => {}
+            }
+        }
+    }
+
+    fn tls(&mut self, raw: &RawValue, tls: &mut Tls) {
+        for (path, value) in self.fields(field::TLS, raw) {
+            match path {
+                field::INSECURE => self.boolean(path, value, &mut tls.insecure),
+                field::SERVER_NAME => self.string(path, value, &mut tls.server_name),
+                field::CA => self.bytes(path, value, tls.ca.expose_mut()),
+                field::CERT => self.bytes(path, value, tls.cert.expose_mut()),
+                field::KEY => self.bytes(path, value, tls.key.expose_mut()),
+                _ => {}
+            }
+        }
+    }
+
+    fn aws(&mut self, raw: &RawValue, aws: &mut Aws) {
+        for (path, value) in self.fields(field::AWS, raw) {
+            match path {
+                field::AWS_CLUSTER => self.string(path, value, &mut aws.cluster_name),
+                field::AWS_ROLE => self.string(path, value, &mut aws.role_arn),
+                field::AWS_PROFILE => self.string(path, value, &mut aws.profile),
+                _ => {}
+            }
+        }
+    }
+
+    fn exec(&mut self, raw: &RawValue, exec: &mut Exec) {
+        for (path, value) in self.fields(field::EXEC, raw) {
+            match path {
+                field::EXEC_COMMAND => self.string(path, value, &mut exec.command),
+                field::EXEC_ARGS => self.args(value, exec.args.expose_mut()),
+                field::EXEC_ENV => self.env(value, &mut exec.env),
+                field::EXEC_API_VERSION => self.string(path, value, &mut exec.api_version),
+                field::EXEC_INSTALL_HINT => self.string(path, value, &mut exec.install_hint),
+                field::EXEC_CLUSTER_INFO => {
+                    self.boolean(path, value, &mut exec.provide_cluster_info);
+                }
+                field::EXEC_CONFIG => {
+                    exec.config = serde_json::from_str(value.get()).unwrap_or_default();
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// The known fields of an object, in order. The rest are noted as strays.
+    fn fields<'a>(
+        &mut self,
+        parent: &'static str,
+        raw: &'a RawValue,
+    ) -> Vec<(&'static str, &'a RawValue)> {
+        let mut fields: Vec<(&'static str, &RawValue)> = Vec::new();
+        for (key, value) in self.entries(parent, raw, "an object") {
+            let folded = fold(&key);
+            let known = field::ALL.iter().copied().find(|path| {
+                let name = path.strip_prefix(parent).and_then(|rest| rest.strip_prefix('.'));
+                name.is_some_and(|name| name.eq_ignore_ascii_case(&folded) && !name.contains('.'))
+            });
+            if !key.is_ascii() {
+                let problem = "a field name has a non-ASCII character, which Go may fold into \
+                               another letter";
+                self.ambiguous(known.unwrap_or(parent), problem, &key);
+            }
+            match known {
+                Some(path) => {
+                    if fields.iter().any(|(seen, _)| *seen == path) {
+                        let problem = format!("{} is given more than once", field::leaf(path));
+                        self.ambiguous(path, &problem, path);
+                    }
+                    fields.push((path, value));
+                }
+                None if key.is_ascii() => self.reading.strays.push(Stray {
+                    parent,
+                    key: key.into_owned().into(),
+                    blank: matches!(value.get(), "null" | "false" | "\"\"" | "{}" | "[]"),
+                }),
+                None => {}
+            }
+        }
+        fields
+    }
+
+    fn entries<'a>(
+        &mut self,
+        path: &'static str,
+        raw: &'a RawValue,
+        wanted: &str,
+    ) -> Vec<(Cow<'a, str>, &'a RawValue)> {
+        if is_null(raw) || self.is_unseen(path, raw) {
+            return Vec::new();
+        }
+        let entries = serde_json::Deserializer::from_str(raw.get()).deserialize_map(Entries);
+        entries.unwrap_or_else(|_| {
+            self.mistyped(path, raw, wanted);
+            Vec::new()
+        })
+    }
+
+    fn string(&mut self, path: &'static str, raw: &RawValue, into: &mut String) {
+        self.is_unseen(path, raw);
+        match unquote(raw) {
+            Some(text) => *into = text.into_owned(),
+            None if is_null(raw) => {}
+            None => self.mistyped(path, raw, "a string"),
+        }
+    }
+
+    fn boolean(&mut self, path: &'static str, raw: &RawValue, into: &mut bool) {
+        match raw.get() {
+            "true" => *into = true,
+            "false" => *into = false,
+            "null" => {}
+            _ if self.is_unseen(path, raw) => {}
+            _ => self.mistyped(path, raw, "true or false, without quotes"),
+        }
+    }
+
+    fn bytes(&mut self, path: &'static str, raw: &RawValue, into: &mut Vec<u8>) {
+        if self.is_unseen(path, raw) {
+            *into = UNSEEN.into();
+        } else if let Some(text) = unquote(raw) {
+            match pem::decode_base64(&*text) {
+                Some(bytes) => *into = bytes,
+                None => self.fail(path, raw, diagnose::base64(&text)),
+            }
+        } else {
+            // Go also reads bytes from an array of numbers, but not from `-0`.
+            match serde_json::from_str::<Option<Vec<Option<u8>>>>(raw.get()) {
+                Ok(numbers) => {
+                    *into = numbers.into_iter().flatten().map(Option::unwrap_or_default).collect();
+                }
+                Err(_) => self.mistyped(path, raw, "a base64 string"),
+            }
+        }
+    }
+
+    fn args(&mut self, raw: &RawValue, into: &mut Vec<String>) {
+        if self.is_unseen(field::EXEC_ARGS, raw) {
+            return;
+        }
+        let Ok(items) = serde_json::from_str::<Option<Vec<&RawValue>>>(raw.get()) else {
+            return self.mistyped(field::EXEC_ARGS, raw, "a list of strings");
+        };
+        let items = items.unwrap_or_default();
+        into.resize(items.len(), String::new());
+        for (item, arg) in items.into_iter().zip(into) {
+            self.element(field::EXEC_ARGS, item, arg);
+        }
+    }
+
+    fn env(&mut self, raw: &RawValue, into: &mut BTreeMap<String, Redacted<String>>) {
+        if is_null(raw) {
+            into.clear();
+        }
+        let mut seen = HashSet::new();
+        let wanted = "an object such as {\"NAME\": \"value\"}";
+        for (name, value) in self.entries(field::EXEC_ENV, raw, wanted) {
+            if !seen.insert(name.clone()) {
+                self.ambiguous(field::EXEC_ENV, "env gives a variable more than once", &name);
+            }
+            let mut text = String::new();
+            self.element(field::EXEC_ENV, value, &mut text);
+            into.insert(name.into_owned(), text.into());
+        }
+    }
+
+    fn element(&mut self, path: &'static str, raw: &RawValue, into: &mut String) {
+        if is_null(raw) || raw.get().starts_with('"') {
+            self.string(path, raw, into);
+        } else {
+            self.fail(path, raw, format!("must hold only strings, but holds {}", kind(raw)));
+        }
+    }
+
+    fn is_unseen(&mut self, path: &'static str, raw: &RawValue) -> bool {
+        let unseen = self.templated && raw.get().starts_with('"') && raw.get().contains(UNSEEN);
+        if unseen {
+            self.reading.unseen.push(path);
+        }
+        unseen
+    }
+
+    fn mistyped(&mut self, path: &'static str, raw: &RawValue, wanted: &str) {
+        self.fail(path, raw, format!("is {}, but must be {wanted}", kind(raw)));
+    }
+
+    fn fail(&mut self, path: &'static str, raw: &RawValue, problem: String) {
+        let defect = Defect {
+            field: path.to_owned(),
+            problem: format!("{} {problem}", field::leaf(path)),
+            value: Fingerprint::of([raw.get()]),
+        };
+        match path {
+            field::EXEC_CLUSTER_INFO => self.reading.errors_from_3_5.push(defect),
+            _ => self.reading.errors.push(defect),
+        }
+    }
+
+    fn ambiguous(&mut self, path: &str, problem: &str, key: &str) {
+        self.reading.ambiguities.push(Defect {
+            field: path.to_owned(),
+            problem: problem.to_owned(),
+            value: Fingerprint::of([key]),
+        });
+    }
+}
+
+/// The Kelvin sign and the long s are the only characters that Go folds into ASCII letters.
+fn fold(key: &str) -> Cow<'_, str> {
+    if key.is_ascii() {
+        key.into()
+    } else {
+        key.replace('\u{212a}', "k").replace('\u{17f}', "s").into()
+    }
+}
+
+fn is_null(raw: &RawValue) -> bool {
+    raw.get() == "null"
+}
+
+fn kind(raw: &RawValue) -> &'static str {
+    match raw.get().as_bytes().first() {
+        Some(b'"') => "a string",
+        Some(b'{') => "an object",
+        Some(b'[') => "a list",
+        Some(b't' | b'f') => "a boolean",
+        _ => "a number",
+    }
+}
+
+fn unquote(raw: &RawValue) -> Option<Cow<'_, str>> {
+    let inner = raw.get().strip_prefix('"')?.strip_suffix('"')?;
+    if !inner.contains('\\') {
+        return Some(inner.into());
+    }
+    serde_json::Deserializer::from_str(raw.get()).deserialize_bytes(Lossy).ok().map(Cow::Owned)
+}
+
+/// Reads a string in which a lone surrogate becomes U+FFFD instead of an error.
+struct Lossy;
+
+impl Visitor<'_> for Lossy {
+    type Value = String;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
+        const SURROGATE_LEAD: u8 = 0xed;
+        let mut text = String::with_capacity(bytes.len());
+        for chunk in bytes.utf8_chunks() {
+            text.push_str(chunk.valid());
+            if chunk.invalid().first() == Some(&SURROGATE_LEAD) {
+                text.push(char::REPLACEMENT_CHARACTER);
+            }
+        }
+        Ok(text)
+    }
+}
+
+/// Reads an object's entries in order, repeats included.
+struct Entries;
+
+impl<'de> Visitor<'de> for Entries {
+    type Value = Vec<(Cow<'de, str>, &'de RawValue)>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+        let mut entries = Vec::new();
+        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
+            entries.push((unquote(key).unwrap_or_default(), value));
+        }
+        Ok(entries)
+    }
+}

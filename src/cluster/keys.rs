@@ -1,0 +1,32 @@
+//! Label and annotation keys. Users store these, so none may change.
+
+/// The label that makes a Secret a cluster to Argo CD, with the value [`TYPE_CLUSTER`].
+pub const TYPE: &str = "argocd.argoproj.io/secret-type";
+pub const TYPE_CLUSTER: &str = "cluster";
+pub const CLUSTER_SELECTOR: &str = "argocd.argoproj.io/secret-type=cluster";
+pub const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+pub const MANAGED_BY: &str = "clusterwarden.io/managed-by";
+pub const REGISTRATION: &str = "clusterwarden.io/registration";
+pub const RECORD: &str = "clusterwarden.io/record";
+pub const PROTECTED: &str = "clusterwarden.io/protected";
+pub const REPLACES: &str = "clusterwarden.io/replaces";
+pub const PAUSED: &str = "clusterwarden.io/paused";
+pub const RELEASE: &str = "clusterwarden.io/release";
+pub const ADOPT: &str = "clusterwarden.io/adopt";
+pub const IGNORE: &str = "clusterwarden.io/ignore";
+pub const REGISTER: &str = "clusterwarden.io/register";
+
+/// The value of [`MANAGED_BY`] on a generated Secret, and our name as a writer.
+pub const US: &str = "clusterwarden";
+/// The value of [`MANAGED_BY`] on a Secret whose creation we did not see.
+pub const UNKNOWN_MANAGER: &str = "unknown";
+
+/// Annotations in which deployment tools keep a copy of the whole object, credentials included.
+pub const OBJECT_COPIES: &[&str] = &[
+    LAST_APPLIED,
+    "banzaicloud.com/last-applied",
+    "kapp.k14s.io/original",
+    "objectset.rio.cattle.io/applied",
+];

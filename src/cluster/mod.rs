@@ -1,0 +1,22 @@
+//! The cluster Secret as Argo CD reads it.
+//!
+//! Everything here is pure: no I/O and no clock. No type prints a credential, and no error
+//! quotes its input.
+
+pub mod address;
+pub mod config;
+pub mod field;
+pub mod keypair;
+pub mod keys;
+pub mod kubeconfig;
+pub mod last_applied;
+pub mod pem;
+pub mod record;
+mod redacted;
+mod secret;
+pub mod text;
+pub mod token;
+pub mod validity;
+
+pub use redacted::{Fingerprint, Redacted};
+pub use secret::{ClusterSecret, Metadata, RawSecret};

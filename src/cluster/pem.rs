@@ -1,0 +1,99 @@
+//! PEM and base64, accepting what Go accepts.
+
+use base64::Engine;
+use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+
+use super::Redacted;
+
+/// Padding is required, but stray bits in the last character are not checked.
+const GO_BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
+);
+
+pub fn encode_base64(bytes: impl AsRef<[u8]>) -> String {
+    GO_BASE64.encode(bytes)
+}
+
+/// Decodes standard base64, skipping line breaks.
+pub fn decode_base64(text: impl AsRef<[u8]>) -> Option<Vec<u8>> {
+    let text = text.as_ref();
+    GO_BASE64.decode(text).ok().or_else(|| {
+        let joined: Vec<u8> = text.iter().copied().filter(|b| !b"\r\n".contains(b)).collect();
+        GO_BASE64.decode(joined).ok()
+    })
+}
+
+#[derive(Debug)]
+pub struct Block {
+    pub label: String,
+    /// Headers mark a key that is encrypted in the old OpenSSL way.
+    pub has_headers: bool,
+    pub der: Redacted<Vec<u8>>,
+}
+
+impl Block {
+    pub fn is_certificate(&self) -> bool {
+        self.label == "CERTIFICATE"
+    }
+
+    pub fn is_private_key(&self) -> bool {
+        self.label == "PRIVATE KEY" || self.label.ends_with(" PRIVATE KEY")
+    }
+}
+
+/// The well-formed blocks. Text between blocks, and any damaged block, is skipped.
+pub fn blocks(pem: &[u8]) -> Vec<Block> {
+    let text = String::from_utf8_lossy(pem);
+    let mut blocks = Vec::new();
+    let mut open = None;
+    let (mut body, mut has_headers) = (String::with_capacity(pem.len()), false);
+    for line in text.lines().map(|line| line.trim_end_matches([' ', '\t'])) {
+        if let Some(label) = marker(line, "-----BEGIN ") {
+            (open, has_headers) = (Some(label), false);
+            body.clear();
+        } else if let Some(label) = marker(line, "-----END ") {
+            if open.take() == Some(label)
+                && let Some(der) =
+                    decode_base64(&body).or_else(|| decode_base64(body.replace([' ', '\t'], "")))
+            {
+                blocks.push(Block { label: label.to_owned(), has_headers, der: der.into() });
+            }
+        } else if body.is_empty() && line.contains(':') {
+            has_headers = true;
+        } else {
+            body.push_str(line);
+        }
+    }
+    blocks
+}
+
+fn marker<'a>(line: &'a str, prefix: &str) -> Option<&'a str> {
+    line.strip_prefix(prefix)?.strip_suffix("-----")
+}
+
+pub fn mentions_pem(bytes: &[u8]) -> bool {
+    bytes.windows(10).any(|window| window == b"-----BEGIN")
+}
+
+/// Why `bytes` holds no usable block, as the end of a sentence that begins with the field's name.
+pub fn diagnose(bytes: &[u8]) -> &'static str {
+    let blocks = blocks(bytes);
+    if blocks.iter().any(Block::is_private_key) {
+        "holds a private key"
+    } else if blocks.iter().any(Block::is_certificate) {
+        "holds a certificate"
+    } else if !blocks.is_empty() {
+        "holds PEM of another kind"
+    } else if mentions_pem(bytes) && bytes.windows(2).any(|pair| pair == b"\\n") {
+        "holds PEM with \\n written out in place of its line breaks"
+    } else if mentions_pem(bytes) {
+        "holds PEM that is cut short, indented or has lost its line breaks"
+    } else if decode_base64(bytes.trim_ascii()).is_some_and(|inner| mentions_pem(&inner)) {
+        "is base64-encoded twice"
+    } else if bytes.starts_with(&[0x30, 0x82]) || bytes.starts_with(&[0x30, 0x81]) {
+        "holds DER, without the BEGIN and END lines of PEM"
+    } else {
+        "does not decode to PEM"
+    }
+}

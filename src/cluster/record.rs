@@ -1,0 +1,138 @@
+//! What a generated Secret notes about itself, in the annotation `clusterwarden.io/record`.
+//!
+//! The record outlives the source, the registration and our process, so removal depends on
+//! nothing else. It is stored JSON: add fields with defaults, and never rename one.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Record {
+    pub source: SourceRef,
+    /// Discovery made the registration, so only the source's absence means anything.
+    #[serde(skip_serializing_if = "is_default")]
+    pub discovered: bool,
+    pub reclaim: ReclaimPolicy,
+    /// The source was paused, or the registration suspended, when last seen.
+    #[serde(skip_serializing_if = "is_default")]
+    pub paused: bool,
+    /// The Secret's UID when its source was last seen. A restored copy has another.
+    #[serde(skip_serializing_if = "is_default")]
+    pub uid: String,
+    /// The UIDs of the CRDs that the source and the registration then belonged to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub crds: std::collections::BTreeMap<String, String>,
+    /// The keys that we set. All others belong to someone else.
+    pub owns: Owned,
+    /// What we made in the workload cluster.
+    #[serde(skip_serializing_if = "is_default")]
+    pub grant: Option<Grant>,
+    /// The inventory member ID, which is the same in every profile of one cluster.
+    #[serde(skip_serializing_if = "is_default")]
+    pub member: String,
+    /// The policy override whose budget the removal counts against.
+    #[serde(skip_serializing_if = "is_default")]
+    pub overridden_by: String,
+    /// The registration no longer lists this Argo CD instance.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unlisted: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub gone_since: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub draining_since: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub held: Option<Hold>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Record {
+    pub fn parse(annotation: &str) -> Option<Self> {
+        serde_json::from_str(annotation).ok().filter(|record: &Self| !record.source.name.is_empty())
+    }
+
+    pub fn to_annotation(&self) -> String {
+        serde_json::to_string(self).unwrap_or_default()
+    }
+}
+
+/// Names a source without a version, which can change while the object stays.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SourceRef {
+    pub group: String,
+    pub kind: String,
+    /// The registration's namespace, even for a cluster-scoped source.
+    pub namespace: String,
+    pub name: String,
+}
+
+impl fmt::Display for SourceRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
+/// What becomes of the Secret when its source goes. The cluster itself is never affected.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum ReclaimPolicy {
+    #[default]
+    Delete,
+    Retain,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Owned {
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: BTreeSet<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub annotations: BTreeSet<String>,
+    pub data: BTreeSet<String>,
+}
+
+/// Access that we set up in a workload cluster.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Grant {
+    /// Names the token Secret and, for a dedicated account, everything else.
+    pub id: String,
+    /// The account is this registration's alone, not the shared `argocd-manager`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub dedicated: bool,
+    /// The hub's Secret, as `name` and `key`, whose credential set it up.
+    #[serde(skip_serializing_if = "is_default")]
+    pub made_with: Option<(String, String)>,
+}
+
+/// Why a Secret, or a change to it, waits for a person.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Hold {
+    Budget,
+    Paused,
+    CrdGone,
+    Restored,
+    Protected,
+}
+
+impl Hold {
+    pub const ALL: [Self; 5] =
+        [Self::Budget, Self::Paused, Self::CrdGone, Self::Restored, Self::Protected];
+
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::Budget => "more clusters are due to go than the removal budget allows",
+            Self::Paused => "it or its source was paused when last seen",
+            Self::CrdGone => "a CRD that it depends on is missing, terminating or reinstalled",
+            Self::Restored => "it is a restored copy, and its source has not been seen since",
+            Self::Protected => "it is protected",
+        }
+    }
+}

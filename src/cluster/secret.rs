@@ -1,0 +1,268 @@
+//! A Secret's stored form, and Argo CD's reading of it.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+use std::sync::OnceLock;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+
+use super::address::{self, AddressError, Server, Url};
+use super::config::{self, Auth, Config, Reading};
+use super::keypair::{KeyPairError, Leaf};
+use super::record::Record;
+use super::validity::{self, Validity};
+use super::{Redacted, field, keys, token};
+
+/// Labels or annotations.
+pub type Metadata = BTreeMap<String, String>;
+
+/// The parts of a Secret that we judge.
+#[derive(Clone, Default, PartialEq)]
+pub struct RawSecret {
+    pub namespace: String,
+    pub name: String,
+    pub labels: Metadata,
+    pub annotations: Metadata,
+    pub data: BTreeMap<String, Redacted<Vec<u8>>>,
+}
+
+/// Annotations can hold a copy of the credentials, so only the name is shown.
+impl fmt::Debug for RawSecret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Secret({})", self.id())
+    }
+}
+
+impl From<Secret> for RawSecret {
+    fn from(secret: Secret) -> Self {
+        let data = secret.data.into_iter().flatten();
+        Self {
+            namespace: secret.metadata.namespace.unwrap_or_default(),
+            name: secret.metadata.name.unwrap_or_default(),
+            labels: secret.metadata.labels.unwrap_or_default(),
+            annotations: secret.metadata.annotations.unwrap_or_default(),
+            data: data.map(|(key, value)| (key, value.0.into())).collect(),
+        }
+    }
+}
+
+impl RawSecret {
+    /// `namespace/name`, or the name alone for a manifest that leaves its namespace open.
+    pub fn id(&self) -> String {
+        match &*self.namespace {
+            "" => self.name.clone(),
+            namespace => format!("{namespace}/{}", self.name),
+        }
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        self.labels.get(keys::TYPE).is_some_and(|value| value == keys::TYPE_CLUSTER)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    /// Whether an annotation is `"true"`.
+    pub fn is_marked(&self, key: &str) -> bool {
+        self.annotation(key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
+    }
+
+    pub fn is_generated(&self) -> bool {
+        self.annotation(keys::MANAGED_BY) == Some(keys::US)
+    }
+
+    /// What the reconciler noted on a Secret that it generated.
+    pub fn record(&self) -> Option<Record> {
+        Record::parse(self.annotation(keys::RECORD).filter(|_| self.is_generated())?)
+    }
+
+    /// The value at a path such as [`field::SERVER`]; empty if absent.
+    pub fn bytes(&self, path: &str) -> &[u8] {
+        self.data.get(field::leaf(path)).map_or(&[], |value| value.expose())
+    }
+
+    pub fn text(&self, path: &str) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.bytes(path))
+    }
+
+    /// Stores a value; an empty one removes the key.
+    pub fn set(&mut self, path: &str, value: impl Into<Vec<u8>>) {
+        match value.into() {
+            value if value.is_empty() => self.data.remove(field::leaf(path)),
+            value => self.data.insert(field::leaf(path).to_owned(), value.into()),
+        };
+    }
+
+    /// The string by which Argo CD tells clusters apart. It can hold userinfo.
+    pub fn server(&self) -> String {
+        self.text(field::SERVER).trim_end_matches('/').to_owned()
+    }
+
+    /// Empty means every namespace.
+    pub fn namespaces(&self) -> Vec<String> {
+        let list = self.text(field::NAMESPACES);
+        list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect()
+    }
+
+    pub fn cluster_resources(&self) -> bool {
+        self.bytes(field::CLUSTER_RESOURCES) == b"true"
+    }
+
+    pub fn shard(&self) -> Option<i64> {
+        self.text(field::SHARD).parse().ok()
+    }
+}
+
+/// A Secret with `server` and `config` parsed.
+#[derive(Debug, Clone)]
+pub struct ClusterSecret {
+    raw: RawSecret,
+    pub address: Result<Server, AddressError>,
+    pub reading: Reading,
+    /// Fields that a manifest does not hold in the clear. Nothing is reported about their values.
+    pub unseen: BTreeSet<String>,
+    // Several rules need these, and most readers need none of them.
+    leaf: OnceLock<Option<Result<Leaf, KeyPairError>>>,
+    authorities: OnceLock<Vec<Validity>>,
+    token_validity: OnceLock<Option<Validity>>,
+}
+
+impl std::ops::Deref for ClusterSecret {
+    type Target = RawSecret;
+
+    fn deref(&self) -> &RawSecret {
+        &self.raw
+    }
+}
+
+impl From<RawSecret> for ClusterSecret {
+    fn from(raw: RawSecret) -> Self {
+        let reading = config::read(raw.bytes(field::CONFIG), false);
+        Self::new(raw, reading, BTreeSet::new())
+    }
+}
+
+impl ClusterSecret {
+    fn new(raw: RawSecret, reading: Reading, unseen: BTreeSet<String>) -> Self {
+        Self {
+            address: Server::parse(&raw.server()),
+            raw,
+            reading,
+            unseen,
+            leaf: OnceLock::new(),
+            authorities: OnceLock::new(),
+            token_validity: OnceLock::new(),
+        }
+    }
+
+    /// Reads a manifest in which [`config::UNSEEN`] stands for each hidden value.
+    pub fn from_template(raw: RawSecret) -> Self {
+        let hidden = |text: &str| text.contains(config::UNSEEN);
+        let mut reading = config::read(raw.bytes(field::CONFIG), true);
+        let mut unseen: BTreeSet<_> = reading.unseen.iter().map(|&path| path.to_owned()).collect();
+        // A template can also supply punctuation, so a syntax error around one proves nothing.
+        if hidden(&raw.text(field::CONFIG))
+            && reading.errors.iter().any(|error| error.field == field::CONFIG)
+        {
+            reading = Reading::default();
+            unseen = [field::CONFIG.to_owned()].into();
+        }
+        let data = field::ALL.iter().filter(|&&path| field::parent(path) == "data");
+        let data = data.filter(|&&path| path != field::CONFIG && hidden(&raw.text(path)));
+        unseen.extend(data.map(|&path| path.to_owned()));
+        for (map, path) in [
+            (&raw.labels, field::label as fn(&str) -> String),
+            (&raw.annotations, field::annotation),
+        ] {
+            unseen.extend(map.iter().filter(|(_, value)| hidden(value)).map(|(key, _)| path(key)));
+        }
+        Self::new(raw, reading, unseen)
+    }
+
+    pub fn raw(&self) -> &RawSecret {
+        &self.raw
+    }
+
+    pub fn is_unseen(&self, path: &str) -> bool {
+        self.unseen.iter().any(|unseen| field::is_within(path, unseen))
+    }
+
+    /// `None` if Argo CD cannot read it, or we cannot see it.
+    pub fn config(&self) -> Option<&Config> {
+        let readable = self.reading.errors.is_empty() && !self.is_unseen(field::CONFIG);
+        readable.then_some(&self.reading.config)
+    }
+
+    pub fn url(&self) -> Option<&Url> {
+        self.address.as_ref().ok()?.url()
+    }
+
+    /// Here Argo CD drops the TLS, exec and AWS settings, and falls back on its own identity.
+    pub fn is_in_cluster(&self) -> bool {
+        self.server() == address::IN_CLUSTER
+    }
+
+    /// The config, where its TLS, exec and AWS settings take effect.
+    pub fn remote_config(&self) -> Option<&Config> {
+        self.config().filter(|_| !self.is_in_cluster())
+    }
+
+    pub fn needs_credential(&self) -> bool {
+        !self.is_in_cluster()
+            && self.url().is_some_and(|url| {
+                let tunnel = url.scheme == "http" && url.is_cluster_local();
+                !tunnel && !url.authenticates_elsewhere()
+            })
+    }
+
+    pub fn client_certificate(&self) -> Option<&Result<Leaf, KeyPairError>> {
+        let parse = || {
+            let cert = &self.remote_config()?.tls.cert;
+            (!cert.is_empty()).then(|| Leaf::parse(cert.expose()))
+        };
+        self.leaf.get_or_init(parse).as_ref()
+    }
+
+    pub fn authorities(&self) -> &[Validity] {
+        self.authorities.get_or_init(|| validity::of_bundle(self.reading.config.tls.ca.expose()))
+    }
+
+    /// Each credential that Argo CD presents, by field, with its validity if it has a known end.
+    pub fn credentials(&self) -> Vec<(&'static str, Option<Validity>)> {
+        let Some(config) = self.config() else { return Vec::new() };
+        let token = || *self.token_validity.get_or_init(|| token::validity(config.token.expose()));
+        let main = match config.auth() {
+            Auth::Aws => Some((field::AWS, None)),
+            Auth::Exec => Some((field::EXEC, None)),
+            Auth::Token => Some((field::TOKEN, token())),
+            Auth::Basic => Some((field::USERNAME, None)),
+            Auth::Certificate | Auth::None => None,
+        };
+        let certificate = self.client_certificate().map(|leaf| leaf.as_ref().ok());
+        let certificate = certificate.map(|leaf| (field::CERT, leaf.map(|leaf| leaf.validity)));
+        main.into_iter().chain(certificate).collect()
+    }
+
+    /// When the last of the credentials runs out, if they all do.
+    pub fn expiry(&self) -> Option<Timestamp> {
+        let ends = self.credentials().into_iter().map(|(_, validity)| Some(validity?.end));
+        ends.collect::<Option<Vec<_>>>()?.into_iter().max()
+    }
+
+    /// Whether a data key means the same to Argo CD here as in `other`.
+    pub fn agrees_with(&self, other: &Self, path: &str) -> bool {
+        match path {
+            field::SERVER => self.server() == other.server(),
+            field::NAMESPACES => {
+                BTreeSet::from_iter(self.namespaces()) == BTreeSet::from_iter(other.namespaces())
+            }
+            field::CLUSTER_RESOURCES => self.cluster_resources() == other.cluster_resources(),
+            field::SHARD => self.shard() == other.shard(),
+            field::CONFIG if self.config().is_some() => self.config() == other.config(),
+            _ => self.bytes(path) == other.bytes(path),
+        }
+    }
+}
