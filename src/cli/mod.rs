@@ -1,0 +1,57 @@
+//! The command line, a file per command.
+
+mod hub;
+mod serve;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::cluster::text;
+
+/// Guards and generates the Secrets that register clusters with Argo CD.
+#[derive(Parser)]
+#[command(name = "clusterwarden", version)]
+struct Cli {
+    #[command(flatten)]
+    hub: hub::HubArgs,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(serve::Args),
+}
+
+/// The exit status. A command that returns an error ends as [`Outcome::Failed`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Outcome {
+    Fine = 0,
+    /// Something is denied or refused.
+    Refused = 1,
+    /// The job could not be done.
+    Failed = 2,
+}
+
+/// Runs the program with the arguments of this process.
+pub fn run() -> ExitCode {
+    let Cli { hub, command } = Cli::parse();
+    let result = match command {
+        Command::Serve(args) => block_on(serve::run(args, &hub)),
+    };
+    let outcome = result.unwrap_or_else(|error| {
+        let _ = writeln!(std::io::stderr(), "error: {}", text::printable(&format!("{error:#}")));
+        Outcome::Failed
+    });
+    ExitCode::from(outcome as u8)
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<Outcome>>) -> anyhow::Result<Outcome> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(command);
+    // A name lookup that hangs must not keep the process alive.
+    runtime.shutdown_background();
+    result
+}

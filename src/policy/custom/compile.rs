@@ -1,0 +1,265 @@
+//! Checks an expression when the policy loads, and rewrites it to pay for its work.
+//!
+//! The CEL crate has no cost limit, so every value that a function or a loop consumes is routed
+//! through [`meter::CHARGE`]. All functions offered run in time linear in what they are charged.
+
+use std::mem;
+
+use cel::IdedExpr;
+use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
+use regex::bytes::{Regex, RegexBuilder};
+
+use super::{meter, view};
+use crate::cluster::text;
+
+const MAX_LENGTH: usize = 4096;
+/// Parsing and evaluation recurse, and must fit the 2 MiB stack of a worker thread.
+const MAX_NESTING: u16 = 16;
+const MAX_DEPTH: usize = 32;
+/// `replace` and `join` multiply their input by the length of this argument.
+const MAX_INSERTED: usize = 16;
+const MAX_REGEX_BYTES: usize = 64 << 10;
+
+const FUNCTIONS: &[&str] = &[
+    "bool",
+    "charAt",
+    "contains",
+    "double",
+    "dyn",
+    "endsWith",
+    "hasValue",
+    "int",
+    "join",
+    "lowerAscii",
+    "matches",
+    "or",
+    "orValue",
+    "replace",
+    "size",
+    "split",
+    "startsWith",
+    "string",
+    "substring",
+    "trim",
+    "uint",
+    "upperAscii",
+    "value",
+];
+
+pub struct Output {
+    pub program: IdedExpr,
+    pub patterns: Vec<Regex>,
+    pub reads: Vec<Vec<String>>,
+}
+
+pub fn compile(source: &str) -> Result<Output, String> {
+    if source.len() > MAX_LENGTH {
+        return Err(format!("it is longer than {MAX_LENGTH} bytes; split it into several rules"));
+    }
+    // The generated parser needs far more stack than the tree that it returns.
+    let parse = || {
+        let parser = meter::ENV.parser().max_recursion_depth(MAX_NESTING);
+        parser.parse(source).map_err(|failure| match failure.errors.first() {
+            Some(error) => format!("at column {}: {}", error.pos.1, text::shorten(&error.msg, 120)),
+            None => "it is not CEL".into(),
+        })
+    };
+    let parsed = std::thread::scope(|scope| {
+        let parser = std::thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, parse);
+        parser.ok().and_then(|parser| parser.join().ok())
+    });
+    let mut program = parsed.ok_or("it is not CEL")??;
+    let mut walk = Walk {
+        sample: view::sample(),
+        locals: Vec::new(),
+        patterns: Vec::new(),
+        reads: Vec::new(),
+    };
+    walk.visit(&mut program, 0)?;
+    Ok(Output { program, patterns: walk.patterns, reads: walk.reads })
+}
+
+struct Walk {
+    sample: serde_json::Value,
+    /// The variables of the enclosing loops.
+    locals: Vec<String>,
+    patterns: Vec<Regex>,
+    reads: Vec<Vec<String>>,
+}
+
+impl Walk {
+    fn visit(&mut self, node: &mut IdedExpr, depth: usize) -> Result<(), String> {
+        if depth > MAX_DEPTH {
+            return Err(format!("it is more than {MAX_DEPTH} operations deep; split it up"));
+        }
+        if let Some(path) = constant_path(node).filter(|path| !self.locals.contains(&path[0])) {
+            return self.read(path);
+        }
+        match &mut node.expr {
+            Expr::Call(call) => self.call(call, depth + 1),
+            Expr::Select(select) => self.visit(&mut select.operand, depth + 1),
+            Expr::List(list) => {
+                list.elements.iter_mut().try_for_each(|e| self.consume(e, depth + 1))
+            }
+            Expr::Map(map) => map.entries.iter_mut().try_for_each(|entry| match &mut entry.expr {
+                EntryExpr::MapEntry(entry) => {
+                    self.consume(&mut entry.key, depth + 1)?;
+                    self.consume(&mut entry.value, depth + 1)
+                }
+                EntryExpr::StructField(_) => Ok(()),
+            }),
+            Expr::Comprehension(each) => {
+                self.consume(&mut each.iter_range, depth + 1)?;
+                self.locals.extend([each.iter_var.clone(), each.accu_var.clone()]);
+                self.visit(&mut each.loop_step, depth + 1)?;
+                self.locals.truncate(self.locals.len() - 2);
+                charge(&mut each.loop_cond);
+                Ok(())
+            }
+            Expr::Struct(_) => Err("there are no message types to construct".into()),
+            Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => Ok(()),
+        }
+    }
+
+    fn consume(&mut self, node: &mut IdedExpr, depth: usize) -> Result<(), String> {
+        self.visit(node, depth)?;
+        // A loop's own result grows only by what was already charged.
+        if !matches!(&node.expr, Expr::Ident(name) if name.starts_with('@')) && !is_collecting(node)
+        {
+            charge(node);
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, call: &mut CallExpr, depth: usize) -> Result<(), String> {
+        let name = call.func_name.clone();
+        let is_operator = !name.starts_with(|c: char| c.is_ascii_alphabetic());
+        if !is_operator && !FUNCTIONS.contains(&&*name) {
+            return Err(unknown("function", &name, FUNCTIONS.iter().copied()));
+        }
+        match (&*name, &call.args[..]) {
+            ("replace", [_, inserted, ..]) | ("join", [inserted])
+                if literal(inserted).is_none_or(|text| text.len() > MAX_INSERTED) =>
+            {
+                return Err(format!(
+                    "{name} may insert only a literal of up to {MAX_INSERTED} bytes"
+                ));
+            }
+            ("matches", _) => self.precompile(call)?,
+            _ => {}
+        }
+        let only_forwards = [operators::LOGICAL_AND, operators::LOGICAL_OR, operators::OPT_SELECT];
+        let forwards = only_forwards.contains(&&*name) || name == operators::CONDITIONAL;
+        for (index, operand) in
+            call.target.as_deref_mut().into_iter().chain(&mut call.args).enumerate()
+        {
+            let container =
+                index == 0 && [operators::INDEX, operators::OPT_INDEX].contains(&&*name);
+            if forwards || container {
+                self.visit(operand, depth)?;
+            } else {
+                self.consume(operand, depth)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Turns `text.matches("pattern")` into a call that names a compiled pattern by its index.
+    fn precompile(&mut self, call: &mut CallExpr) -> Result<(), String> {
+        let mut operands: Vec<_> = call.target.take().map(|text| *text).into_iter().collect();
+        operands.append(&mut call.args);
+        let [text, pattern] = &mut operands[..] else {
+            return Err("matches takes a pattern".into());
+        };
+        let source = literal(pattern).ok_or("the pattern of matches must be a literal")?;
+        // As in RE2, classes such as \w are ASCII.
+        let regex = RegexBuilder::new(source).unicode(false).size_limit(MAX_REGEX_BYTES).build();
+        let regex = regex.map_err(|error| {
+            let cause = error.to_string();
+            format!(
+                "the pattern {} is refused: {}",
+                text::quoted(source),
+                cause.lines().last().unwrap_or_default()
+            )
+        })?;
+        let index = Expr::Literal(LiteralValue::Int((self.patterns.len() as i64).into()));
+        self.patterns.push(regex);
+        call.func_name = meter::MATCHES.into();
+        call.args = vec![mem::take(text), IdedExpr { id: 0, expr: index }];
+        Ok(())
+    }
+
+    fn read(&mut self, path: Vec<String>) -> Result<(), String> {
+        let mut known = &self.sample;
+        for (index, key) in path.iter().enumerate() {
+            let Some(fields) = known.as_object() else {
+                return Err(format!("{} has no fields", path[..index].join(".")));
+            };
+            let noun = if index == 0 { "variable" } else { "field" };
+            known = fields
+                .get(key)
+                .ok_or_else(|| unknown(noun, key, fields.keys().map(String::as_str)))?;
+            if view::OPEN_MAPS.contains(&key.as_str()) {
+                break;
+            }
+        }
+        self.reads.push(path);
+        Ok(())
+    }
+}
+
+fn unknown<'a>(noun: &str, name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
+    match text::closest(name, known.clone()) {
+        Some(near) => format!("there is no {noun} {name}; did you mean {near}?"),
+        None => {
+            format!("there is no {noun} {name}; there are {}", known.collect::<Vec<_>>().join(", "))
+        }
+    }
+}
+
+/// `a.b`, `a.?b` and `a["b"]` are all `[a, b]`.
+fn constant_path(node: &IdedExpr) -> Option<Vec<String>> {
+    let lookups = [operators::OPT_SELECT, operators::INDEX, operators::OPT_INDEX];
+    let (mut node, mut path) = (node, Vec::new());
+    loop {
+        match &node.expr {
+            Expr::Ident(name) => {
+                path.push(name.clone());
+                path.reverse();
+                return Some(path);
+            }
+            Expr::Select(select) => {
+                path.push(select.field.clone());
+                node = &select.operand;
+            }
+            Expr::Call(call) if lookups.contains(&&*call.func_name) => {
+                let [operand, key] = &call.args[..] else { return None };
+                path.push(literal(key)?.to_owned());
+                node = operand;
+            }
+            _ => return None,
+        }
+        if path.len() > MAX_DEPTH {
+            return None;
+        }
+    }
+}
+
+fn literal(node: &IdedExpr) -> Option<&str> {
+    match &node.expr {
+        Expr::Literal(LiteralValue::String(text)) => Some(text.inner()),
+        _ => None,
+    }
+}
+
+/// A list literal's elements are charged one by one. Leaving the literal itself in place lets
+/// the interpreter append to a `map` result without copying it.
+fn is_collecting(node: &IdedExpr) -> bool {
+    matches!(node.expr, Expr::List(_))
+}
+
+fn charge(node: &mut IdedExpr) {
+    let call =
+        CallExpr { func_name: meter::CHARGE.into(), target: None, args: vec![mem::take(node)] };
+    node.expr = Expr::Call(call);
+}

@@ -1,0 +1,118 @@
+//! Runs the rules, then decides what each finding leads to.
+
+use std::collections::HashSet;
+
+use super::file::{Exemption, Mode, Profile, RuleAction};
+use super::pattern::{allows, any_matches};
+use super::rules::{self, Detection, Severity, Subject};
+use super::{Action, Facts, Finding, Policy};
+use crate::cluster::{ClusterSecret, text};
+
+/// Judges a cluster Secret, or with `previous` an update of one. Denials come first.
+///
+/// An update is denied only for what it introduces: a finding that `previous` has too, with the
+/// same rule, field and offending value, is a warning.
+pub fn evaluate(
+    secret: &ClusterSecret,
+    previous: Option<&ClusterSecret>,
+    policy: &Policy,
+    facts: &Facts,
+) -> Vec<Finding> {
+    let settings = policy.settings(&secret.namespace);
+    let subject = Subject { secret, previous, policy, settings, facts };
+    let mut judged = judge(&subject, detect(&subject));
+    if let Some(previous) = previous
+        && judged.iter().any(|(_, action)| *action == Action::Deny)
+    {
+        // The facts were gathered for the new Secret. They hold for the old one wherever the
+        // offending value is the same, and that is the only case that matters here.
+        let before = detect(&Subject { secret: previous, previous: None, ..subject });
+        let before: HashSet<_> = before.iter().filter_map(Detection::identity).collect();
+        for (detection, action) in &mut judged {
+            if *action == Action::Deny
+                && detection.identity().is_some_and(|id| before.contains(&id))
+            {
+                *action = Action::Warn;
+                detection.message.push_str(" (as before this update)");
+            }
+        }
+    }
+    findings(judged)
+}
+
+/// For a Secret without the type label: one finding if it seems meant as a cluster, else none.
+pub fn report_unlabelled(secret: &ClusterSecret, policy: &Policy, facts: &Facts) -> Vec<Finding> {
+    let settings = policy.settings(&secret.namespace);
+    let subject = Subject { secret, previous: None, policy, settings, facts };
+    findings(judge(&subject, rules::UNLABELLED.run(&subject)))
+}
+
+fn detect<'a>(subject: &Subject<'a>) -> Vec<Detection<'a>> {
+    let mut detections = super::custom::run(subject);
+    detections.extend(rules::ALL.iter().flat_map(|rule| rule.run(subject)));
+    detections
+}
+
+fn judge<'a>(subject: &Subject, detections: Vec<Detection<'a>>) -> Vec<(Detection<'a>, Action)> {
+    let Subject { secret, previous, policy, settings, facts } = *subject;
+    let restoring = previous.is_none()
+        && facts.requester.as_ref().is_some_and(|who| policy.spec.restore.include(who));
+    let judged = detections.into_iter().filter_map(|mut detection| {
+        if detection.rule != rules::NOT_CHECKED && secret.is_unseen(&detection.field) {
+            return None;
+        }
+        let action = configured_action(subject, &detection)?;
+        let rule = detection.rule;
+        for exemption in policy.spec.exemptions.iter().filter(|e| covers(e, subject, rule)) {
+            // One that is still in force drops the finding.
+            let ended = exemption.until.filter(|day| day.has_ended(facts.now))?;
+            detection.message.push_str(&format!(" (its exemption ended on {})", ended.0));
+        }
+        let enforced = settings.mode == Mode::Enforce && !restoring;
+        Some((detection, if enforced { action } else { Action::Warn }))
+    });
+    judged.collect()
+}
+
+fn configured_action(subject: &Subject, detection: &Detection) -> Option<Action> {
+    let adopted = detection.since <= subject.policy.spec.version.unwrap_or(1);
+    match (subject.settings.rules.get(detection.rule), detection.severity) {
+        (Some(RuleAction::Off), _) | (None, Severity::Off) => None,
+        (Some(RuleAction::Deny), _) => Some(Action::Deny),
+        (None, Severity::Deny) if adopted => Some(Action::Deny),
+        (None, Severity::Risky) if adopted && subject.settings.profile == Profile::Restricted => {
+            Some(Action::Deny)
+        }
+        _ => Some(Action::Warn),
+    }
+}
+
+fn covers(exemption: &Exemption, subject: &Subject, rule: &str) -> bool {
+    let namespace = match &*subject.secret.namespace {
+        "" => &subject.settings.namespace,
+        namespace => namespace,
+    };
+    let requester_matches = match (exemption.users.as_deref(), exemption.groups.as_deref()) {
+        (None, None) => true,
+        (users, groups) => subject.facts.requester.as_ref().is_some_and(|requester| {
+            requester.is_among(users.unwrap_or_default(), groups.unwrap_or_default())
+        }),
+    };
+    requester_matches
+        && any_matches(&exemption.rules, rule)
+        && allows(exemption.secrets.as_deref(), &format!("{namespace}/{}", subject.secret.name))
+}
+
+fn findings(judged: Vec<(Detection, Action)>) -> Vec<Finding> {
+    let finding = |(detection, action): (Detection, Action)| Finding {
+        action,
+        rule: detection.rule.to_owned(),
+        field: text::printable(&detection.field).into_owned(),
+        message: text::printable(&detection.message).into_owned(),
+        fix: text::printable(&detection.fix).into_owned(),
+    };
+    let mut findings: Vec<_> = judged.into_iter().map(finding).collect();
+    findings.sort();
+    findings.dedup();
+    findings
+}

@@ -1,0 +1,59 @@
+//! What the rules need to know of the world beyond the Secret.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::pattern::{Glob, any_matches};
+
+#[derive(Debug, Clone)]
+pub struct Facts {
+    pub now: Timestamp,
+    /// Unknown for a file, and for a Secret that is already stored.
+    pub requester: Option<Requester>,
+    /// Other Secrets of the namespace with this one's server.
+    pub same_server: Vec<Neighbour>,
+    /// Other Secrets of the namespace with this one's cluster name.
+    pub same_name: Vec<Neighbour>,
+    /// `None` where AppProjects cannot be seen.
+    pub project_exists: Option<bool>,
+}
+
+impl Facts {
+    /// Enough for the rules that look at one Secret alone.
+    pub fn at(now: Timestamp) -> Self {
+        Self {
+            now,
+            requester: None,
+            same_server: Vec::new(),
+            same_name: Vec::new(),
+            project_exists: None,
+        }
+    }
+
+    pub fn is_our_write(&self) -> bool {
+        self.requester.as_ref().is_some_and(|requester| requester.is_us)
+    }
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct Requester {
+    pub username: String,
+    pub groups: Vec<String>,
+    /// The request comes from the reconciler.
+    #[serde(skip)]
+    pub is_us: bool,
+}
+
+impl Requester {
+    pub fn is_among(&self, users: &[Glob], groups: &[Glob]) -> bool {
+        any_matches(users, &self.username) || self.groups.iter().any(|g| any_matches(groups, g))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Neighbour {
+    pub name: String,
+    /// The Secret that it declares it replaces.
+    pub replaces: Option<String>,
+}

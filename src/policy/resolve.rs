@@ -1,0 +1,181 @@
+//! The policy with its defaults and overrides worked out.
+
+use std::time::Duration;
+
+use super::custom::Compiled;
+use super::file::{
+    AllowedExec, Budget, Cloud, Credentials, Instance, MetadataRules, Mode, Names, Override,
+    Profile, Propagation, Registration, RegistrationMode, RuleActions, Spec, Tenant,
+};
+use super::pattern::{Glob, ServerPattern, Version, allows, any_matches};
+use crate::cluster::Metadata;
+use crate::cluster::record::ReclaimPolicy;
+
+const DEFAULT_INSTANCE: &str = "argocd";
+const DEFAULT_VERSION: Version = Version(3, 4);
+const DEFAULT_GRACE: Duration = Duration::from_secs(30);
+const DEFAULT_AUDIT_INTERVAL: Duration = Duration::from_mins(10);
+
+#[derive(Debug)]
+pub struct Policy {
+    pub spec: Spec,
+    pub(super) custom: Vec<Compiled>,
+    instances: Vec<Settings>,
+    elsewhere: Settings,
+}
+
+/// What applies to the cluster Secrets of one namespace.
+#[derive(Debug)]
+pub struct Settings {
+    pub namespace: String,
+    pub version: Version,
+    pub shards: u32,
+    pub profile: Profile,
+    pub mode: Mode,
+    pub rules: RuleActions,
+    pub labels: MetadataRules,
+    pub annotations: MetadataRules,
+    pub managers: Option<Vec<Glob>>,
+    pub servers: Option<Vec<ServerPattern>>,
+    pub exec: Option<Vec<AllowedExec>>,
+}
+
+/// What applies to one registration.
+#[derive(Debug)]
+pub struct RegistrationSettings<'a> {
+    /// The name of the override that matched, or empty.
+    pub overridden_by: &'a str,
+    pub mode: Option<RegistrationMode>,
+    pub credentials: Credentials,
+    pub token_ttl: Option<Duration>,
+    pub instances: &'a [String],
+    pub reclaim: ReclaimPolicy,
+    pub adopt: bool,
+    pub names: Option<&'a Names>,
+    pub labels: Option<&'a Propagation>,
+    pub annotations: Option<&'a Propagation>,
+    pub cloud: Option<&'a Cloud>,
+    pub grace: Duration,
+    pub drain: Option<Duration>,
+    pub budget: Budget,
+    /// The override whose own budget this is, or empty for the general one.
+    pub budget_name: &'a str,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self::new(Spec::default(), Vec::new())
+    }
+}
+
+impl Policy {
+    pub(super) fn new(spec: Spec, custom: Vec<Compiled>) -> Self {
+        let settings = |instance| Settings::new(&spec, instance);
+        let default = Instance::default();
+        let instances = match &spec.instances[..] {
+            [] => vec![settings(&default)],
+            listed => listed.iter().map(settings).collect(),
+        };
+        Self { elsewhere: settings(&default), instances, custom, spec }
+    }
+
+    pub fn instances(&self) -> &[Settings] {
+        &self.instances
+    }
+
+    pub fn first_instance(&self) -> &Settings {
+        self.instances.first().unwrap_or(&self.elsewhere)
+    }
+
+    pub fn instance(&self, namespace: &str) -> Option<&Settings> {
+        self.instances.iter().find(|instance| instance.namespace == namespace)
+    }
+
+    /// A manifest without a namespace is taken to be for the first instance.
+    pub fn settings(&self, namespace: &str) -> &Settings {
+        match namespace {
+            "" => self.first_instance(),
+            _ => self.instance(namespace).unwrap_or(&self.elsewhere),
+        }
+    }
+
+    pub fn audit_interval(&self) -> Duration {
+        self.spec.audit.interval.map_or(DEFAULT_AUDIT_INTERVAL, |interval| interval.0)
+    }
+
+    pub fn tenant(&self, namespace: &str) -> Option<&Tenant> {
+        self.spec.tenants.iter().find(|tenant| any_matches(&tenant.namespaces, namespace))
+    }
+
+    pub fn registration(&self, namespace: &str, labels: &Metadata) -> RegistrationSettings<'_> {
+        self.overlay(self.spec.overrides.iter().find(|candidate| {
+            allows(candidate.namespaces.as_deref(), namespace) && candidate.selector.matches(labels)
+        }))
+    }
+
+    /// The settings under an override that a generated Secret's record names.
+    pub fn registration_under(&self, name: &str) -> RegistrationSettings<'_> {
+        self.overlay(self.spec.overrides.iter().find(|candidate| candidate.name == name))
+    }
+
+    fn overlay<'a>(&'a self, chosen: Option<&'a Override>) -> RegistrationSettings<'a> {
+        let layers = Layers { chosen, general: &self.spec.registration };
+        let own_budget = chosen.filter(|chosen| chosen.registration.removal.budget.is_some());
+        let first_instance = std::slice::from_ref(&self.first_instance().namespace);
+        RegistrationSettings {
+            overridden_by: chosen.map_or("", |chosen| &chosen.name),
+            mode: layers.pick(|r| r.mode),
+            credentials: layers.pick(|r| r.credentials).unwrap_or(Credentials::ServiceAccount),
+            token_ttl: layers.pick(|r| r.token_ttl).map(|ttl| ttl.0),
+            instances: layers.pick(|r| r.instances.as_deref()).unwrap_or(first_instance),
+            reclaim: layers.pick(|r| r.reclaim_policy).unwrap_or_default(),
+            adopt: layers.pick(|r| r.adopt).unwrap_or(false),
+            names: layers.pick(|r| r.names.as_ref()),
+            labels: layers.pick(|r| r.labels.as_ref()),
+            annotations: layers.pick(|r| r.annotations.as_ref()),
+            cloud: layers.pick(|r| r.cloud.as_ref()),
+            grace: layers.pick(|r| r.removal.grace).map_or(DEFAULT_GRACE, |grace| grace.0),
+            drain: layers.pick(|r| r.removal.drain).map(|drain| drain.0).filter(|d| !d.is_zero()),
+            budget: layers.pick(|r| r.removal.budget).unwrap_or_default(),
+            budget_name: own_budget.map_or("", |chosen| &chosen.name),
+        }
+    }
+}
+
+struct Layers<'a> {
+    chosen: Option<&'a Override>,
+    general: &'a Registration,
+}
+
+impl<'a> Layers<'a> {
+    fn pick<T>(&self, setting: impl Fn(&'a Registration) -> Option<T>) -> Option<T> {
+        self.chosen
+            .and_then(|chosen| setting(&chosen.registration))
+            .or_else(|| setting(self.general))
+    }
+}
+
+impl RegistrationSettings<'_> {
+    /// Whether Secrets of this instance are only planned.
+    pub fn observes(&self, instance: &Settings) -> bool {
+        self.mode.map_or(instance.mode == Mode::Audit, |mode| mode == RegistrationMode::Observe)
+    }
+}
+
+impl Settings {
+    fn new(spec: &Spec, instance: &Instance) -> Self {
+        Self {
+            namespace: instance.namespace.as_deref().unwrap_or(DEFAULT_INSTANCE).to_owned(),
+            version: instance.version.unwrap_or(DEFAULT_VERSION),
+            shards: instance.shards.map_or(1, u32::from),
+            profile: instance.profile.unwrap_or(spec.profile),
+            mode: instance.mode.unwrap_or(spec.mode),
+            rules: spec.rules.clone().into_iter().chain(instance.rules.clone()).collect(),
+            labels: instance.labels.as_ref().unwrap_or(&spec.labels).clone(),
+            annotations: instance.annotations.as_ref().unwrap_or(&spec.annotations).clone(),
+            managers: instance.managed_by.as_ref().unwrap_or(&spec.managed_by).allowed.clone(),
+            servers: instance.servers.as_ref().unwrap_or(&spec.servers).allowed.clone(),
+            exec: instance.exec.as_ref().unwrap_or(&spec.exec).allowed.clone(),
+        }
+    }
+}

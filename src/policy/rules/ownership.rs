@@ -1,0 +1,149 @@
+//! Who a Secret belongs to, and the metadata that the team requires.
+
+use super::{Report, Rule, Severity, Subject};
+use crate::cluster::{ClusterSecret, field, keys, text};
+use crate::policy::file::permits;
+use crate::policy::{defaults, pattern};
+
+pub const LABEL_REQUIRED: Rule = Rule {
+    id: "label-required",
+    subject: "Ownership",
+    severity: Severity::Deny,
+    since: 1,
+    summary: "A required label or annotation is missing, or has a value that is not allowed",
+    why: "ApplicationSets select clusters by label, so a cluster without one silently misses its \
+          Applications. `check` also reports a Secret that looks like a cluster but lacks \
+          `argocd.argoproj.io/secret-type: cluster`, which Argo CD ignores.",
+    fix: "set it as the policy requires",
+    check: required,
+};
+
+fn required(&Subject { secret, settings, .. }: &Subject, report: &mut Report) {
+    let labels = ("label", field::label as fn(&str) -> String, &settings.labels, &secret.labels);
+    let annotations =
+        ("annotation", field::annotation as _, &settings.annotations, &secret.annotations);
+    for (noun, path, rules, actual) in [labels, annotations] {
+        for (key, values) in &rules.required {
+            let value = actual.get(key).map_or("", String::as_str);
+            let message = match value {
+                "" => format!("{noun} {key} is required"),
+                _ if permits(values, value) => continue,
+                _ if noun == "label" => format!("label {key} may not be {}", text::quoted(value)),
+                _ => format!("annotation {key} may not have that value"),
+            };
+            let fix = match values[..] {
+                [] => format!("set the {noun} {key}"),
+                _ => format!("set the {noun} {key} to one of {}", pattern::join(values)),
+            };
+            report.add(path(key), message).fix(fix).value([value]);
+        }
+    }
+}
+
+/// The part of `label-required` that applies to Secrets that Argo CD would not see.
+pub const UNLABELLED: Rule = Rule { check: unlabelled, ..LABEL_REQUIRED };
+
+fn unlabelled(&Subject { secret, .. }: &Subject, report: &mut Report) {
+    let near = |key: &str| strsim::osa_distance(&key.to_lowercase(), keys::TYPE) <= 3;
+    let attempt = secret.labels.iter().chain(&secret.annotations).find(|(key, _)| near(key));
+    let has = |path| !secret.bytes(path).is_empty();
+    let (message, severity) = match attempt {
+        Some((_, value))
+            if strsim::osa_distance(&value.to_lowercase(), keys::TYPE_CLUSTER) <= 2 =>
+        {
+            (
+                "the type label is misspelled or misplaced, so Argo CD ignores this Secret",
+                Severity::Deny,
+            )
+        }
+        None if has(field::SERVER) && has(field::CONFIG) => (
+            "this looks like a cluster, but without the type label Argo CD ignores it",
+            Severity::Warn,
+        ),
+        _ => return,
+    };
+    let fix = format!("set the label {}: {}", keys::TYPE, keys::TYPE_CLUSTER);
+    report.add(field::label(keys::TYPE), message).fix(fix).severity = severity;
+}
+
+pub const MANAGED_BY: Rule = Rule {
+    id: "managed-by",
+    subject: "Ownership",
+    severity: Severity::Deny,
+    since: 1,
+    summary: "`clusterwarden.io/managed-by` is not an allowed value, or falsely claims the Secret is generated",
+    why: "It records where a change has to be made so that it is not overwritten. Absent, it is \
+          whoever created the Secret. The value `clusterwarden` lets the reconciler rewrite and \
+          delete the Secret, so only the reconciler may put it on an existing one.",
+    fix: "create the Secret through an allowed manager, and name it in the annotation",
+    check: managed_by,
+};
+
+fn managed_by(&Subject { secret, previous, settings, facts, .. }: &Subject, report: &mut Report) {
+    let path = || field::annotation(keys::MANAGED_BY);
+    if secret.is_generated() {
+        if previous.is_some_and(|old| !old.is_generated()) && !facts.is_our_write() {
+            let message = "only clusterwarden may mark an existing Secret as generated";
+            report.add(path(), message).fix("hand it over with `clusterwarden adopt`");
+        }
+        // A Secret that says it is generated but names no registration is no exception.
+        if secret.annotation(keys::REGISTRATION).is_some() {
+            return;
+        }
+    }
+    let Some(allowed) = &settings.managers else { return };
+    let implied = facts
+        .requester
+        .as_ref()
+        .map(|requester| defaults::implied_manager(previous.map(ClusterSecret::raw), requester));
+    let Some(manager) = secret.annotation(keys::MANAGED_BY).or(implied) else { return };
+    // Not saying who manages a Secret is no worse than it was before this update.
+    let unchanged = previous.is_some_and(|old| {
+        old.is_generated() && facts.is_our_write()
+            || old.annotation(keys::MANAGED_BY).is_none() && manager == keys::UNKNOWN_MANAGER
+    });
+    if !pattern::any_matches(allowed, manager) {
+        let allowed = pattern::join(allowed);
+        let message = format!(
+            "{} may not manage clusters; the policy allows {allowed}",
+            text::quoted(manager)
+        );
+        let found = report.add(path(), message).value([manager]);
+        if unchanged {
+            found.severity = Severity::Warn;
+        }
+    }
+}
+
+pub const GENERATED_EDIT: Rule = Rule {
+    id: "generated-edit",
+    subject: "Ownership",
+    severity: Severity::Deny,
+    since: 1,
+    summary: "An update changes what the reconciler set on a generated Secret",
+    why: "The reconciler would put it back within a second, and meanwhile Argo CD could act on \
+          it. Keys that the reconciler did not set are free to edit.",
+    fix: "change the source or its ClusterRegistration; in an incident, first annotate the Secret \
+          with clusterwarden.io/paused=true",
+    check: generated_edit,
+};
+
+fn generated_edit(&Subject { secret, previous, facts, .. }: &Subject, report: &mut Report) {
+    let Some(old) = previous.filter(|_| !facts.is_our_write()) else { return };
+    let Some(record) = old.record() else { return };
+    if old.is_marked(keys::PAUSED) || secret.is_marked(keys::PAUSED) {
+        return;
+    }
+    let data = record.owns.data.iter().map(|key| format!("data.{key}"));
+    let data = data.filter(|path| !secret.agrees_with(old, path));
+    let labels =
+        record.owns.labels.iter().filter(|&key| secret.labels.get(key) != old.labels.get(key));
+    let marks = [keys::MANAGED_BY, keys::REGISTRATION, keys::RECORD];
+    let annotations = record.owns.annotations.iter().map(String::as_str).chain(marks);
+    let annotations = annotations.filter(|key| secret.annotation(key) != old.annotation(key));
+    for path in
+        data.chain(labels.map(|key| field::label(key))).chain(annotations.map(field::annotation))
+    {
+        report.add(path, format!("this is generated from {}", record.source));
+    }
+}

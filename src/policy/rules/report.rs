@@ -1,0 +1,79 @@
+//! What a rule is given, and how it says what it found.
+
+use std::borrow::Cow;
+
+use super::{Rule, Severity};
+use crate::cluster::{ClusterSecret, Fingerprint};
+use crate::policy::{Facts, Policy, Settings};
+
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub secret: &'a ClusterSecret,
+    pub previous: Option<&'a ClusterSecret>,
+    pub policy: &'a Policy,
+    pub settings: &'a Settings,
+    pub facts: &'a Facts,
+}
+
+/// A finding before the policy has decided what it leads to.
+#[derive(Clone)]
+pub struct Detection<'a> {
+    pub rule: &'a str,
+    pub severity: Severity,
+    pub since: u32,
+    pub field: String,
+    pub message: String,
+    pub fix: Cow<'a, str>,
+    /// `None` for a finding that an earlier one can never excuse.
+    pub value: Option<Fingerprint>,
+}
+
+impl<'a> Detection<'a> {
+    /// The offending value. An update that changes it introduces a new finding.
+    pub fn value<P: AsRef<[u8]>>(&mut self, parts: impl IntoIterator<Item = P>) -> &mut Self {
+        self.value = Some(Fingerprint::of(parts));
+        self
+    }
+
+    pub fn fix(&mut self, fix: impl Into<Cow<'a, str>>) -> &mut Self {
+        self.fix = fix.into();
+        self
+    }
+
+    /// What makes two findings the same one.
+    pub fn identity(&self) -> Option<(&str, &str, Fingerprint)> {
+        Some((self.rule, &self.field, self.value?))
+    }
+}
+
+/// Collects the findings of one rule.
+pub struct Report {
+    rule: &'static Rule,
+    detections: Vec<Detection<'static>>,
+}
+
+impl Report {
+    pub fn add(
+        &mut self,
+        field: impl Into<String>,
+        message: impl Into<String>,
+    ) -> &mut Detection<'static> {
+        self.detections.push_mut(Detection {
+            rule: self.rule.id,
+            severity: self.rule.severity,
+            since: self.rule.since,
+            field: field.into(),
+            message: message.into(),
+            fix: self.rule.fix.into(),
+            value: Some(Fingerprint::default()),
+        })
+    }
+}
+
+impl Rule {
+    pub(in crate::policy) fn run(&'static self, subject: &Subject) -> Vec<Detection<'static>> {
+        let mut report = Report { rule: self, detections: Vec::new() };
+        (self.check)(subject, &mut report);
+        report.detections
+    }
+}

@@ -1,0 +1,193 @@
+//! Where the credentials are sent.
+
+use super::{Report, Rule, Severity, Subject};
+use crate::cluster::address::{AddressError, Url};
+use crate::cluster::config::Auth;
+use crate::cluster::{ClusterSecret, field, keys};
+use crate::policy::{Neighbour, pattern};
+
+pub const INVALID: Rule = Rule {
+    id: "server-invalid",
+    subject: "Server",
+    severity: Severity::Deny,
+    since: 1,
+    summary: "`server` is missing, or is neither a URL nor an EKS ARN",
+    why: "Argo CD trims nothing but trailing slashes, so a stray newline fails every sync. A \
+          password in the URL would be shown to everyone who can see an Application.",
+    fix: "set server to the API server's URL, like https://api.example.com:6443",
+    check: invalid,
+};
+
+fn invalid(&Subject { secret, .. }: &Subject, report: &mut Report) {
+    let problem = match (&secret.address, secret.url()) {
+        (Err(AddressError::NoScheme), _) => return,
+        (Err(error), _) => error.to_string(),
+        (_, Some(url)) if !matches!(&*url.scheme, "https" | "http") => "is not https".into(),
+        (_, Some(url)) if url.has_userinfo => "holds a user or password".into(),
+        _ => return,
+    };
+    let found = report.add(field::SERVER, format!("server {problem}"));
+    found.value([without_userinfo(&secret.server())]);
+    if matches!(secret.address, Err(AddressError::Character(_))) {
+        found.fix("remove it; `echo` without -n, and `|` in YAML, each add a newline");
+    }
+}
+
+/// Rotating a password in a URL does not make the finding a new one.
+fn without_userinfo(address: &str) -> String {
+    crate::cluster::address::redact(address)
+}
+
+pub const PLAINTEXT: Rule = Rule {
+    id: "server-plaintext",
+    subject: "Server",
+    severity: Severity::Deny,
+    since: 1,
+    summary: "`server` is `http://`, or has no scheme",
+    why: "Argo CD sends the token in clear text, even when `caData` is set. A tunnel inside the \
+          hub that carries no credential only gets a warning.",
+    fix: "start server with https://",
+    check: plaintext,
+};
+
+fn plaintext(&Subject { secret, .. }: &Subject, report: &mut Report) {
+    let has_credential = secret.config().is_none_or(|config| config.auth() != Auth::None);
+    let problem = match secret.url() {
+        None if secret.address == Err(AddressError::NoScheme) => {
+            "server has no scheme, so Argo CD would use plain HTTP"
+        }
+        Some(url) if url.scheme == "http" => "server uses plain HTTP",
+        _ => return,
+    };
+    let message = if has_credential {
+        format!("{problem}, which exposes its credentials")
+    } else {
+        problem.to_owned()
+    };
+    let found = report.add(field::SERVER, message);
+    found.value([&*without_userinfo(&secret.server()), if has_credential { "with" } else { "" }]);
+    if !has_credential && secret.url().is_some_and(Url::is_cluster_local) {
+        found.severity = Severity::Warn;
+    }
+}
+
+pub const LINK_LOCAL: Rule = Rule {
+    id: "server-link-local",
+    subject: "Server",
+    severity: Severity::Deny,
+    since: 1,
+    summary: "`server` or `proxyUrl` is a link-local or cloud metadata address",
+    why: "No API server lives there. The hub's cloud metadata service does, and Argo CD would \
+          call it for whoever wrote the Secret.",
+    fix: "use the API server's real address",
+    check: |subject, report| {
+        report_hosts(
+            subject.secret,
+            report,
+            Url::is_link_local,
+            "a link-local or metadata address",
+        );
+    },
+};
+
+pub const LOOPBACK: Rule = Rule {
+    id: "server-loopback",
+    subject: "Server",
+    severity: Severity::Risky,
+    since: 1,
+    summary: "`server` or `proxyUrl` is a loopback address",
+    why: "To Argo CD that is its own pod. The address usually comes from a kubeconfig written \
+          for a workstation, as those of kind, k3s and vcluster are.",
+    fix: "use an address that Argo CD's pods can reach",
+    check: |subject, report| {
+        report_hosts(
+            subject.secret,
+            report,
+            Url::is_loopback,
+            "loopback, which is Argo CD's own pod",
+        );
+    },
+};
+
+fn report_hosts(secret: &ClusterSecret, report: &mut Report, is_bad: fn(&Url) -> bool, what: &str) {
+    let proxy = secret.config().and_then(|config| Url::parse(config.proxy_url.expose()).ok());
+    for (path, url) in [(field::SERVER, secret.url()), (field::PROXY, proxy.as_ref())] {
+        if let Some(url) = url.filter(|url| is_bad(url)) {
+            report.add(path, format!("{} is {what}", url.host)).value([url.to_string()]);
+        }
+    }
+}
+
+pub const NOT_ALLOWED: Rule = Rule {
+    id: "server-not-allowed",
+    subject: "Server",
+    severity: Severity::Deny,
+    since: 1,
+    summary: "`server` matches none of the policy's `servers.allowed`",
+    why: "A registered cluster receives whatever the ApplicationSets that select it deploy, \
+          secrets included.",
+    fix: "use an allowed server, or add this one to servers.allowed in the policy",
+    check: |&Subject { secret, settings, .. }, report| {
+        if let (Some(allowed), Ok(server)) = (&settings.servers, &secret.address)
+            && !allowed.iter().any(|pattern| pattern.matches(server))
+        {
+            let message =
+                format!("server is not allowed; the policy allows {}", pattern::join(allowed));
+            report.add(field::SERVER, message).value([without_userinfo(&secret.server())]);
+        }
+    },
+};
+
+pub const DUPLICATE: Rule = Rule {
+    id: "duplicate-server",
+    subject: "Server",
+    severity: Severity::Deny,
+    since: 1,
+    summary: "Another Secret in the namespace has the same `server`",
+    why: "Argo CD identifies a cluster by that string and picks one of the Secrets arbitrarily at \
+          each lookup, with its credentials and namespaces. Servers that differ by path or query \
+          are different clusters.",
+    fix: "edit that Secret instead; to rename it, annotate this one with \
+          clusterwarden.io/replaces: <its name>",
+    check: |&Subject { secret, facts, .. }, report| {
+        if let Some(holder) = rival(secret, &facts.same_server) {
+            let message = format!("Secret {holder} already registers this server");
+            report.add(field::SERVER, message).value([secret.server()]);
+        }
+    },
+};
+
+/// The first neighbour that neither replaces this Secret nor is replaced by it.
+pub fn rival<'a>(secret: &ClusterSecret, neighbours: &'a [Neighbour]) -> Option<&'a str> {
+    let names = |reference: Option<&str>, name: &str| {
+        reference.is_some_and(|reference| reference.rsplit('/').next() == Some(name))
+    };
+    let rivals = neighbours.iter().filter(|other| {
+        !names(secret.annotation(keys::REPLACES), &other.name)
+            && !names(other.replaces.as_deref(), &secret.name)
+    });
+    rivals.map(|other| other.name.as_str()).min()
+}
+
+pub const PROXY_INVALID: Rule = Rule {
+    id: "proxy-invalid",
+    subject: "Server",
+    severity: Severity::Deny,
+    since: 1,
+    summary: "`proxyUrl` is not an `http`, `https` or `socks5` URL",
+    why: "Argo CD cannot build a client for the cluster, and goes on with its old settings until \
+          it restarts, which hides the mistake.",
+    fix: "write it like http://proxy.example.com:3128",
+    check: |subject, report| {
+        let Some(proxy) = subject.secret.config().map(|config| config.proxy_url.expose()) else {
+            return;
+        };
+        let problem = match Url::parse(proxy) {
+            Err(AddressError::Missing) => return,
+            Err(error) => error.to_string(),
+            Ok(url) if matches!(&*url.scheme, "http" | "https" | "socks5") => return,
+            Ok(_) => "is not http, https or socks5".into(),
+        };
+        report.add(field::PROXY, format!("proxyUrl {problem}")).value([without_userinfo(proxy)]);
+    },
+};

@@ -1,0 +1,152 @@
+//! Keys that Argo CD skips: misplaced if something meant is lost, otherwise merely unknown.
+
+use super::{Report, Rule, Severity, Subject};
+use crate::cluster::config::{self, Auth, Stray};
+use crate::cluster::{ClusterSecret, field};
+
+/// What kubeconfigs, client-go and Terraform call the same things, in [`squash`]ed form.
+const SYNONYMS: &[(&str, &str)] = &[
+    ("token", field::TOKEN),
+    ("user", field::USERNAME),
+    ("proxy", field::PROXY),
+    ("tls", field::TLS),
+    ("tlsconfig", field::TLS),
+    ("insecureskiptlsverify", field::INSECURE),
+    ("insecureskipverify", field::INSECURE),
+    ("tlsservername", field::SERVER_NAME),
+    ("ca", field::CA),
+    ("cacrt", field::CA),
+    ("cacert", field::CA),
+    ("certificateauthoritydata", field::CA),
+    ("cert", field::CERT),
+    ("clientcertificatedata", field::CERT),
+    ("key", field::KEY),
+    ("clientkeydata", field::KEY),
+    ("aws", field::AWS),
+    ("exec", field::EXEC),
+    ("execprovider", field::EXEC),
+    ("url", field::SERVER),
+    ("kubeconfig", field::CONFIG),
+];
+
+pub const MISPLACED: Rule = Rule {
+    id: "field-misplaced",
+    subject: "Schema",
+    severity: Severity::Deny,
+    since: 1,
+    summary: "A known field is in the wrong place or spelling, and its right place is empty",
+    why: "Argo CD skips it without a word. The CA, the token or the limit on namespaces that you \
+          meant to set is simply not there.",
+    fix: "move or rename the field",
+    check: |subject, report| check(subject, report, true),
+};
+
+pub const UNKNOWN: Rule = Rule {
+    id: "field-unknown",
+    subject: "Schema",
+    severity: Severity::Risky,
+    since: 1,
+    summary: "A data key or `config` field means nothing to Argo CD",
+    why: "Argo CD skips it, and drops it the next time it rewrites the Secret.",
+    fix: "remove it, or keep it in a label or annotation",
+    check: |subject, report| check(subject, report, false),
+};
+
+fn check(&Subject { secret, .. }: &Subject, report: &mut Report, wants_misplaced: bool) {
+    let unknown_data = secret.data.iter().filter(|(key, _)| {
+        !field::ALL.iter().any(|path| path.strip_prefix("data.") == Some(key) && !key.contains('.'))
+    });
+    let unknown_data: Vec<_> = unknown_data
+        .map(|(key, value)| Stray {
+            parent: "data",
+            key: key.clone().into(),
+            blank: value.is_empty(),
+        })
+        .collect();
+    let in_config = secret.reading.strays.iter().filter(|_| !is_kubeconfig(secret));
+    for stray in unknown_data.iter().chain(in_config) {
+        let key = stray.key.expose();
+        let meant = meaning(stray).filter(|&path| !stray.blank && is_empty(secret, path));
+        let path = field::child(stray.parent, key);
+        match meant {
+            Some(meant) if wants_misplaced => {
+                let shown = meant.trim_start_matches("data.config.");
+                let message = format!("Argo CD ignores this; did you mean {shown}?");
+                report.add(path, message).fix(format!("move the value to {meant}")).value([key]);
+            }
+            None if !wants_misplaced && !key.contains(config::UNSEEN) => {
+                report.add(path, "Argo CD ignores this field").value([key]);
+            }
+            _ => {}
+        }
+    }
+}
+
+pub fn is_kubeconfig(secret: &ClusterSecret) -> bool {
+    // The keys of a kubeconfig that Argo CD skips are the only strays worth looking through.
+    let mut strays = secret.reading.strays.iter().take(16).filter(|s| s.parent == field::CONFIG);
+    secret.reading.config == config::Config::default()
+        && strays.any(|stray| stray.key.expose() == "clusters")
+}
+
+/// The field that a stray key was meant to be. One beside it is likelier than one elsewhere.
+fn meaning(stray: &Stray) -> Option<&'static str> {
+    let key = squash(stray.key.expose());
+    let beside = field::ALL.iter().copied().filter(|path| field::parent(path) == stray.parent);
+    let elsewhere = field::ALL.iter().copied();
+    let exact = |path: &&str| field::leaf(path).eq_ignore_ascii_case(&key);
+    let typos = match key.len() {
+        0..5 | 32.. => 0,
+        5..9 => 1,
+        _ => 2,
+    };
+    beside
+        .clone()
+        .chain(elsewhere)
+        .find(exact)
+        .or_else(|| SYNONYMS.iter().find(|(name, _)| *name == key).map(|&(_, path)| path))
+        .or_else(|| {
+            let distance = |path| strsim::osa_distance(&squash(field::leaf(path)), &key);
+            beside.filter(|_| typos > 0).find(|&path| distance(path) <= typos)
+        })
+}
+
+fn squash(key: &str) -> String {
+    key.chars().filter(|c| !"_-. ".contains(*c)).map(|c| c.to_ascii_lowercase()).collect()
+}
+
+/// Whether the Secret lacks what belongs at `path`, and would be better for having it.
+fn is_empty(secret: &ClusterSecret, path: &str) -> bool {
+    if field::parent(path) == "data" {
+        return secret.bytes(path).is_empty();
+    }
+    let Some(config) = secret.config() else { return false };
+    let authenticated = config.auth() != Auth::None;
+    let (aws, exec) = (config.aws.as_ref(), config.exec.as_ref());
+    match path {
+        field::TOKEN => matches!(config.auth(), Auth::None | Auth::Certificate),
+        field::USERNAME | field::CERT => !authenticated,
+        field::PASSWORD => {
+            config.password.is_empty() && matches!(config.auth(), Auth::None | Auth::Basic)
+        }
+        field::PROXY => config.proxy_url.is_empty(),
+        field::DISABLE_COMPRESSION => !config.disable_compression,
+        field::TLS => config.tls == config::Tls::default(),
+        field::INSECURE => !config.tls.insecure,
+        field::SERVER_NAME => config.tls.server_name.is_empty(),
+        field::CA => config.tls.ca.is_empty(),
+        field::KEY => {
+            config.tls.key.is_empty() && matches!(config.auth(), Auth::None | Auth::Certificate)
+        }
+        field::AWS => aws.is_none(),
+        field::AWS_CLUSTER => aws.map_or(!authenticated, |aws| aws.cluster_name.is_empty()),
+        field::AWS_ROLE => aws.is_some_and(|aws| aws.role_arn.is_empty()),
+        field::AWS_PROFILE => aws.is_some_and(|aws| aws.profile.is_empty()),
+        field::EXEC => exec.is_none(),
+        field::EXEC_COMMAND => exec.map_or(!authenticated, |exec| exec.command.is_empty()),
+        field::EXEC_ARGS => exec.is_some_and(|exec| exec.args.expose().is_empty()),
+        field::EXEC_ENV => exec.is_some_and(|exec| exec.env.is_empty()),
+        field::EXEC_API_VERSION => exec.is_some_and(|exec| exec.api_version.is_empty()),
+        _ => false,
+    }
+}

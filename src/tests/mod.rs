@@ -1,0 +1,1 @@
+//! Tests that reach across the core's modules, which are private to the crate.
