@@ -1,0 +1,109 @@
+{{/* RBAC rules, grouped by where they apply. rbac.yaml binds them. */}}
+
+{{/* In every watched namespace. */}}
+{{- define "clusterwarden.rules.watched" -}}
+# Index the cluster Secrets, for uniqueness and for repair. RBAC cannot select by label.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [list, watch]
+# Know which Applications and projects depend on a cluster before it changes or goes.
+- apiGroups: [argoproj.io]
+  resources: [applications, applicationsets, appprojects]
+  verbs: [list, watch]
+# Report what happened, and read back what was already reported.
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create, patch, list]
+{{- if include "clusterwarden.webhook" . }}
+# Webhook: confirm a suspected duplicate against the live Secret.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get]
+{{- end }}
+{{- if include "clusterwarden.reconciler" . }}
+# Reconciler: read sources' kubeconfigs, and write the generated cluster Secrets.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, create, update, delete]
+# Reconciler: follow registrations, and create one for each discovered source.
+- apiGroups: [clusterwarden.io]
+  resources: [clusterregistrations]
+  verbs: [get, list, watch, create]
+# Reconciler: say why a cluster is or is not registered.
+- apiGroups: [clusterwarden.io]
+  resources: [clusterregistrations/status]
+  verbs: [patch]
+# Reconciler: discover Cluster API clusters.
+- apiGroups: [cluster.x-k8s.io]
+  resources: [clusters]
+  verbs: [get, list, watch]
+# Reconciler: discover ClusterProfiles.
+- apiGroups: [multicluster.x-k8s.io]
+  resources: [clusterprofiles]
+  verbs: [get, list, watch]
+{{- range .Values.crossplane }}
+# Reconciler: discover Crossplane clusters.
+- apiGroups: {{ toJson .apiGroups }}
+  resources: {{ toJson .resources }}
+  verbs: [get, list, watch]
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* On cluster-scoped objects, which no Role can grant. */}}
+{{- define "clusterwarden.rules.cluster" -}}
+{{- if include "clusterwarden.selfManaged" . }}
+# Webhook: publish its CA in caBundle, and restore it if it is blanked.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [clusterwarden]
+  verbs: [get, list, watch, patch]
+{{- end }}
+{{- if include "clusterwarden.reconciler" . }}
+# Reconciler: tell a source that was deleted from one whose CRD is being removed.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [get]
+# Reconciler: the UID of kube-system identifies this hub, and so reveals a restored copy.
+- apiGroups: [""]
+  resources: [namespaces]
+  resourceNames: [kube-system]
+  verbs: [get]
+{{- end }}
+{{- end }}
+
+{{/* In clusterwarden's own namespace. */}}
+{{- define "clusterwarden.rules.own" -}}
+# Elect the replica that writes, and claim servers and names across replicas.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, create, update]
+{{- if include "clusterwarden.webhook" . }}
+# Webhook: release claims, and sweep up those that lapsed.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [list, delete]
+{{- end }}
+{{- if include "clusterwarden.selfManaged" . }}
+# Webhook: store its first certificate. RBAC cannot limit a create by name.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create]
+# Webhook: share the certificate between replicas, and rotate it.
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [clusterwarden-tls]
+  verbs: [get, update]
+{{- end }}
+{{- if include "clusterwarden.reconciler" . }}
+# Reconciler: start the record of removals. RBAC cannot limit a create by name.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create]
+# Reconciler: keep that record, so that a restart does not forget recent removals.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [clusterwarden-removals]
+  verbs: [get, update]
+{{- end }}
+{{- end }}

@@ -1,0 +1,101 @@
+{{- $certificate := include "clusterwarden.mountedCertificate" . -}}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "clusterwarden.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      {{- include "clusterwarden.labels" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "clusterwarden.labels" . | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: clusterwarden
+      # Room for the shutdown delay and the drain that follows it.
+      terminationGracePeriodSeconds: 30
+      # The Service would otherwise set CLUSTERWARDEN_* variables.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: clusterwarden
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --policy=/etc/clusterwarden/policy/policy.yaml
+            - --listen=0.0.0.0:10250
+            - --metrics-listen=0.0.0.0:8080
+            - --namespace={{ .Release.Namespace }}
+            - --shutdown-delay=10s
+            {{- if $certificate }}
+            - --tls-cert=/etc/clusterwarden/tls/tls.crt
+            - --tls-key=/etc/clusterwarden/tls/tls.key
+            {{- end }}
+            {{- with .Values.only }}
+            - --only={{ . }}
+            {{- end }}
+            {{- with .Values.watchNamespaces }}
+            - --watch-namespaces={{ join "," . }}
+            {{- end }}
+          {{- with .Values.env }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          ports:
+            {{- if include "clusterwarden.webhook" . }}
+            # The kubelet's port, which firewalls already open to the control plane.
+            - {name: webhook, containerPort: 10250}
+            {{- end }}
+            - {name: metrics, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          # Whole folders, because the kubelet never updates a subPath mount.
+          volumeMounts:
+            - {name: policy, mountPath: /etc/clusterwarden/policy, readOnly: true}
+            {{- if $certificate }}
+            - {name: tls, mountPath: /etc/clusterwarden/tls, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: policy
+          configMap: {name: clusterwarden}
+        {{- with $certificate }}
+        - name: tls
+          secret: {secretName: {{ quote . }}}
+        {{- end }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "clusterwarden.labels" $ | nindent 14 }}
+        {{- end }}
+      {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $.Values $key }}
+      {{- dict $key . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}

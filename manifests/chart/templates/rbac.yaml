@@ -1,0 +1,55 @@
+{{- /* A role and its binding. Without a namespace they are cluster-wide. */}}
+{{- define "clusterwarden.grant" }}
+{{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- include "clusterwarden.grantMetadata" . | nindent 2 }}
+rules:
+  {{- .rules | trim | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- include "clusterwarden.grantMetadata" . | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: clusterwarden
+subjects:
+  - kind: ServiceAccount
+    name: clusterwarden
+    namespace: {{ .root.Release.Namespace | quote }}
+{{- end }}
+
+{{- define "clusterwarden.grantMetadata" }}
+{{- include "clusterwarden.clusterMetadata" .root }}
+{{- with .namespace }}
+namespace: {{ quote . }}
+{{- end }}
+{{- end -}}
+
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "clusterwarden.metadata" . | nindent 2 }}
+
+{{- $watched := include "clusterwarden.rules.watched" . }}
+{{- $cluster := include "clusterwarden.rules.cluster" . }}
+{{- $own := include "clusterwarden.rules.own" . }}
+
+{{- range .Values.watchNamespaces }}
+  {{- if eq . $.Release.Namespace }}
+    {{- $own = print $own "\n" $watched }}
+  {{- else }}
+    {{- include "clusterwarden.grant" (dict "root" $ "namespace" . "rules" $watched) }}
+  {{- end }}
+{{- else }}
+  {{- $cluster = print $watched $cluster }}
+{{- end }}
+
+{{- if $cluster }}
+  {{- include "clusterwarden.grant" (dict "root" . "rules" $cluster) }}
+{{- end }}
+{{- include "clusterwarden.grant" (dict "root" . "namespace" .Release.Namespace "rules" $own) }}

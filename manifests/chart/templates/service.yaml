@@ -1,0 +1,12 @@
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "clusterwarden.metadata" . | nindent 2 }}
+spec:
+  selector:
+    {{- include "clusterwarden.labels" . | nindent 4 }}
+  ports:
+    {{- if include "clusterwarden.webhook" . }}
+    - {name: webhook, port: 443, targetPort: webhook}
+    {{- end }}
+    - {name: metrics, port: 8080, targetPort: metrics}

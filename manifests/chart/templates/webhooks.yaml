@@ -1,0 +1,80 @@
+{{- define "clusterwarden.configurationMetadata" }}
+{{- include "clusterwarden.clusterMetadata" . }}
+{{- if eq .Values.certificates.mode "cert-manager" }}
+annotations:
+  cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/clusterwarden
+{{- end }}
+{{- end }}
+
+{{- /* What all the entries share: where to call, for which Secrets, and for whom. */}}
+{{- define "clusterwarden.entry" }}
+{{- $values := .root.Values -}}
+admissionReviewVersions: [v1]
+timeoutSeconds: 5
+clientConfig:
+  service:
+    name: clusterwarden
+    namespace: {{ .root.Release.Namespace | quote }}
+    port: 443
+    path: {{ .path }}
+  {{- if eq $values.certificates.mode "files" }}
+  caBundle: {{ b64enc $values.certificates.caBundle }}
+  {{- end }}
+rules:
+  - apiGroups: [""]
+    apiVersions: [v1]
+    resources: [secrets]
+    operations: [{{ .operations }}]
+    scope: Namespaced
+objectSelector:
+  matchLabels:
+    argocd.argoproj.io/secret-type: cluster
+{{- with $values.watchNamespaces }}
+namespaceSelector:
+  matchExpressions:
+    - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
+{{- end }}
+{{- if or $values.breakGlass.groups $values.breakGlass.users }}
+matchConditions:
+  {{- with $values.breakGlass.groups }}
+  - name: not-a-break-glass-group
+    expression: >-
+      !request.userInfo.?groups.orValue([]).exists(group, group in {{ toJson . }})
+  {{- end }}
+  {{- with $values.breakGlass.users }}
+  - name: not-a-break-glass-user
+    expression: >-
+      !(request.userInfo.username in {{ toJson . }})
+  {{- end }}
+{{- end }}
+{{- end }}
+
+{{- if include "clusterwarden.webhook" . }}
+{{- /* An audit denies nothing, so neither should its outage. */}}
+{{- $failurePolicy := ternary "Ignore" "Fail" (eq (get .Values.policy "mode") "audit") -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "clusterwarden.configurationMetadata" . | nindent 2 }}
+webhooks:
+  - name: mutate.clusterwarden.io
+    failurePolicy: {{ $failurePolicy }}
+    sideEffects: None
+    reinvocationPolicy: IfNeeded
+    {{- include "clusterwarden.entry" (dict "root" . "path" "/mutate" "operations" "CREATE, UPDATE") | nindent 4 }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- include "clusterwarden.configurationMetadata" . | nindent 2 }}
+webhooks:
+  - name: validate.clusterwarden.io
+    failurePolicy: {{ $failurePolicy }}
+    sideEffects: NoneOnDryRun
+    {{- include "clusterwarden.entry" (dict "root" . "path" "/validate" "operations" "CREATE, UPDATE") | nindent 4 }}
+  # Deletions fail open, or an outage would leave namespaces stuck in Terminating.
+  - name: delete.clusterwarden.io
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    {{- include "clusterwarden.entry" (dict "root" . "path" "/validate" "operations" "DELETE") | nindent 4 }}
+{{- end }}

@@ -1,0 +1,68 @@
+# The `spec` of the policy. A change is reloaded without a restart.
+# With `mode: audit` the webhooks also fail open.
+policy: {}
+
+# Run one component, `webhook` or `reconciler`, with only its rights. Empty runs both.
+only: ""
+
+# Limit the rights, the watches and the webhooks to these namespaces. Empty means all.
+# List Argo CD's namespace and every namespace that holds sources. They must exist.
+watchNamespaces: []
+
+# Writes by these identities skip the webhooks, even while no replica is running.
+breakGlass:
+  groups: ["clusterwarden:break-glass"]
+  users: []
+
+certificates:
+  # self-managed: clusterwarden issues and rotates its own, in the Secret clusterwarden-tls.
+  # cert-manager: cert-manager issues them and injects the CA.
+  # files:        you supply `secretName` and `caBundle`.
+  mode: self-managed
+  # cert-manager: an issuer that fills in ca.crt. Empty creates a private CA.
+  issuerRef: {}
+  # files: a kubernetes.io/tls Secret for clusterwarden.<namespace>.svc.
+  secretName: ""
+  # files: the CA that signed it, as PEM.
+  caBundle: ""
+
+# The Crossplane kinds that the reconciler may read.
+crossplane:
+  - apiGroups: [container.gcp.upbound.io, container.gcp.m.upbound.io, container.gcp.crossplane.io]
+    resources: [clusters]
+  - apiGroups: [eks.aws.upbound.io, eks.aws.m.upbound.io]
+    resources: [clusterauths]
+  - apiGroups: [containerservice.azure.upbound.io, containerservice.azure.m.upbound.io]
+    resources: [kubernetesclusters]
+
+image:
+  # No image is published. Build one, push it, and name it here.
+  repository: clusterwarden
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+  limits: {memory: 256Mi}
+env: []
+podAnnotations: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+
+# Limits who may connect. Egress stays open, since workload clusters can be anywhere.
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers. Empty admits any source to that port.
+  webhookFrom: []
+  metricsFrom: []
+
+# Needs the Prometheus Operator.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
