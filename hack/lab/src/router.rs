@@ -1,0 +1,120 @@
+//! The webhook's Service, without a cluster network.
+//!
+//! The API server is told that this is its HTTPS proxy. It then asks here for the Service's name,
+//! so the shipped webhook configurations work unchanged.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{Shutdown, TcpStream};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, Weak};
+use std::thread;
+use std::time::Duration;
+
+use crate::SERVICE_HOST;
+use crate::endpoint::Endpoint;
+use crate::listener::Listener;
+use crate::port::loopback;
+
+const PROBE_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Spreads new connections over the ready replicas. As with a Service, an open connection stays
+/// with its replica, and nothing is retried.
+pub struct Router {
+    listener: Listener,
+    replicas: Arc<Replicas>,
+}
+
+/// A place in the rotation, given up on drop.
+pub struct Replica {
+    webhook_port: u16,
+    ready: AtomicBool,
+}
+
+#[derive(Default)]
+struct Replicas {
+    all: Mutex<Vec<Weak<Replica>>>,
+    turn: AtomicUsize,
+}
+
+impl Router {
+    pub fn start() -> Self {
+        let replicas = Arc::new(Replicas::default());
+        let shared = Arc::clone(&replicas);
+        let listener = Listener::start(move |client| {
+            let replicas = Arc::clone(&shared);
+            thread::spawn(move || tunnel(&client, &replicas));
+        });
+        Self { listener, replicas }
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", loopback(self.listener.port()))
+    }
+
+    /// Routes to `webhook_port` whenever `/readyz` on `health_port` answers 200.
+    pub fn register(&self, webhook_port: u16, health_port: u16) -> Arc<Replica> {
+        let replica = Arc::new(Replica { webhook_port, ready: AtomicBool::new(false) });
+        let watched = Arc::downgrade(&replica);
+        self.replicas.all.lock().expect("no holder panics").push(watched.clone());
+        thread::spawn(move || {
+            let health = Endpoint::plain(health_port);
+            loop {
+                let ready = health.probe("/readyz");
+                match watched.upgrade() {
+                    Some(replica) => replica.ready.store(ready, SeqCst),
+                    None => return,
+                }
+                thread::sleep(PROBE_INTERVAL);
+            }
+        });
+        replica
+    }
+}
+
+impl Replica {
+    pub fn is_routed(&self) -> bool {
+        self.ready.load(SeqCst)
+    }
+}
+
+impl Replicas {
+    fn next_port(&self) -> Option<u16> {
+        let all = self.all.lock().expect("no holder panics");
+        let ready: Vec<_> =
+            all.iter().filter_map(Weak::upgrade).filter(|it| it.is_routed()).collect();
+        let index = self.turn.fetch_add(1, SeqCst).checked_rem(ready.len())?;
+        Some(ready[index].webhook_port)
+    }
+}
+
+fn tunnel(mut client: &TcpStream, replicas: &Replicas) -> io::Result<()> {
+    let mut from_client = BufReader::new(client);
+    let lines = from_client.by_ref().lines().map_while(Result::ok);
+    let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+    if head.first() != Some(&format!("CONNECT {SERVICE_HOST}:443 HTTP/1.1")) {
+        return client.write_all(b"HTTP/1.1 403 Forbidden\r\n\r\n");
+    }
+    let Some(Ok(replica)) = replicas.next_port().map(|port| TcpStream::connect(loopback(port)))
+    else {
+        return client.write_all(b"HTTP/1.1 503 No ready replica\r\n\r\n");
+    };
+    client.set_nodelay(true)?;
+    replica.set_nodelay(true)?;
+    client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
+    thread::scope(|scope| {
+        scope.spawn(|| pump(from_client, &replica));
+        pump(&replica, client);
+    });
+    Ok(())
+}
+
+/// Copies until `from` ends, then passes the end on.
+fn pump(mut from: impl Read, mut to: &TcpStream) {
+    let mut buffer = [0; 16 << 10];
+    while let Ok(length @ 1..) = from.read(&mut buffer) {
+        if to.write_all(&buffer[..length]).is_err() {
+            break;
+        }
+    }
+    let _ = to.shutdown(Shutdown::Write);
+}
