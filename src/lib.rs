@@ -8,6 +8,7 @@
 mod cli;
 mod cluster;
 mod fleet;
+mod manifest;
 mod policy;
 mod runtime;
 #[cfg(test)]

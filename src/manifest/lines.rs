@@ -1,0 +1,67 @@
+//! Where in its file each field of a Secret is written.
+
+use std::collections::BTreeMap;
+
+use crate::cluster::{RawSecret, field};
+
+#[derive(Debug)]
+pub struct Lines {
+    /// Where the object starts.
+    pub object: usize,
+    /// By the paths that findings use.
+    pub(super) fields: BTreeMap<String, usize>,
+    /// Where the text of `config` starts, if its lines are those of the file.
+    pub(super) config_block: Option<usize>,
+}
+
+impl Lines {
+    pub(super) fn new(object: usize) -> Self {
+        Self { object, fields: BTreeMap::new(), config_block: None }
+    }
+
+    /// The line of the field at `path`, or else of its nearest parent.
+    pub fn find(&self, path: &str, secret: &RawSecret) -> usize {
+        let parents = path.rmatch_indices(['.', '[']).map(|(end, _)| &path[..end]);
+        let mut candidates = std::iter::once(path).chain(parents);
+        self.inside_config(path, secret)
+            .or_else(|| candidates.find_map(|path| self.fields.get(path).copied()))
+            .unwrap_or(self.object)
+    }
+
+    fn inside_config(&self, path: &str, secret: &RawSecret) -> Option<usize> {
+        let start = self.config_block?;
+        let names = path.strip_prefix(field::CONFIG)?.strip_prefix('.')?.to_ascii_lowercase();
+        let config = secret.text(field::CONFIG).trim_start_matches('\n').to_ascii_lowercase();
+        let mut found = None;
+        for name in names.split('.') {
+            let Some(offset) = find_key(&config, found.unwrap_or(0), name) else { break };
+            found = Some(offset);
+        }
+        Some(start + config[..found?].matches('\n').count())
+    }
+}
+
+/// The offset of a key in the object that opens after `from`, not in one nested deeper.
+fn find_key(json: &str, from: usize, name: &str) -> Option<usize> {
+    let quoted = format!("\"{name}\"");
+    let (mut depth, mut in_string, mut escaped) = (0, false, false);
+    for (offset, c) in json[from..].char_indices() {
+        match c {
+            _ if escaped => escaped = false,
+            '\\' => escaped = true,
+            '"' => {
+                let after = json[from + offset..].strip_prefix(&quoted);
+                if depth == 1 && after.is_some_and(|after| after.trim_start().starts_with(':')) {
+                    return Some(from + offset);
+                }
+                in_string = !in_string;
+            }
+            _ if in_string => {}
+            '{' => depth += 1,
+            '}' if depth <= 1 => return None,
+            '}' => depth -= 1,
+            _ => {}
+        }
+    }
+    None
+}

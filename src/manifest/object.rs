@@ -1,0 +1,111 @@
+//! The kinds of object that hold a Secret or become one.
+
+use super::placeholder::is_encrypted;
+use super::secret::{Draft, Encoding};
+use super::tree::{Node, Value};
+use super::{Contents, Problem};
+use crate::cluster::field;
+
+/// `implied_kind` is for the items of a typed list, which need not state their own.
+pub fn collect(object: &Node, implied_kind: Option<&str>, contents: &mut Contents) {
+    if let Value::List(items) = &*object.value {
+        return items.iter().for_each(|item| collect(item, implied_kind, contents));
+    }
+    if let Some(problem) = run_together(object) {
+        return contents.problems.push(problem);
+    }
+    let kind = match object.string_at(&["kind"]) {
+        "" => implied_kind.unwrap_or_default(),
+        kind => kind,
+    };
+    let version = object.string_at(&["apiVersion"]);
+    let group = version.split_once('/').filter(|_| !is_encrypted(version)).map(|(group, _)| group);
+    let draft = match (group, kind) {
+        (None, "Secret") => secret(object),
+        (Some("bitnami.com"), "SealedSecret") => sealed_secret(object),
+        (Some("external-secrets.io"), "ExternalSecret") => external_secret(object),
+        // Unless told otherwise, SOPS encrypts every value. The keys still tell a Secret.
+        (None, _) if is_encrypted(kind) && object.entry("items").is_none() => secret(object),
+        _ => {
+            if let Some(items) = object.at(&["items"])
+                && (kind.ends_with("List") || is_encrypted(kind))
+            {
+                collect(items, kind.strip_suffix("List"), contents);
+            }
+            return;
+        }
+    };
+    draft.finish(contents);
+}
+
+/// Two objects with no `---` between them are one mapping, in which the last hides the first.
+fn run_together(object: &Node) -> Option<Problem> {
+    let kinds = || object.entries().iter().filter(|entry| entry.key == "kind");
+    let second = kinds().nth(1)?;
+    let message = "`kind` is a duplicate key; put a `---` line between objects";
+    kinds()
+        .any(|kind| kind.node.string().is_ok_and(|kind| kind.ends_with("Secret")))
+        .then(|| Problem::new(second.line, message))
+}
+
+fn secret(object: &Node) -> Draft {
+    let mut draft = Draft::new(object);
+    draft.metadata(object);
+    draft.data(object, "data", Encoding::Base64);
+    draft.data(object, "stringData", Encoding::Text);
+    draft
+}
+
+fn sealed_secret(object: &Node) -> Draft {
+    let mut draft = Draft::new(object);
+    let template = object.at(&["spec", "template"]);
+    let is_templated = template.is_some_and(has_data);
+    for entry in object.at(&["spec", "encryptedData"]).map_or(&[][..], Node::entries) {
+        // Other keys are there to fill the template, and are no mistake.
+        if !is_templated || field::ALL.contains(&&*format!("data.{}", entry.key)) {
+            draft.unseen(&entry.key, entry.line);
+        }
+    }
+    if let Some(template) = template {
+        draft.metadata(template);
+        draft.data(template, "data", Encoding::Text);
+    }
+    draft
+}
+
+fn external_secret(object: &Node) -> Draft {
+    let mut draft = Draft::new(object);
+    if let Some(name) = object.at(&["spec", "target"]).and_then(|target| target.entry("name")) {
+        draft.name(name);
+    }
+    let template = object.at(&["spec", "target", "template"]);
+    // Without a template, the operator copies the ExternalSecret's own labels and annotations.
+    draft.metadata(template.unwrap_or(object));
+
+    let list = |path| object.at(path).map_or(&[][..], Node::items);
+    let template_from = list(&["spec", "target", "template", "templateFrom"]).first();
+    let replaces_fetched = template.is_some_and(|template| {
+        (has_data(template) || template_from.is_some())
+            && template.string_at(&["mergePolicy"]) != "Merge"
+    });
+    let data_from = list(&["spec", "dataFrom"]).first().filter(|_| !replaces_fetched);
+    // These supply keys that the manifest does not name.
+    if let Some(source) = template_from.or(data_from) {
+        for path in [field::SERVER, field::NAME, field::CONFIG] {
+            draft.unseen(field::leaf(path), source.line);
+        }
+    }
+    if !replaces_fetched {
+        for item in list(&["spec", "data"]) {
+            draft.unseen(item.string_at(&["secretKey"]), item.line);
+        }
+    }
+    if let Some(template) = template {
+        draft.data(template, "data", Encoding::Text);
+    }
+    draft
+}
+
+fn has_data(template: &Node) -> bool {
+    template.at(&["data"]).is_some_and(|data| !data.entries().is_empty())
+}
