@@ -1,14 +1,20 @@
 //! The command line, a file per command.
 
+mod audit;
+mod check;
+mod completions;
+mod explain;
+mod files;
+mod generate;
 mod hub;
+mod output;
+mod parallel;
+mod report;
 mod serve;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-
-use crate::cluster::text;
 
 /// Guards and generates the Secrets that register clusters with Argo CD.
 #[derive(Parser)]
@@ -23,6 +29,12 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Serve(serve::Args),
+    Check(check::Args),
+    Audit(audit::Args),
+    Explain(explain::Args),
+    Completions(completions::Args),
+    #[command(hide = true)]
+    Generate(generate::Args),
 }
 
 /// The exit status. A command that returns an error ends as [`Outcome::Failed`].
@@ -40,9 +52,14 @@ pub fn run() -> ExitCode {
     let Cli { hub, command } = Cli::parse();
     let result = match command {
         Command::Serve(args) => block_on(serve::run(args, &hub)),
+        Command::Check(args) => check::run(args),
+        Command::Audit(args) => block_on(audit::run(args, &hub)),
+        Command::Explain(args) => explain::run(args),
+        Command::Completions(args) => completions::run(args),
+        Command::Generate(args) => generate::run(args),
     };
     let outcome = result.unwrap_or_else(|error| {
-        let _ = writeln!(std::io::stderr(), "error: {}", text::printable(&format!("{error:#}")));
+        output::error(format_args!("{error:#}"));
         Outcome::Failed
     });
     ExitCode::from(outcome as u8)

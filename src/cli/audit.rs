@@ -1,0 +1,246 @@
+//! `clusterwarden audit`: judges the Secrets that a hub already stores.
+//!
+//! A first pass learns who holds each server and name, and a second judges. So no more than a
+//! page of credentials is in memory at a time.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+use std::pin::pin;
+use std::time::Duration;
+
+use futures::{Stream, StreamExt, TryStreamExt};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use kube::Client;
+use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, ListParams};
+
+use super::hub::{self, HubArgs};
+use super::report::{Entry, Failure, Format, Report};
+use super::{Outcome, output};
+use crate::cluster::{ClusterSecret, RawSecret, field, keys, text};
+use crate::fleet::list;
+use crate::policy::{self, Facts, Identity, Policy, Roster};
+use crate::runtime::{api_error, policy_file};
+
+/// For each request, so that a large hub may take as long as it needs.
+const DEADLINE: Duration = Duration::from_secs(15);
+
+/// Check the cluster Secrets of a live hub
+///
+/// This needs only the right to list Secrets, and AppProjects if it is to check projects. Exits
+/// with 0 if nothing is denied, 1 if something is, and 2 if the hub could not be read.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Argo CD's namespace [default: those of the policy's instances]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Look in every namespace
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+    /// The policy file [default: the baseline profile]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// How to print the findings
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
+    let policy = policy_file::load(args.policy.as_deref())?;
+    let client = hub::client(hub.config().await?)?;
+    let namespaces = match args.namespace {
+        Some(namespace) => vec![namespace],
+        None => policy.instances().iter().map(|instance| instance.namespace.clone()).collect(),
+    };
+    let mut audit = Audit { client, policy, report: Report::default() };
+    audit.report.scope = match &namespaces[..] {
+        _ if args.all_namespaces => "all namespaces".to_owned(),
+        [namespace] => format!("namespace {}", text::printable(namespace)),
+        several => format!("namespaces {}", several.join(", ")),
+    };
+    if args.all_namespaces {
+        let result = audit.everywhere(namespaces).await;
+        audit.record(result, "all namespaces");
+    } else {
+        for namespace in &namespaces {
+            let result = audit.within(namespace).await;
+            let is_hub_down = result.as_ref().is_err_and(|error| error.status().is_none());
+            audit.record(result, &format!("namespace {namespace}"));
+            if is_hub_down {
+                break;
+            }
+        }
+    }
+    let report = audit.report;
+    if report.clusters == 0 && report.failures.is_empty() {
+        let fix = if args.all_namespaces {
+            "if Argo CD runs on another cluster, name it with --context"
+        } else {
+            "name Argo CD's namespace with -n, or search them all with -A"
+        };
+        output::note(format_args!("there are no cluster Secrets in {}; {fix}", report.scope));
+    }
+    report.print(args.output)
+}
+
+struct Audit {
+    client: Client,
+    policy: Policy,
+    report: Report,
+}
+
+/// What the first pass learns of a namespace.
+#[derive(Default)]
+struct Survey {
+    roster: Roster,
+    names_projects: bool,
+}
+
+impl Survey {
+    fn add(&mut self, secret: &RawSecret) {
+        self.roster.insert(&Identity::of(secret));
+        self.names_projects |= !secret.bytes(field::PROJECT).is_empty();
+    }
+}
+
+impl Audit {
+    async fn within(&mut self, namespace: &str) -> Result<(), ReadError> {
+        let mut survey = Survey::default();
+        let secrets = list::cluster_secrets(Api::namespaced(self.client.clone(), namespace));
+        for_each(secrets, |secret| survey.add(&secret)).await?;
+        self.judge(namespace, &survey).await
+    }
+
+    /// Other Secrets are read only where Argo CD is expected, or shows itself by having a cluster.
+    async fn everywhere(&mut self, expected: Vec<String>) -> Result<(), ReadError> {
+        let mut surveys: BTreeMap<_, _> =
+            expected.into_iter().map(|namespace| (namespace, Survey::default())).collect();
+        for_each(list::cluster_secrets(Api::all(self.client.clone())), |secret| {
+            surveys.entry(secret.namespace.clone()).or_default().add(&secret);
+        })
+        .await?;
+        for (namespace, survey) in &surveys {
+            self.judge(namespace, survey).await?;
+        }
+        Ok(())
+    }
+
+    async fn judge(&mut self, namespace: &str, survey: &Survey) -> Result<(), ReadError> {
+        let projects = if survey.names_projects { self.projects(namespace).await } else { None };
+        let api = Api::<Secret>::namespaced(self.client.clone(), namespace);
+        // The type leaves out Helm releases, certificates and tokens.
+        let unlabelled = ListParams::default()
+            .labels(&format!("{}!={}", keys::TYPE, keys::TYPE_CLUSTER))
+            .fields("type=Opaque");
+        let secrets = list::cluster_secrets(api.clone()).chain(list::paged(api, unlabelled));
+        let Self { policy, report, .. } = self;
+        for_each(secrets, |secret| {
+            report.clusters += usize::from(secret.is_cluster());
+            report.entries.extend(judge_stored(secret, policy, &survey.roster, projects.as_ref()));
+        })
+        .await
+    }
+
+    /// The other rules do not need these, so the audit goes on without them.
+    async fn projects(&self, namespace: &str) -> Option<HashSet<String>> {
+        let error = match self.list_projects(namespace).await {
+            Ok(projects) => return Some(projects),
+            Err(error) => error,
+        };
+        let cause = match error.status() {
+            Some(403) => "you may not list AppProjects; ask for `list` on appprojects.argoproj.io",
+            Some(404) => "the hub has no AppProject CRD",
+            _ => &error.to_string(),
+        };
+        output::note(format_args!("project-unknown is not checked in {namespace}: {cause}"));
+        None
+    }
+
+    async fn list_projects(&self, namespace: &str) -> Result<HashSet<String>, ReadError> {
+        let kind = GroupVersionKind::gvk("argoproj.io", "v1alpha1", "AppProject");
+        let resource = ApiResource::from_gvk(&kind);
+        let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &resource);
+        let mut names = HashSet::new();
+        let mut params = ListParams::default().limit(list::PAGE_SIZE);
+        loop {
+            let page = in_time(api.list_metadata(&params)).await?;
+            names.extend(page.items.into_iter().filter_map(|project| project.metadata.name));
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(names);
+            }
+        }
+    }
+
+    fn record(&mut self, result: Result<(), ReadError>, scope: &str) {
+        let Err(error) = result else { return };
+        let message = match error.status() {
+            Some(401) => "the hub does not accept your credentials; log in again".to_owned(),
+            Some(403) => format!(
+                "you may not list Secrets in {scope}: {error}; ask for `list` on secrets there, \
+                 or name another namespace with -n"
+            ),
+            Some(_) => format!("the hub did not list the Secrets in {scope}: {error}; try again"),
+            None => format!(
+                "cannot reach the hub: {error}; check the network, and that --context and \
+                 --kubeconfig name the hub"
+            ),
+        };
+        self.report.failures.push(Failure { file: None, line: None, message });
+    }
+}
+
+/// A stored Secret is judged as it is, without the defaults that a new one would gain.
+fn judge_stored(
+    mut secret: RawSecret,
+    policy: &Policy,
+    roster: &Roster,
+    projects: Option<&HashSet<String>>,
+) -> Vec<Entry> {
+    let mut facts = Facts::at(Timestamp::now());
+    roster.add_neighbours(&Identity::of(&secret), &mut facts);
+    facts.project_exists = projects.map(|names| names.contains(&*secret.text(field::PROJECT)));
+    if secret.annotation(keys::MANAGED_BY).is_none() {
+        secret.annotations.insert(keys::MANAGED_BY.to_owned(), keys::UNKNOWN_MANAGER.to_owned());
+    }
+    let secret = ClusterSecret::from(secret);
+    let findings = if secret.is_cluster() {
+        policy::evaluate(&secret, None, policy, &facts)
+    } else {
+        policy::report_unlabelled(&secret, policy, &facts)
+    };
+    findings.into_iter().map(|finding| Entry::new(&secret, finding)).collect()
+}
+
+#[derive(Debug, thiserror::Error)]
+enum ReadError {
+    #[error("no answer within {} seconds", DEADLINE.as_secs())]
+    Silent,
+    #[error("{}", api_error::describe(.0))]
+    Api(Box<kube::Error>),
+}
+
+impl ReadError {
+    fn status(&self) -> Option<u16> {
+        match self {
+            Self::Silent => None,
+            Self::Api(error) => api_error::status(error),
+        }
+    }
+}
+
+async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ReadError> {
+    let answer = tokio::time::timeout(DEADLINE, request).await.map_err(|_| ReadError::Silent)?;
+    answer.map_err(|error| ReadError::Api(error.into()))
+}
+
+async fn for_each(
+    secrets: impl Stream<Item = kube::Result<Secret>>,
+    mut visit: impl FnMut(RawSecret),
+) -> Result<(), ReadError> {
+    let mut secrets = pin!(secrets);
+    while let Some(secret) = in_time(secrets.try_next()).await? {
+        visit(secret.into());
+    }
+    Ok(())
+}

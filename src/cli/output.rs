@@ -1,0 +1,44 @@
+//! Standard output and standard error.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+
+use anstyle::{AnsiColor, Style};
+use anyhow::Context;
+
+use crate::cluster::text;
+
+pub const ERROR: Style = AnsiColor::Red.on_default().bold();
+pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+pub const STRONG: Style = Style::new().bold();
+pub const FAINT: Style = Style::new().dimmed();
+
+/// Styles are dropped unless this is a terminal that wants them.
+pub fn print_styled(text: &str) -> anyhow::Result<()> {
+    write(anstream::stdout().lock(), text.as_bytes())
+}
+
+pub fn print(bytes: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    write(io::stdout().lock(), bytes.as_ref())
+}
+
+fn write(mut out: impl Write, bytes: &[u8]) -> anyhow::Result<()> {
+    match out.write_all(bytes).and_then(|()| out.flush()) {
+        // A reader such as `head` has seen enough, which changes nothing about the result.
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write the output"),
+    }
+}
+
+pub fn error(message: impl Display) {
+    remark(ERROR, "error", &message.to_string());
+}
+
+pub fn note(message: impl Display) {
+    remark(STRONG, "note", &message.to_string());
+}
+
+fn remark(style: Style, label: &str, message: &str) {
+    // There is nowhere left to report a failure of this.
+    let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", text::printable(message));
+}

@@ -1,0 +1,125 @@
+//! What `check` and `audit` found, and a file per way of printing it.
+//!
+//! No format shows a source excerpt, since the source holds credentials.
+
+mod github;
+mod json;
+mod plain;
+mod sarif;
+
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Outcome, output};
+use crate::cluster::{RawSecret, text};
+use crate::policy::Finding;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+    /// Annotations for GitHub Actions
+    Github,
+    /// SARIF 2.1.0, for code scanning
+    Sarif,
+}
+
+#[derive(Default)]
+pub struct Report {
+    pub entries: Vec<Entry>,
+    pub failures: Vec<Failure>,
+    /// How many cluster Secrets were judged.
+    pub clusters: usize,
+    /// Where they were sought, such as `3 files`.
+    pub scope: String,
+}
+
+/// A finding and its place. A stored Secret has no file or line.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Entry {
+    pub file: Option<String>,
+    pub line: Option<usize>,
+    pub secret: String,
+    pub finding: Finding,
+}
+
+impl Entry {
+    pub fn new(secret: &RawSecret, finding: Finding) -> Self {
+        Self { file: None, line: None, secret: text::printable(&secret.id()).into(), finding }
+    }
+
+    /// All that a reader needs besides the rule and the place.
+    fn description(&self) -> String {
+        let Finding { field, message, fix, .. } = &self.finding;
+        format!("Secret {}, {field}: {message}. Fix: {fix}", self.secret)
+    }
+
+    fn level(&self) -> &'static str {
+        if self.finding.denies() { "error" } else { "warning" }
+    }
+}
+
+/// Something that could not be checked.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Failure {
+    pub file: Option<String>,
+    pub line: Option<usize>,
+    pub message: String,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => write!(f, "{file}:{line}: {}", self.message),
+            (Some(file), None) => write!(f, "{file}: {}", self.message),
+            (None, _) => f.write_str(&self.message),
+        }
+    }
+}
+
+impl Report {
+    pub fn print(mut self, format: Format) -> anyhow::Result<Outcome> {
+        // Path arguments can overlap.
+        self.entries.sort();
+        self.entries.dedup();
+        self.failures.sort();
+        self.failures.dedup();
+        self.failures.iter().for_each(output::error);
+        match format {
+            Format::Text => output::print_styled(&plain::render(&self)),
+            Format::Json => output::print(json::render(&self)?),
+            Format::Github => output::print(github::render(&self)),
+            Format::Sarif => output::print(sarif::render(&self)?),
+        }?;
+        Ok(match (self.failures.len(), self.denials()) {
+            (0, 0) => Outcome::Fine,
+            (0, _) => Outcome::Refused,
+            _ => Outcome::Failed,
+        })
+    }
+
+    fn denials(&self) -> usize {
+        self.entries.iter().filter(|entry| entry.finding.denies()).count()
+    }
+
+    fn summary(&self) -> String {
+        let denials = self.denials();
+        let found = match self.entries.len() {
+            0 => "no findings".to_owned(),
+            all => {
+                format!(
+                    "{}, {}",
+                    text::count(denials, "error"),
+                    text::count(all - denials, "warning")
+                )
+            }
+        };
+        let missed = match self.failures.len() {
+            0 => String::new(),
+            failures => format!("; incomplete because of {}", text::count(failures, "problem")),
+        };
+        let clusters = text::count(self.clusters, "cluster Secret");
+        format!("Checked {clusters} in {}: {found}{missed}.", self.scope)
+    }
+}
