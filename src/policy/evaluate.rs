@@ -40,6 +40,19 @@ pub fn evaluate(
     findings(judged)
 }
 
+/// Judges the deletion of a cluster Secret, or the removal of its type label.
+pub fn evaluate_deletion(previous: &ClusterSecret, policy: &Policy, facts: &Facts) -> Vec<Finding> {
+    let settings = policy.settings(&previous.namespace);
+    let subject = Subject { secret: previous, previous: Some(previous), policy, settings, facts };
+    let detections = rules::ON_DELETION.iter().flat_map(|rule| rule.run(&subject));
+    let mut judged = judge(&subject, detections.collect());
+    if facts.namespace_terminating {
+        // A denial could not save the namespace, only leave it stuck.
+        judged.iter_mut().for_each(|(_, action)| *action = Action::Warn);
+    }
+    findings(judged)
+}
+
 /// For a Secret without the type label: one finding if it seems meant as a cluster, else none.
 pub fn report_unlabelled(secret: &ClusterSecret, policy: &Policy, facts: &Facts) -> Vec<Finding> {
     let settings = policy.settings(&secret.namespace);

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::impact::Impact;
 use super::pattern::{Glob, any_matches};
 
 #[derive(Debug, Clone)]
@@ -16,6 +17,10 @@ pub struct Facts {
     pub same_name: Vec<Neighbour>,
     /// `None` where AppProjects cannot be seen.
     pub project_exists: Option<bool>,
+    /// What the update or deletion does to Applications. `None` where they cannot be seen.
+    pub impact: Option<Impact>,
+    /// The Secret's namespace is being deleted.
+    pub namespace_terminating: bool,
 }
 
 impl Facts {
@@ -27,6 +32,8 @@ impl Facts {
             same_server: Vec::new(),
             same_name: Vec::new(),
             project_exists: None,
+            impact: None,
+            namespace_terminating: false,
         }
     }
 

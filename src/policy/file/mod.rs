@@ -14,6 +14,7 @@ pub use registration::*;
 pub use sources::*;
 
 use super::pattern::{Period, Version};
+use super::selector::Selector;
 
 /// A clusterwarden policy.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -57,6 +58,7 @@ pub struct Spec {
     /// Your own rules, in CEL.
     pub custom: Vec<CustomRule>,
     pub exemptions: Vec<Exemption>,
+    pub protected: Protected,
     pub mutation: Mutation,
     /// Who restores backups. Their creates get warnings where others would be denied.
     pub restore: Identities,
@@ -88,6 +90,15 @@ pub struct Instance {
     pub managed_by: Option<ManagedBy>,
     pub servers: Option<Servers>,
     pub exec: Option<ExecRules>,
+}
+
+/// Clusters that may not be deleted, retargeted or lose Applications.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Protected {
+    /// Protects the Secrets that match any of these, except those annotated
+    /// `clusterwarden.io/protected: "false"`.
+    pub selectors: Vec<Selector>,
 }
 
 /// The server's own checks of stored Secrets.

@@ -2,6 +2,7 @@
 
 mod credentials;
 mod exec;
+mod impact;
 mod name;
 mod ownership;
 mod report;
@@ -11,6 +12,7 @@ mod server;
 mod stray;
 mod tls;
 
+pub(super) use impact::ON_DELETION;
 pub(super) use ownership::UNLABELLED;
 use report::Report;
 pub(super) use report::{Detection, Subject};
@@ -20,6 +22,8 @@ pub const VERSION: u32 = 1;
 
 pub const DUPLICATE_SERVER: &str = server::DUPLICATE.id;
 pub const DUPLICATE_NAME: &str = name::DUPLICATE.id;
+pub const PROTECTED: &str = impact::PROTECTED.id;
+pub const APPS_AFFECTED: &str = impact::APPS_AFFECTED.id;
 pub const NOT_CHECKED: &str = schema::NOT_CHECKED.id;
 
 /// Users name these ids in policies and alerts, so none may change. Give a new rule the next
@@ -62,6 +66,8 @@ pub const ALL: &[Rule] = &[
     ownership::LABEL_REQUIRED,
     ownership::MANAGED_BY,
     ownership::GENERATED_EDIT,
+    impact::PROTECTED,
+    impact::APPS_AFFECTED,
 ];
 
 pub struct Rule {

@@ -1,0 +1,42 @@
+//! What a change to a cluster Secret will do to Argo CD's Applications.
+//!
+//! Each ApplicationSet is expanded for this one cluster, before and after the change, and the
+//! difference is laid over the Applications that really exist. What only Argo CD can see, such as
+//! the folders of a Git repository, stays symbolic (see [`term`]). Where the answer depends on it,
+//! the forecast says so and does not guess.
+
+mod application;
+mod change;
+mod clusters;
+mod deployments;
+mod fate;
+mod generator;
+mod go;
+mod outcome;
+mod patch;
+mod row;
+mod selector;
+mod set;
+mod template;
+mod term;
+
+pub use application::Application;
+pub use change::{Edit, Verb};
+pub use deployments::Deployments;
+pub use outcome::Impact;
+pub use set::ApplicationSet;
+
+use serde_json::Value;
+
+/// Argo CD treats an absent string as an empty one.
+fn string(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
+}
+
+fn entries(value: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    value.as_object().into_iter().flatten()
+}
