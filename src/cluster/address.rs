@@ -82,8 +82,10 @@ impl Url {
     pub fn parse(address: &str) -> Result<Self, AddressError> {
         reject_odd_characters(address)?;
         let Some((scheme, rest)) = address.split_once("://") else {
-            let with_scheme = Self::parse(&format!("https://{address}"));
-            return Err(with_scheme.map_or(AddressError::Malformed, |_| AddressError::NoScheme));
+            // `https:/host` has lost a slash, not its scheme.
+            let bare =
+                !address.contains(":/") && Self::parse(&format!("https://{address}")).is_ok();
+            return Err(if bare { AddressError::NoScheme } else { AddressError::Malformed });
         };
         if scheme.is_empty() || !scheme.bytes().all(|b| b.is_ascii_alphanumeric()) {
             return Err(AddressError::Malformed);

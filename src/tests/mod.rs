@@ -1,1 +1,7 @@
 //! Tests that reach across the core's modules, which are private to the crate.
+
+mod cases;
+#[path = "../../tests/fixtures/mod.rs"]
+mod fixtures;
+mod rules;
+mod support;

@@ -17,6 +17,8 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("ca", field::CA),
     ("cacrt", field::CA),
     ("cacert", field::CA),
+    ("cafile", field::CA),
+    ("certificateauthority", field::CA),
     ("certificateauthoritydata", field::CA),
     ("cert", field::CERT),
     ("clientcertificatedata", field::CERT),
@@ -93,7 +95,10 @@ pub fn is_kubeconfig(secret: &ClusterSecret) -> bool {
 fn meaning(stray: &Stray) -> Option<&'static str> {
     let key = squash(stray.key.expose());
     let beside = field::ALL.iter().copied().filter(|path| field::parent(path) == stray.parent);
-    let elsewhere = field::ALL.iter().copied();
+    // A data key such as `env` or `profile` is likelier a note than a plugin's setting.
+    let elsewhere = field::ALL.iter().copied().filter(|path| {
+        stray.parent != "data" || ![field::AWS, field::EXEC].contains(&field::parent(path))
+    });
     let exact = |path: &&str| field::leaf(path).eq_ignore_ascii_case(&key);
     let typos = match key.len() {
         0..5 | 32.. => 0,
