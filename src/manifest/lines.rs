@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::cluster::{RawSecret, field};
 
+/// Each finding searches `config` anew, and a long one can have thousands.
+const MAX_SEARCHED_BYTES: usize = 32 << 10;
+
 #[derive(Debug)]
 pub struct Lines {
     /// Where the object starts.
@@ -29,7 +32,8 @@ impl Lines {
     }
 
     fn inside_config(&self, path: &str, secret: &RawSecret) -> Option<usize> {
-        let start = self.config_block?;
+        let is_short = secret.bytes(field::CONFIG).len() <= MAX_SEARCHED_BYTES;
+        let start = self.config_block.filter(|_| is_short)?;
         let names = path.strip_prefix(field::CONFIG)?.strip_prefix('.')?.to_ascii_lowercase();
         let config = secret.text(field::CONFIG).trim_start_matches('\n').to_ascii_lowercase();
         let mut found = None;

@@ -4,7 +4,7 @@ use super::placeholder::is_encrypted;
 use super::secret::{Draft, Encoding};
 use super::tree::{Node, Value};
 use super::{Contents, Problem};
-use crate::cluster::field;
+use crate::cluster::{field, keys};
 
 /// `implied_kind` is for the items of a typed list, which need not state their own.
 pub fn collect(object: &Node, implied_kind: Option<&str>, contents: &mut Contents) {
@@ -26,6 +26,11 @@ pub fn collect(object: &Node, implied_kind: Option<&str>, contents: &mut Content
         (Some("external-secrets.io"), "ExternalSecret") => external_secret(object),
         // Unless told otherwise, SOPS encrypts every value. The keys still tell a Secret.
         (None, _) if is_encrypted(kind) && object.entry("items").is_none() => secret(object),
+        (None, _) if kind != "ConfigMap" && is_meant_as_cluster(object) => {
+            let line = object.entry("kind").map_or(object.line, |kind| kind.line);
+            let message = "this is labelled as a cluster, but is no Secret; write `kind: Secret`";
+            return contents.problems.push(Problem::new(line, message));
+        }
         _ => {
             if let Some(items) = object.at(&["items"])
                 && (kind.ends_with("List") || is_encrypted(kind))
@@ -36,6 +41,14 @@ pub fn collect(object: &Node, implied_kind: Option<&str>, contents: &mut Content
         }
     };
     draft.finish(contents);
+}
+
+/// Helm values can look much like this, but have no `apiVersion`.
+fn is_meant_as_cluster(object: &Node) -> bool {
+    let has = |key| object.entry(key).is_some();
+    object.string_at(&["metadata", "labels", keys::TYPE]) == keys::TYPE_CLUSTER
+        && has("apiVersion")
+        && (has("data") || has("stringData"))
 }
 
 /// Two objects with no `---` between them are one mapping, in which the last hides the first.
@@ -89,8 +102,8 @@ fn external_secret(object: &Node) -> Draft {
             && template.string_at(&["mergePolicy"]) != "Merge"
     });
     let data_from = list(&["spec", "dataFrom"]).first().filter(|_| !replaces_fetched);
-    // These supply keys that the manifest does not name.
-    if let Some(source) = template_from.or(data_from) {
+    // These supply keys that the manifest does not name, so only the label tells a cluster.
+    if let Some(source) = template_from.or(data_from).filter(|_| draft.is_cluster()) {
         for path in [field::SERVER, field::NAME, field::CONFIG] {
             draft.unseen(field::leaf(path), source.line);
         }

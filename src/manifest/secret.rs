@@ -9,6 +9,7 @@ use super::{Contents, Lines, Manifest, Problem};
 use crate::cluster::config::UNSEEN;
 use crate::cluster::{Metadata, RawSecret, field, keys, pem};
 
+const MAX_DATA_BYTES: usize = 1 << 20;
 const VAULT_PLUGIN_PATH: &str = "avp.kubernetes.io/path";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,7 +30,7 @@ impl Draft {
     pub fn new(object: &Node) -> Self {
         let mut draft = Self {
             manifest: Manifest {
-                secret: RawSecret { name: "(unnamed)".to_owned(), ..RawSecret::default() },
+                secret: RawSecret::default(),
                 lines: Lines::new(object.line),
                 has_unseen: false,
                 is_anonymous: true,
@@ -121,6 +122,10 @@ impl Draft {
         self.insert(key, UNSEEN.into(), line);
     }
 
+    pub fn is_cluster(&self) -> bool {
+        self.manifest.secret.is_cluster()
+    }
+
     /// The faults of other Secrets are not ours to report.
     pub fn finish(mut self, contents: &mut Contents) {
         let secret = &mut self.manifest.secret;
@@ -131,7 +136,17 @@ impl Draft {
         {
             *value = keys::TYPE_CLUSTER.to_owned();
         }
-        if secret.is_cluster() && !self.problems.is_empty() {
+        if secret.data.values().map(|value| value.expose().len()).sum::<usize>() > MAX_DATA_BYTES {
+            let message = "the data is over the API server's limit of 1 MiB; shorten it";
+            self.refuse(self.manifest.lines.object, message.to_owned());
+        }
+        if self.manifest.secret.name.is_empty() && self.problems.is_empty() {
+            self.refuse(
+                self.manifest.lines.object,
+                "the Secret has no name; set metadata.name".into(),
+            );
+        }
+        if self.is_cluster() && !self.problems.is_empty() {
             contents.problems.append(&mut self.problems);
         } else {
             contents.manifests.push(self.manifest);

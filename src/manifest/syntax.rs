@@ -2,14 +2,14 @@
 
 use serde_saphyr::granit_parser::ErrorKind;
 
-use super::tree::{Cause, Fault, MAX_DEPTH, MAX_EXPANSION, MAX_NODES};
+use super::tree::{Cause, Fault, MAX_DEPTH, MAX_EXPANSION, MAX_NODES, is_comment};
 use super::{Document, Problem};
 
 const TEMPLATE: &str = "this is an unrendered template; check what it renders, as in \
                         `helm template CHART | clusterwarden check -`, or quote the value";
-const CONFLICT: &str = "this is a Git conflict marker; finish the merge";
 
-/// Nothing for a template of something else, since charts often lie beside manifests.
+/// Nothing for a template or commented JSON that is about something else, since charts and
+/// settings often lie beside manifests.
 pub fn explain(fault: &Fault, document: &Document) -> Option<Problem> {
     let message = match &fault.cause {
         Cause::Syntax(ErrorKind::RecursionLimitExceeded) | Cause::TooDeep => {
@@ -24,10 +24,13 @@ pub fn explain(fault: &Fault, document: &Document) -> Option<Problem> {
         ),
         Cause::BadMerge => "`<<` merges only mappings; give it an alias of one".to_owned(),
         Cause::Braces => return template(fault.line, document),
+        Cause::Comment => return comment(first_comment(document).unwrap_or(fault.line), document),
         Cause::Syntax(kind) => {
-            if let Some((line, _)) = document.lines().find(|(_, text)| text.starts_with("<<<<<<< "))
-            {
-                return Some(Problem::new(line, CONFLICT));
+            if let Some(line) = first_comment(document) {
+                return comment(line, document);
+            }
+            if let Some(problem) = foreign_text(document, fault.line) {
+                return Some(problem);
             }
             if let Some(line) = first_action(document, fault.line) {
                 return template(line, document);
@@ -35,7 +38,46 @@ pub fn explain(fault: &Fault, document: &Document) -> Option<Problem> {
             format!("this is not valid YAML or JSON: {}", advice(kind))
         }
     };
-    Some(Problem::new(fault.line, message))
+    Some(Problem::new(culprit_line(fault, document), message))
+}
+
+/// The parser blames a tab on the value that it would continue.
+fn culprit_line(fault: &Fault, document: &Document) -> usize {
+    if !matches!(fault.cause, Cause::Syntax(ErrorKind::TabInPlainScalar)) {
+        return fault.line;
+    }
+    let is_tabbed = |text: &str| text.trim_start_matches(' ').starts_with('\t');
+    let found = document.lines().find(|&(line, text)| line >= fault.line && is_tabbed(text));
+    found.map_or(fault.line, |(line, _)| line)
+}
+
+fn first_comment(document: &Document) -> Option<usize> {
+    let start = document.text.trim_start();
+    let is_json = start.starts_with(['{', '[']) && !start.starts_with("{{") || is_comment(start);
+    let found = document.lines().find(|(_, text)| is_json && is_comment(text.trim_start()));
+    found.map(|(line, _)| line)
+}
+
+fn comment(line: usize, document: &Document) -> Option<Problem> {
+    let message = "JSON has no comments; remove this one";
+    document.text.contains("Secret").then(|| Problem::new(line, message))
+}
+
+/// What merging or pasting left behind, up to the line after the one that the parser blames.
+fn foreign_text(document: &Document, fault_line: usize) -> Option<Problem> {
+    let mut lines = document.lines().take_while(|&(line, _)| line <= fault_line + 1);
+    lines.find_map(|(line, text)| {
+        let message = if text.starts_with("<<<<<<< ") {
+            "this is a Git conflict marker; finish the merge"
+        } else if text.starts_with("```") {
+            "this is a Markdown code fence; remove it"
+        } else if text.starts_with('\u{a0}') || text.contains(":\u{a0}") {
+            "this line has a no-break space; replace it with an ordinary one"
+        } else {
+            return None;
+        };
+        Some(Problem::new(line, message))
+    })
 }
 
 /// The first template action that can have caused a fault, as one inside a string cannot.
@@ -52,13 +94,18 @@ fn first_action(document: &Document, fault_line: usize) -> Option<usize> {
     found.map(|(line, _)| line)
 }
 
-fn template(line: usize, document: &Document) -> Option<Problem> {
-    let makes_secret = document.text.lines().any(|text| {
-        let kind = text.trim_start_matches([' ', '-']).strip_prefix("kind:");
-        kind.is_some_and(|kind| kind.contains("Secret"))
-    });
-    let of_cluster = ["secret-type", "server:"].iter().any(|sign| document.text.contains(sign));
-    (makes_secret && of_cluster).then(|| Problem::new(line, TEMPLATE))
+fn template(line: usize, &Document { text, .. }: &Document) -> Option<Problem> {
+    let after_keys = text.split("kind").skip(1);
+    let values =
+        after_keys.filter_map(|rest| rest.trim_start_matches(['"', ' ']).strip_prefix(':'));
+    let kinds: Vec<_> = values.filter_map(|value| value.split(['\n', ',']).next()).collect();
+    let may_be_secret = |kind: &&str| kind.contains("Secret") || kind.contains("{{");
+    let may_be_cluster = if kinds.iter().any(may_be_secret) {
+        text.contains("secret-type") || text.contains("server:")
+    } else {
+        kinds.is_empty() && text.contains("secret-type")
+    };
+    may_be_cluster.then(|| Problem::new(line, TEMPLATE))
 }
 
 fn advice(kind: &ErrorKind) -> &'static str {

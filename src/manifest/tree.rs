@@ -76,6 +76,8 @@ pub enum Cause {
     Syntax(ErrorKind),
     /// `{{ x }}` is well-formed YAML: a mapping whose key is a mapping.
     Braces,
+    /// So is a `//` comment in JSON, which becomes the start of the next key.
+    Comment,
     BadMerge,
     TooDeep,
     TooManyNodes,
@@ -196,6 +198,9 @@ fn mapping(children: Vec<Node<'_>>) -> Result<Value<'_>, Cause> {
                 Value::List(maps) => merged.extend(maps.iter().flat_map(Node::entries)),
                 Value::Scalar(..) => return Err(Cause::BadMerge),
             },
+            Value::Scalar(text, Style::Plain) if is_comment(text) && text.ends_with('"') => {
+                return Err(Cause::Comment);
+            }
             Value::Scalar(text, _) => {
                 own.push(Entry { key: text.clone(), line: key.line, node: node.clone() });
             }
@@ -210,4 +215,8 @@ fn mapping(children: Vec<Node<'_>>) -> Result<Value<'_>, Cause> {
     let mut taken: HashSet<&str> = own.iter().map(|entry| &*entry.key).collect();
     merged.retain(|&entry| taken.insert(&entry.key));
     Ok(Value::Map(merged.into_iter().cloned().chain(own).collect()))
+}
+
+pub fn is_comment(text: &str) -> bool {
+    text.starts_with("//") || text.starts_with("/*")
 }
