@@ -69,7 +69,8 @@ impl<'a> Expansion<'a> {
             }
             Kind::External(settings) => vec![Row::unknown(source(settings, context)?)],
         };
-        let kept = rows.into_iter().map(|row| generator.post_selector.filter(row, context));
+        // Argo CD reads a generator's post-selector before it interpolates the generator.
+        let kept = rows.into_iter().map(|row| generator.post_selector.filter(row, None));
         kept.filter_map(Result::transpose).collect()
     }
 
