@@ -3,5 +3,6 @@
 mod cases;
 #[path = "../../tests/fixtures/mod.rs"]
 mod fixtures;
+mod forecast;
 mod rules;
 mod support;

@@ -19,11 +19,15 @@ mod selector;
 mod set;
 mod template;
 mod term;
+#[cfg(test)]
+mod tests;
 
 pub use application::Application;
 pub use change::{Edit, Verb};
 pub use deployments::Deployments;
 pub use outcome::Impact;
+#[cfg(test)]
+pub use outcome::{Doubt, Fate, Workloads};
 pub use set::ApplicationSet;
 
 use serde_json::Value;
