@@ -16,7 +16,7 @@ pub enum Server {
 }
 
 /// A parsed URL. Userinfo is a credential, so only its presence is kept.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Url {
     pub scheme: String,
     pub has_userinfo: bool,
@@ -118,6 +118,13 @@ impl Url {
         })
     }
 
+    /// With a slash in a password, as in `https://user:12/34@host`, the rest of it is the path.
+    pub fn shown_path(&self) -> String {
+        self.path
+            .rsplit_once('@')
+            .map_or(self.path.clone(), |(_, end)| format!("/[redacted]@{end}"))
+    }
+
     pub fn ip(&self) -> Option<IpAddr> {
         parse_ip(&self.host)
     }
@@ -165,15 +172,29 @@ impl fmt::Display for Url {
         if let Some(port) = self.port {
             write!(f, ":{port}")?;
         }
-        f.write_str(&self.path)
+        f.write_str(&self.shown_path())
     }
+}
+
+impl fmt::Debug for Url {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Url({self})")
+    }
+}
+
+/// The address without its userinfo, for comparing. Unlike [`redact`] it never drops the host.
+pub fn without_userinfo(address: &str) -> String {
+    let start = address.find("://").filter(|&at| !address[..at].contains(['/', '?', '#']));
+    let (scheme, rest) = address.split_at(start.map_or(0, |at| at + "://".len()));
+    let authority = rest.split(['/', '?', '#']).next().unwrap_or(rest);
+    format!("{scheme}{}", &rest[authority.rfind('@').unwrap_or(0)..])
 }
 
 /// An address as it may be shown. Everything up to the last `@` could be a credential, even
 /// where an unescaped character in a password keeps the address from parsing.
 pub fn redact(address: &str) -> String {
     let Some((before, after)) = address.rsplit_once('@') else { return address.to_owned() };
-    match before.split_once("://") {
+    match before.split_once("://").filter(|(scheme, _)| !scheme.contains(':')) {
         Some((scheme, _)) => format!("{scheme}://[redacted]@{after}"),
         None => format!("[redacted]@{after}"),
     }

@@ -207,7 +207,7 @@ struct User {
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Plugin {
-    command: Option<String>,
+    command: Hidden,
     args: Option<Redacted<Vec<String>>>,
     env: Option<Vec<Variable>>,
     api_version: Option<String>,
@@ -225,7 +225,7 @@ impl From<Plugin> for Exec {
     fn from(plugin: Plugin) -> Self {
         let env = plugin.env.into_iter().flatten();
         Self {
-            command: plugin.command.unwrap_or_default(),
+            command: plugin.command.unwrap_or_default().expose().clone(),
             args: plugin.args.unwrap_or_default(),
             env: env.map(|variable| (variable.name, variable.value.unwrap_or_default())).collect(),
             api_version: plugin.api_version.unwrap_or_default(),

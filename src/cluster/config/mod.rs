@@ -4,6 +4,7 @@ mod diagnose;
 mod read;
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use serde_json::{Map, Value, json};
 
@@ -49,7 +50,7 @@ pub struct Aws {
     pub profile: String,
 }
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Exec {
     pub command: String,
     pub args: Redacted<Vec<String>>,
@@ -85,9 +86,28 @@ impl Auth {
 }
 
 impl Exec {
-    /// The command as it may be shown: people put arguments, and so credentials, after it.
+    /// The command as it may be shown: people put arguments after it and `NAME=value` before it.
     pub fn program(&self) -> &str {
-        self.command.split_whitespace().next().unwrap_or_default()
+        before_value(self.command.split_whitespace().next().unwrap_or_default())
+    }
+
+    /// The variables' names as they may be shown.
+    pub fn env_names(&self) -> impl Iterator<Item = &str> {
+        self.env.keys().map(|name| before_value(name))
+    }
+}
+
+fn before_value(word: &str) -> &str {
+    word.split_once('=').map_or(word, |(name, _)| name)
+}
+
+impl fmt::Debug for Exec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Exec")
+            .field("program", &self.program())
+            .field("env", &self.env_names().collect::<Vec<_>>())
+            .field("api_version", &self.api_version)
+            .finish_non_exhaustive()
     }
 }
 

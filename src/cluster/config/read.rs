@@ -49,7 +49,7 @@ pub fn read(bytes: &[u8], templated: bool) -> Reading {
     if bytes.is_empty() {
         return reader.reading;
     }
-    let text = String::from_utf8_lossy(bytes);
+    let text = replace_invalid(bytes);
     let mut config = Config::default();
     match diagnose::parse(&text) {
         Ok(root) => reader.config(root, &mut config),
@@ -138,6 +138,7 @@ impl Reader {
         raw: &'a RawValue,
     ) -> Vec<(&'static str, &'a RawValue)> {
         let mut fields: Vec<(&'static str, &RawValue)> = Vec::new();
+        let mut seen = HashSet::new();
         for (key, value) in self.entries(parent, raw, "an object") {
             let folded = fold(&key);
             let known = field::ALL.iter().copied().find(|path| {
@@ -151,7 +152,7 @@ impl Reader {
             }
             match known {
                 Some(path) => {
-                    if fields.iter().any(|(seen, _)| *seen == path) {
+                    if !seen.insert(path) {
                         let problem = format!("{} is given more than once", field::leaf(path));
                         self.ambiguous(path, &problem, path);
                     }
@@ -291,6 +292,17 @@ impl Reader {
             value: Fingerprint::of([key]),
         });
     }
+}
+
+/// Go replaces each invalid byte, where `from_utf8_lossy` replaces each run.
+fn replace_invalid(bytes: &[u8]) -> Cow<'_, str> {
+    if let Ok(text) = std::str::from_utf8(bytes) {
+        return text.into();
+    }
+    let replaced = |chunk: std::str::Utf8Chunk| {
+        chunk.valid().to_owned() + &"\u{fffd}".repeat(chunk.invalid().len())
+    };
+    bytes.utf8_chunks().map(replaced).collect()
 }
 
 /// The Kelvin sign and the long s are the only characters that Go folds into ASCII letters.

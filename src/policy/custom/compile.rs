@@ -1,24 +1,21 @@
-//! Checks an expression when the policy loads, and rewrites it to pay for its work.
-//!
-//! The CEL crate has no cost limit, so every value that a function or a loop consumes is routed
-//! through [`meter::CHARGE`]. All functions offered run in time linear in what they are charged.
+//! Checks an expression when the policy loads, and notes what it reads.
 
 use std::mem;
 
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
-use regex::bytes::{Regex, RegexBuilder};
 
-use super::{meter, view};
+use super::instrument::instrument;
+use super::meter::{self, Pattern};
+use super::view;
 use crate::cluster::text;
 
 const MAX_LENGTH: usize = 4096;
-/// Parsing and evaluation recurse, and must fit the 2 MiB stack of a worker thread.
-const MAX_NESTING: u16 = 16;
-const MAX_DEPTH: usize = 32;
+/// Evaluation recurses twice for each level, at 38 KiB a time in a debug build, and must fit the
+/// 2 MiB stack of a worker thread.
+const MAX_DEPTH: usize = 16;
 /// `replace` and `join` multiply their input by the length of this argument.
 const MAX_INSERTED: usize = 16;
-const MAX_REGEX_BYTES: usize = 64 << 10;
 
 const FUNCTIONS: &[&str] = &[
     "bool",
@@ -48,7 +45,7 @@ const FUNCTIONS: &[&str] = &[
 
 pub struct Output {
     pub program: IdedExpr,
-    pub patterns: Vec<Regex>,
+    pub patterns: Vec<Pattern>,
     pub reads: Vec<Vec<String>>,
 }
 
@@ -58,8 +55,9 @@ pub fn compile(source: &str) -> Result<Output, String> {
     }
     // The generated parser needs far more stack than the tree that it returns.
     let parse = || {
-        let parser = meter::ENV.parser().max_recursion_depth(MAX_NESTING);
+        let parser = meter::ENV.parser().max_recursion_depth(2 * MAX_DEPTH as u16);
         parser.parse(source).map_err(|failure| match failure.errors.first() {
+            Some(error) if error.msg.contains("Recursion limit") => too_deep(),
             Some(error) => format!("at column {}: {}", error.pos.1, text::shorten(&error.msg, 120)),
             None => "it is not CEL".into(),
         })
@@ -76,6 +74,7 @@ pub fn compile(source: &str) -> Result<Output, String> {
         reads: Vec::new(),
     };
     walk.visit(&mut program, 0)?;
+    instrument(&mut program);
     Ok(Output { program, patterns: walk.patterns, reads: walk.reads })
 }
 
@@ -83,52 +82,43 @@ struct Walk {
     sample: serde_json::Value,
     /// The variables of the enclosing loops.
     locals: Vec<String>,
-    patterns: Vec<Regex>,
+    patterns: Vec<Pattern>,
     reads: Vec<Vec<String>>,
 }
 
 impl Walk {
     fn visit(&mut self, node: &mut IdedExpr, depth: usize) -> Result<(), String> {
         if depth > MAX_DEPTH {
-            return Err(format!("it is more than {MAX_DEPTH} operations deep; split it up"));
+            return Err(too_deep());
         }
-        if let Some(path) = constant_path(node).filter(|path| !self.locals.contains(&path[0])) {
+        if let Some(path) = self.view_path(node) {
             return self.read(path);
         }
         match &mut node.expr {
             Expr::Call(call) => self.call(call, depth + 1),
             Expr::Select(select) => self.visit(&mut select.operand, depth + 1),
-            Expr::List(list) => {
-                list.elements.iter_mut().try_for_each(|e| self.consume(e, depth + 1))
-            }
+            Expr::List(list) => list.elements.iter_mut().try_for_each(|e| self.visit(e, depth + 1)),
             Expr::Map(map) => map.entries.iter_mut().try_for_each(|entry| match &mut entry.expr {
                 EntryExpr::MapEntry(entry) => {
-                    self.consume(&mut entry.key, depth + 1)?;
-                    self.consume(&mut entry.value, depth + 1)
+                    self.visit(&mut entry.key, depth + 1)?;
+                    self.visit(&mut entry.value, depth + 1)
                 }
                 EntryExpr::StructField(_) => Ok(()),
             }),
             Expr::Comprehension(each) => {
-                self.consume(&mut each.iter_range, depth + 1)?;
+                // The meter takes these names to mean the view.
+                if view::VARIABLES.contains(&each.iter_var.as_str()) {
+                    return Err(format!("a loop's variable may not be called {}", each.iter_var));
+                }
+                self.visit(&mut each.iter_range, depth + 1)?;
                 self.locals.extend([each.iter_var.clone(), each.accu_var.clone()]);
                 self.visit(&mut each.loop_step, depth + 1)?;
                 self.locals.truncate(self.locals.len() - 2);
-                charge(&mut each.loop_cond);
                 Ok(())
             }
             Expr::Struct(_) => Err("there are no message types to construct".into()),
             Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => Ok(()),
         }
-    }
-
-    fn consume(&mut self, node: &mut IdedExpr, depth: usize) -> Result<(), String> {
-        self.visit(node, depth)?;
-        // A loop's own result grows only by what was already charged.
-        if !matches!(&node.expr, Expr::Ident(name) if name.starts_with('@')) && !is_collecting(node)
-        {
-            charge(node);
-        }
-        Ok(())
     }
 
     fn call(&mut self, call: &mut CallExpr, depth: usize) -> Result<(), String> {
@@ -145,23 +135,24 @@ impl Walk {
                     "{name} may insert only a literal of up to {MAX_INSERTED} bytes"
                 ));
             }
+            // Asking for one label reads only that one, so the others can change freely.
+            (operators::IN, [key, map]) => {
+                if let (Some(key), Some(path)) = (literal(key), self.view_path(map))
+                    && path.len() == 2
+                    && view::OPEN_MAPS.contains(&path[1].as_str())
+                {
+                    return self.read([path, vec![key.into()]].concat());
+                }
+            }
             ("matches", _) => self.precompile(call)?,
             _ => {}
         }
-        let only_forwards = [operators::LOGICAL_AND, operators::LOGICAL_OR, operators::OPT_SELECT];
-        let forwards = only_forwards.contains(&&*name) || name == operators::CONDITIONAL;
-        for (index, operand) in
-            call.target.as_deref_mut().into_iter().chain(&mut call.args).enumerate()
-        {
-            let container =
-                index == 0 && [operators::INDEX, operators::OPT_INDEX].contains(&&*name);
-            if forwards || container {
-                self.visit(operand, depth)?;
-            } else {
-                self.consume(operand, depth)?;
-            }
-        }
-        Ok(())
+        let mut operands = call.target.as_deref_mut().into_iter().chain(&mut call.args);
+        operands.try_for_each(|operand| self.visit(operand, depth))
+    }
+
+    fn view_path(&self, node: &IdedExpr) -> Option<Vec<String>> {
+        constant_path(node).filter(|path| !self.locals.contains(&path[0]))
     }
 
     /// Turns `text.matches("pattern")` into a call that names a compiled pattern by its index.
@@ -172,9 +163,7 @@ impl Walk {
             return Err("matches takes a pattern".into());
         };
         let source = literal(pattern).ok_or("the pattern of matches must be a literal")?;
-        // As in RE2, classes such as \w are ASCII.
-        let regex = RegexBuilder::new(source).unicode(false).size_limit(MAX_REGEX_BYTES).build();
-        let regex = regex.map_err(|error| {
+        let regex = Pattern::new(source).map_err(|error| {
             let cause = error.to_string();
             format!(
                 "the pattern {} is refused: {}",
@@ -200,12 +189,19 @@ impl Walk {
                 .get(key)
                 .ok_or_else(|| unknown(noun, key, fields.keys().map(String::as_str)))?;
             if view::OPEN_MAPS.contains(&key.as_str()) {
+                if path.len() > index + 2 {
+                    return Err(format!("write a key that has dots as {key}[\"a.b\"]"));
+                }
                 break;
             }
         }
         self.reads.push(path);
         Ok(())
     }
+}
+
+fn too_deep() -> String {
+    format!("it is more than {MAX_DEPTH} operations deep; split it up")
 }
 
 fn unknown<'a>(noun: &str, name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
@@ -250,16 +246,4 @@ fn literal(node: &IdedExpr) -> Option<&str> {
         Expr::Literal(LiteralValue::String(text)) => Some(text.inner()),
         _ => None,
     }
-}
-
-/// A list literal's elements are charged one by one. Leaving the literal itself in place lets
-/// the interpreter append to a `map` result without copying it.
-fn is_collecting(node: &IdedExpr) -> bool {
-    matches!(node.expr, Expr::List(_))
-}
-
-fn charge(node: &mut IdedExpr) {
-    let call =
-        CallExpr { func_name: meter::CHARGE.into(), target: None, args: vec![mem::take(node)] };
-    node.expr = Expr::Call(call);
 }

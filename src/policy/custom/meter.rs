@@ -6,15 +6,17 @@ use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
-use cel::{Context, Env, ExecutionError, IdedExpr, Value};
-use regex::bytes::Regex;
+use cel::common::types::{CelBytes, CelList, CelMap, CelOptional, CelString};
+use cel::common::value::{CowVal, Val};
+use cel::{Context, Env, ExecutionError, FunctionContext, IdedExpr, Value};
+use regex::bytes::{Regex, RegexBuilder};
 
 pub const CHARGE: &str = "@charge";
 pub const MATCHES: &str = "@matches";
 
 /// One unit is a value handled, or [`BYTES_PER_UNIT`] of text.
-const BUDGET: usize = 50_000;
-const BYTES_PER_UNIT: usize = 16;
+const BUDGET: usize = 100_000;
+const BYTES_PER_UNIT: usize = 32;
 
 pub static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib().with_optional_support(true);
@@ -47,6 +49,31 @@ impl Failure {
     }
 }
 
+/// A regular expression. At worst it does work in proportion to its size for each byte.
+#[derive(Debug)]
+pub struct Pattern {
+    regex: Regex,
+    units_per_byte: usize,
+}
+
+impl Pattern {
+    pub fn new(source: &str) -> Result<Self, regex::Error> {
+        let within = |size, units_per_byte| {
+            // As in RE2, classes such as \w are ASCII.
+            let regex = RegexBuilder::new(source).unicode(false).size_limit(size).build()?;
+            Ok(Self { regex, units_per_byte })
+        };
+        within(8 << 10, 1).or_else(|_| within(64 << 10, 8))
+    }
+}
+
+/// The crate's form for a function that takes its arguments without copying them.
+type Function = Box<
+    dyn for<'a, 'b> Fn(&mut FunctionContext<'a, 'b>) -> Result<CowVal<'a, 'b>, ExecutionError>
+        + Send
+        + Sync,
+>;
+
 #[derive(Clone, Default)]
 struct Meter(Arc<AtomicUsize>);
 
@@ -63,7 +90,7 @@ impl Meter {
 
 pub fn run(
     program: &IdedExpr,
-    patterns: &Arc<[Regex]>,
+    patterns: &Arc<[Pattern]>,
     variables: &serde_json::Value,
 ) -> Result<Value, Failure> {
     let mut context = Context::with_env(ENV.clone());
@@ -72,11 +99,16 @@ pub fn run(
     }
     let meter = Meter::default();
     let (charging, matching, patterns) = (meter.clone(), meter.clone(), patterns.clone());
-    let charge = move |value: Value| charging.spend(weight(&value)).map(|()| value);
+    let charge: Function = Box::new(move |call| {
+        let value = call.args.pop().ok_or(ExecutionError::MissingArgumentOrTarget)?;
+        // Weighing is work too, so none is done once the budget is gone.
+        charging.spend(0)?;
+        charging.spend(weight(value.as_ref())).map(|()| value)
+    });
     let matches = move |text: Arc<String>, index: i64| -> Result<bool, ExecutionError> {
-        // A pattern can cost much more than a comparison for each byte.
-        matching.spend(text.len())?;
-        Ok(patterns.get(index as usize).is_some_and(|regex| regex.is_match(text.as_bytes())))
+        let Some(pattern) = patterns.get(index as usize) else { return Ok(false) };
+        matching.spend(text.len() * pattern.units_per_byte)?;
+        Ok(pattern.regex.is_match(text.as_bytes()))
     };
     let declared = context.add_function(CHARGE, charge).and(context.add_function(MATCHES, matches));
     declared.map_err(|error| ExecutionError::InternalError(error.to_string()))?;
@@ -85,17 +117,17 @@ pub fn run(
     if meter.is_spent() { Err(Failure::TooCostly) } else { Ok(result?) }
 }
 
-fn weight(value: &Value) -> usize {
-    1 + match value {
-        Value::String(text) => text.len() / BYTES_PER_UNIT,
-        Value::Bytes(bytes) => bytes.len() / BYTES_PER_UNIT,
-        Value::List(items) => items.iter().map(weight).sum(),
-        Value::Map(map) => {
-            map.map.iter().map(|(key, value)| weight(&key.into()) + weight(value)).sum()
-        }
-        Value::Opaque(_) => <&cel::objects::OptionalValue>::try_from(value)
-            .map_or(0, |optional| optional.value().map_or(0, weight)),
-        _ => 0,
+fn weight(value: &dyn Val) -> usize {
+    1 + if let Some(text) = value.downcast_ref::<CelString>() {
+        text.inner().len() / BYTES_PER_UNIT
+    } else if let Some(bytes) = value.downcast_ref::<CelBytes>() {
+        bytes.inner().len() / BYTES_PER_UNIT
+    } else if let Some(list) = value.downcast_ref::<CelList>() {
+        list.inner().iter().map(|item| weight(item.as_ref())).sum()
+    } else if let Some(map) = value.downcast_ref::<CelMap>() {
+        map.inner().iter().map(|(key, value)| weight(key.inner()) + weight(value.as_ref())).sum()
+    } else {
+        value.downcast_ref::<CelOptional>().and_then(CelOptional::inner).map_or(0, weight)
     }
 }
 

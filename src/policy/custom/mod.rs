@@ -1,6 +1,7 @@
 //! The team's own rules, in CEL.
 
 mod compile;
+mod instrument;
 mod meter;
 mod view;
 
@@ -20,7 +21,7 @@ pub struct Compiled {
     fix: String,
     severity: Severity,
     program: IdedExpr,
-    patterns: Arc<[regex::bytes::Regex]>,
+    patterns: Arc<[meter::Pattern]>,
     /// What it reads, such as `["cluster", "labels", "env"]`.
     reads: Vec<Vec<String>>,
 }
@@ -93,7 +94,7 @@ impl Compiled {
         };
         // A rule about the change itself, or who makes it, has no earlier finding to inherit.
         let about_the_request = self.uses(view::PREVIOUS) || self.uses(view::REQUESTER);
-        let read = self.reads.iter().map(|path| view::lookup(variables, path).to_string());
+        let read = self.reads.iter().map(|path| view::authored(variables, path).to_string());
         Some(Detection {
             rule: &self.id,
             severity: self.severity,

@@ -11,6 +11,7 @@ use crate::policy::{Facts, Requester};
 pub const CLUSTER: &str = "cluster";
 pub const PREVIOUS: &str = "previous";
 pub const REQUESTER: &str = "requester";
+pub const VARIABLES: [&str; 3] = [CLUSTER, PREVIOUS, REQUESTER];
 
 /// Maps whose keys are the author's, and so cannot be checked when the policy loads.
 pub const OPEN_MAPS: [&str; 2] = ["labels", "annotations"];
@@ -79,7 +80,7 @@ fn cluster(secret: &ClusterSecret) -> Value {
         "exec": {
             "command": exec.map_or("", |exec| exec.program()),
             "apiVersion": exec.map_or("", |exec| &exec.api_version),
-            "envNames": exec.map(|exec| exec.env.keys().collect::<Vec<_>>()).unwrap_or_default(),
+            "envNames": exec.map(|exec| exec.env_names().collect::<Vec<_>>()).unwrap_or_default(),
         },
     })
 }
@@ -89,12 +90,26 @@ fn url(url: Option<&Url>) -> Value {
         "scheme": url.map_or("", |url| &url.scheme),
         "host": url.map_or("", |url| &url.host),
         "port": url.map_or(0, Url::effective_port),
-        "path": url.map_or("", |url| &url.path),
+        "path": url.map(Url::shown_path).unwrap_or_default(),
     })
 }
 
-pub fn lookup<'a>(view: &'a Value, path: &[String]) -> &'a Value {
-    path.iter().fold(view, |value, key| &value[key])
+/// What Argo CD and the webhook write to a Secret of their own accord.
+const BOOKKEEPING: [&str; 4] = [
+    "managed-by",
+    "argocd.argoproj.io/refresh",
+    "argocd.argoproj.io/kubernetes-version",
+    keys::MANAGED_BY,
+];
+
+/// The value at `path`. Bookkeeping is left out of a whole map, or a rule that loops over the
+/// annotations would see Argo CD's own rewrite as a new mistake.
+pub fn authored(view: &Value, path: &[String]) -> Value {
+    let mut value = path.iter().fold(view, |value, key| &value[key]).clone();
+    if let Some(map) = value.as_object_mut() {
+        map.retain(|key, _| !BOOKKEEPING.contains(&key.as_str()));
+    }
+    value
 }
 
 /// Where in the Secret a path under `cluster` comes from.

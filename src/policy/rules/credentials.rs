@@ -61,7 +61,7 @@ fn invalid_exec(secret: &ClusterSecret, exec: &Exec, report: &mut Report) {
     if exec.command.is_empty() {
         let message = "execProviderConfig has no command, and overrides every other credential";
         report.add(field::EXEC_COMMAND, message).fix("set command, or remove execProviderConfig");
-    } else if exec.program() != exec.command && !exec.command.starts_with('/') {
+    } else if exec.command.contains(char::is_whitespace) && !exec.command.starts_with('/') {
         let message = "command holds whitespace, and is not run by a shell";
         report.add(field::EXEC_COMMAND, message).fix("move the arguments to args");
     }

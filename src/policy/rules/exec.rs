@@ -88,13 +88,23 @@ fn objection(entry: &AllowedExec, exec: &Exec) -> Option<(&'static str, String)>
 
 /// What runs, apart from values that are plainly credentials and so may rotate.
 fn identity(exec: &Exec) -> Vec<&str> {
-    let rotates =
-        |name: &str| ["SECRET", "TOKEN", "PASSWORD", "KEY"].iter().any(|w| name.contains(w));
     let env = exec.env.iter().flat_map(|(name, value)| {
-        [name.as_str(), if rotates(name) { "" } else { value.expose().as_str() }]
+        [name.as_str(), if names_credential(name) { "" } else { value.expose().as_str() }]
     });
-    let args = exec.args.expose().iter().map(String::as_str);
+    let is_flag = |arg: &str| arg.starts_with("--") && names_credential(arg);
+    let args = exec.args.expose();
+    let before = std::iter::once("").chain(args.iter().map(String::as_str));
+    let args = args.iter().zip(before).map(|(arg, before)| match arg.split_once('=') {
+        _ if is_flag(before) && !before.contains('=') && !arg.starts_with('-') => "",
+        Some((flag, _)) if is_flag(flag) => flag,
+        _ => arg,
+    });
     [exec.command.as_str()].into_iter().chain(args).chain(env).collect()
+}
+
+fn names_credential(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ["secret", "token", "password", "key"].iter().any(|word| name.contains(word))
 }
 
 fn builtin_equivalent(exec: &Exec) -> Option<&'static str> {

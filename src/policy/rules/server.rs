@@ -1,7 +1,7 @@
 //! Where the credentials are sent.
 
 use super::{Report, Rule, Severity, Subject};
-use crate::cluster::address::{AddressError, Url};
+use crate::cluster::address::{AddressError, Url, without_userinfo};
 use crate::cluster::config::Auth;
 use crate::cluster::{ClusterSecret, field, keys};
 use crate::policy::{Neighbour, pattern};
@@ -27,15 +27,11 @@ fn invalid(&Subject { secret, .. }: &Subject, report: &mut Report) {
         _ => return,
     };
     let found = report.add(field::SERVER, format!("server {problem}"));
+    // Rotating a password in a URL does not make the finding a new one.
     found.value([without_userinfo(&secret.server())]);
     if matches!(secret.address, Err(AddressError::Character(_))) {
         found.fix("remove it; `echo` without -n, and `|` in YAML, each add a newline");
     }
-}
-
-/// Rotating a password in a URL does not make the finding a new one.
-fn without_userinfo(address: &str) -> String {
-    crate::cluster::address::redact(address)
 }
 
 pub const PLAINTEXT: Rule = Rule {

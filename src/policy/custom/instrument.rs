@@ -1,0 +1,92 @@
+//! Rewrites an expression to pay for its work.
+//!
+//! The CEL crate has no cost limit, so every value that an operator, a function or a loop
+//! consumes is routed through [`meter::CHARGE`]. All functions offered run in time linear in what
+//! they are charged, and every turn of a loop passes a charge whose failure ends the loop.
+
+use std::mem;
+
+use cel::IdedExpr;
+use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
+
+use super::{meter, view};
+
+/// The tree must have passed the checks in `compile`, which bound its depth.
+pub fn instrument(node: &mut IdedExpr) {
+    match &mut node.expr {
+        Expr::Call(call) => instrument_call(call),
+        Expr::Select(select) => look_into(&mut select.operand),
+        Expr::List(list) => list.elements.iter_mut().for_each(consume),
+        Expr::Map(map) => {
+            for entry in &mut map.entries {
+                if let EntryExpr::MapEntry(entry) = &mut entry.expr {
+                    consume(&mut entry.key);
+                    consume(&mut entry.value);
+                }
+            }
+        }
+        Expr::Comprehension(each) => {
+            consume(&mut each.iter_range);
+            instrument(&mut each.loop_step);
+            // `all` and `exists` carry on past a step that fails, but not past their condition.
+            // The other loops stop at a failure, and `map` and `filter` append without copying
+            // only while their condition is a literal.
+            if !matches!(each.loop_cond.expr, Expr::Literal(_)) {
+                charge(&mut each.loop_cond);
+            }
+        }
+        Expr::Ident(_) | Expr::Literal(_) | Expr::Struct(_) | Expr::Unspecified => {}
+    }
+}
+
+fn instrument_call(call: &mut CallExpr) {
+    match (&*call.func_name, &mut call.args[..]) {
+        (operators::INDEX | operators::OPT_INDEX | operators::OPT_SELECT, [container, key]) => {
+            look_into(container);
+            consume(key);
+        }
+        (operators::EQUALS | operators::NOT_EQUALS, [value, other]) if is_null(other) => {
+            look_into(value);
+        }
+        (operators::CONDITIONAL, [condition, then, otherwise]) if is_loop_result(otherwise) => {
+            consume(condition);
+            instrument(then);
+        }
+        // A loop's own result grows only by what was already charged.
+        (_, [result, next]) if is_loop_result(result) => match next.expr {
+            Expr::List(_) => instrument(next),
+            _ => consume(next),
+        },
+        (_, args) => call.target.as_deref_mut().into_iter().chain(args).for_each(consume),
+    }
+}
+
+/// Looking into the view copies nothing, so reading one label does not pay for them all.
+fn look_into(container: &mut IdedExpr) {
+    let mut root = &*container;
+    while let Expr::Select(select) = &root.expr {
+        root = &select.operand;
+    }
+    if !matches!(&root.expr, Expr::Ident(name) if view::VARIABLES.contains(&name.as_str())) {
+        consume(container);
+    }
+}
+
+fn consume(node: &mut IdedExpr) {
+    instrument(node);
+    charge(node);
+}
+
+fn charge(node: &mut IdedExpr) {
+    let args = vec![mem::take(node)];
+    node.expr = Expr::Call(CallExpr { func_name: meter::CHARGE.into(), target: None, args });
+}
+
+fn is_null(node: &IdedExpr) -> bool {
+    matches!(node.expr, Expr::Literal(LiteralValue::Null))
+}
+
+/// Macros name their result with an `@`, which no author can write.
+fn is_loop_result(node: &IdedExpr) -> bool {
+    matches!(&node.expr, Expr::Ident(name) if name.starts_with('@'))
+}
