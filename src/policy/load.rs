@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::custom::Compiled;
 use super::file::{File, MetadataRules, Registration, Spec, permits};
+use super::lenient::Lenient;
 use super::{Policy, Settings, rules};
 use crate::cluster::{keys, text};
 
@@ -30,12 +31,13 @@ impl Policy {
             line: error.line,
             problem: error.to_string(),
         })?;
-        let mut files: Vec<File> = serde_saphyr::from_multiple(&text).map_err(unreadable)?;
+        let mut files: Vec<Lenient<File>> =
+            serde_saphyr::from_multiple(&text).map_err(unreadable)?;
         if files.len() > 1 {
             let problem = "the file holds several documents, and a policy is one".into();
             return Err(PolicyError::Unreadable { line: 1, problem });
         }
-        let spec = files.pop().and_then(|file| file.spec).unwrap_or_default();
+        let spec = files.pop().and_then(|file| file.0.spec).unwrap_or_default();
         let custom = compile(&spec)?;
         let policy = Self::new(spec, custom);
         policy.check_rules()?;
@@ -83,7 +85,7 @@ impl Policy {
 
     fn check_instances(&self) -> Result<(), PolicyError> {
         let mut seen = BTreeSet::new();
-        for Settings { namespace, labels, annotations, .. } in self.instances() {
+        for Settings { namespace, .. } in self.instances() {
             if !text::is_dns_label(namespace) {
                 return invalid(
                     "instances",
@@ -93,6 +95,10 @@ impl Policy {
             if !seen.insert(namespace) {
                 return invalid("instances", format!("{namespace} is listed twice"));
             }
+        }
+        // No instance has this name, so it gets the general settings, which all may override.
+        let general = self.settings("*");
+        for Settings { labels, annotations, .. } in self.instances().iter().chain([general]) {
             check_metadata("labels", labels)?;
             check_metadata("annotations", annotations)?;
             check_label_values("labels.defaults", &labels.defaults)?;
@@ -182,7 +188,23 @@ fn unreadable(error: serde_saphyr::Error) -> PolicyError {
     let line = error.location().map_or(1, |place| place.line() as usize);
     let message = error.without_snippet().to_string();
     let problem = message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem);
-    PolicyError::Unreadable { line, problem: suggest(problem).unwrap_or_else(|| problem.into()) }
+    let problem = suggest(problem).unwrap_or_else(|| reword(problem));
+    PolicyError::Unreadable { line, problem: text::printable(&problem).into_owned() }
+}
+
+/// The YAML parser's messages are written for the programmer who calls it.
+fn reword(problem: &str) -> String {
+    let repeated = problem.strip_prefix("duplicate mapping key: ");
+    if let Some((key, _)) = repeated.and_then(|rest| rest.rsplit_once(", set ")) {
+        return format!("{key} is given twice");
+    }
+    match problem {
+        "expected mapping start" => "expected a mapping, like {key: value}",
+        "expected sequence start" => "expected a list, like [a, b]",
+        "alias references unknown anchor" => "a value that starts with * needs quotes",
+        other => other,
+    }
+    .into()
 }
 
 /// Adds the likeliest meaning to serde's "unknown field `x`, expected one of a, b".

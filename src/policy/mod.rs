@@ -10,6 +10,7 @@ mod facts;
 pub mod file;
 mod finding;
 pub mod impact;
+mod lenient;
 mod load;
 pub mod pattern;
 mod protection;
