@@ -9,6 +9,8 @@ mod cli;
 mod cluster;
 mod fleet;
 mod manifest;
+#[cfg(test)]
+pub mod fuzz;
 mod policy;
 mod runtime;
 #[cfg(test)]
