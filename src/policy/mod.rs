@@ -3,7 +3,7 @@
 //! Everything here is pure. The time, the requester and neighbouring clusters arrive as
 //! [`Facts`]; rules detect, and the [`Policy`] decides what a finding leads to.
 
-mod custom;
+pub(crate) mod custom;
 pub mod defaults;
 mod evaluate;
 mod facts;

@@ -1,14 +1,18 @@
 //! Tests that reach across the core's modules, which are private to the crate.
 
+mod canary;
 mod cases;
 mod custom;
 mod decisions;
+mod differential;
 #[path = "../../tests/fixtures/mod.rs"]
 mod fixtures;
 mod forecast;
 mod keypairs;
+mod layers;
 mod loading;
 mod mutation;
+mod properties;
 mod ratchet;
 mod rules;
 mod support;

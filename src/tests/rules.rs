@@ -137,6 +137,18 @@ fn only_the_reconciler_marks_an_existing_secret_as_generated() {
 }
 
 #[test]
+fn a_config_as_large_as_a_secret_can_be_gets_one_finding_for_each_mistake() {
+    let findings = |config: String| create(&secret().with(field::CONFIG, config), &policy(""));
+    let repeated = [r#""username":"u","#.repeat(30_000), r#""password":"p","#.repeat(30_000)];
+    let repeated = format!(r#"{{{}"proxyUrl":""}}"#, repeated.concat());
+    assert_eq!(findings(repeated), ["deny config-ambiguous"; 2]);
+    let nested = |n| format!(r#"{{"bearerToken":"t","x":{}{}}}"#, "[".repeat(n), "]".repeat(n));
+    assert_eq!(findings(nested(9_999)), ["warn field-unknown"]);
+    assert_eq!(findings(nested(10_000)), ["deny config-syntax"]);
+    assert_eq!(findings(nested(500_000)), ["deny config-syntax"]);
+}
+
+#[test]
 fn a_name_that_is_not_utf8_is_denied() {
     let secret = secret().with(field::NAME, *b"caf\xe9");
     assert_eq!(create(&secret, &Policy::default()), ["deny name-invalid"]);

@@ -3,7 +3,7 @@
 mod compile;
 mod instrument;
 mod meter;
-mod view;
+pub(crate) mod view;
 
 use std::sync::Arc;
 
@@ -107,7 +107,7 @@ impl Compiled {
     }
 }
 
-pub fn run<'a>(subject: &Subject<'a>) -> Vec<Detection<'a>> {
+pub(super) fn run<'a>(subject: &Subject<'a>) -> Vec<Detection<'a>> {
     if subject.policy.custom.is_empty() {
         return Vec::new();
     }

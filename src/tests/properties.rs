@@ -1,0 +1,113 @@
+//! What holds for any input.
+
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+
+use super::support::*;
+use crate::cluster::{RawSecret, field, keys, text};
+use crate::fuzz;
+use crate::policy::{Policy, defaults};
+
+const CONFIG: &str = r#"{"bearerToken":"t","proxyUrl":"http://u:p@[::1]:1","tlsClientConfig":
+{"insecure":true,"caData":"${CA}","certData":"${CERT}","keyData":"${KEY}"},
+"execProviderConfig":{"command":"c","args":["a"],"env":{"A":"\u00e9"}}}"#;
+
+const KUBECONFIG: &str = "
+clusters: [{name: c, cluster: {server: 'https://c.example', certificate-authority-data: QQ==}}]
+users: [{name: u, user: {token: t, exec: {command: c, env: [{name: A, value: b}]}}}]
+contexts: [{name: x, context: {cluster: c, user: u}}]";
+
+const POLICY: &str = "spec:
+  instances: [{namespace: argocd, version: 3.4, shards: 2}]
+  servers: {allowed: ['https://*.example:6443/*', 'https://[::1]']}
+  custom: [{id: a, expression: \"cluster.labels.?a.orValue('é').matches('^a') || [1][0] > 0\"}]
+  exemptions: [{rules: ['tls-*'], until: 2027-03-01}]
+  audit: {interval: 1h30m}";
+
+/// Random bytes rarely get past a parser's first check, so most cases damage a sound input.
+fn damaged(sound: &str) -> impl Strategy<Value = Vec<u8>> + use<> {
+    let sound = super::fixtures::fill(sound).into_bytes();
+    let byte = prop_oneof![any::<u8>(), select(&b"\"'\\{}[]:,@/%*&!?0 \n"[..])];
+    let edit = (any::<Index>(), 0..4_usize, prop::collection::vec(byte, 0..3));
+    let edited = prop::collection::vec(edit, 0..4).prop_map(move |edits| {
+        let mut bytes = sound.clone();
+        for (at, removed, inserted) in edits {
+            let at = at.index(bytes.len());
+            bytes.splice(at..bytes.len().min(at + removed), inserted);
+        }
+        bytes
+    });
+    prop_oneof![1 => any::<Vec<u8>>(), 7 => edited]
+}
+
+fn with_any_metadata() -> impl Strategy<Value = RawSecret> {
+    let key = select(&[keys::MANAGED_BY, keys::PROTECTED, keys::LAST_APPLIED, "tier", "iac"][..]);
+    let applied = r#"{"data": {"server": "QA==", "x": "?"}, "stringData": {"config": "c"}}"#;
+    let value = select(vec!["", "true", keys::US, applied]);
+    let map = prop::collection::btree_map(key.prop_map_into(), value.prop_map_into(), 0..4);
+    (map.clone(), map).prop_map(|(labels, annotations)| RawSecret {
+        labels,
+        annotations,
+        ..secret()
+    })
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_config_is_judged_and_survives_a_rewrite(bytes in damaged(CONFIG)) {
+        fuzz::config(&bytes);
+    }
+
+    #[test]
+    fn any_kubeconfig_is_refused_or_carried_over_whole(bytes in damaged(KUBECONFIG)) {
+        fuzz::kubeconfig(&bytes);
+    }
+
+    #[test]
+    fn any_data_gives_printable_findings(
+        path in select(&[field::SERVER, field::NAME, field::NAMESPACES, field::SHARD][..]),
+        bytes in damaged("https://u:p@[fe80::1%25a]:6443/a%20?b#c"),
+    ) {
+        for finding in admit(&secret().with(path, bytes), None, &policy("servers: {allowed: []}"), &now()) {
+            prop_assert!(!finding.to_string().contains(text::is_invisible));
+        }
+    }
+
+    #[test]
+    fn any_policy_is_refused_in_one_line_or_works(bytes in damaged(POLICY)) {
+        match Policy::parse(&bytes) {
+            Ok(policy) => prop_assert!(admit(&secret(), None, &policy, &now()).is_sorted()),
+            Err(error) => prop_assert!(!error.to_string().contains(text::is_invisible), "{error}"),
+        }
+    }
+
+    #[test]
+    fn mutation_is_idempotent_and_only_adds(
+        new in with_any_metadata(),
+        old in prop::option::of(with_any_metadata()),
+        user in select(&["alice", "terraform", keys::US][..]),
+    ) {
+        let policy = policy(
+            "labels: {defaults: {tier: 'true'}}, annotations: {defaults: {iac: a}},
+             mutation: {skip: {users: [terraform], selector: {matchLabels: {tier: 'true'}}}}",
+        );
+        let mutate = |mut secret: RawSecret| {
+            defaults::apply(&mut secret, old.as_ref(), &policy, by(user, &[]).requester.as_ref());
+            secret
+        };
+        let once = mutate(new.clone());
+        prop_assert_eq!(&mutate(once.clone()), &once);
+        prop_assert_eq!(&once.data, &new.data);
+        prop_assert!(new.labels.iter().all(|(key, value)| once.labels[key] == *value));
+        for (key, value) in &new.annotations {
+            prop_assert!(key == keys::LAST_APPLIED || once.annotations[key] == *value);
+        }
+    }
+
+    #[test]
+    fn a_mangled_config_shows_no_credential(bytes in damaged(super::canary::CONFIG)) {
+        super::canary::assert_hidden(&secret().with(field::CONFIG, bytes));
+    }
+}
