@@ -5,6 +5,7 @@ mod cases;
 mod custom;
 mod decisions;
 mod differential;
+mod examples;
 #[path = "../../tests/fixtures/mod.rs"]
 mod fixtures;
 mod forecast;

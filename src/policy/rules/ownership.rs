@@ -92,6 +92,12 @@ fn managed_by(&Subject { secret, previous, settings, facts, .. }: &Subject, repo
         }
     }
     let Some(allowed) = &settings.managers else { return };
+    // A writer that mutation skips leaves no stamp, and is the manager at each of its writes.
+    if secret.annotation(keys::MANAGED_BY).is_none()
+        && facts.requester.as_ref().is_some_and(|who| pattern::any_matches(allowed, &who.username))
+    {
+        return;
+    }
     let implied = facts
         .requester
         .as_ref()
