@@ -22,7 +22,8 @@ pub enum PolicyError {
 }
 
 fn invalid<T>(path: impl Into<String>, problem: impl Into<String>) -> Result<T, PolicyError> {
-    Err(PolicyError::Invalid { path: path.into(), problem: problem.into() })
+    let printable = |text: String| text::printable(&text).into_owned();
+    Err(PolicyError::Invalid { path: printable(path.into()), problem: printable(problem.into()) })
 }
 
 impl Policy {

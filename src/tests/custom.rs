@@ -106,6 +106,7 @@ fn mistakes_are_refused_when_the_policy_loads() {
         ("has(cluster.labels.example.com)", "a key that has dots"),
         ("cluster.name ==", "at column"),
         ("", "at column"),
+        ("cluster\u{1b}", r"\u{1b}"),
         ("cluster.name", "true or false"),
         ("cluster.name > 1", "overload"),
         ("cluster.name.matches('(')", "unclosed group"),
