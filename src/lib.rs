@@ -8,12 +8,17 @@
 mod cli;
 mod cluster;
 mod fleet;
-mod manifest;
 #[cfg(test)]
 pub mod fuzz;
+mod manifest;
+mod pki;
 mod policy;
+mod register;
+mod remote;
 mod runtime;
+mod source;
 #[cfg(test)]
 mod tests;
+mod webhook;
 
 pub use cli::run;

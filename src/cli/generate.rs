@@ -1,9 +1,11 @@
 //! `clusterwarden generate`: the files in the repository that are derived from the code.
 
 use clap::{Arg, Command, CommandFactory};
+use kube::CustomResourceExt;
 
 use super::{Cli, Outcome, explain, output};
 use crate::policy::file::File;
+use crate::register::ClusterRegistration;
 
 /// Print a file that is derived from the code
 #[derive(clap::Args)]
@@ -13,6 +15,8 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Generated {
+    /// manifests/chart/files/crd.yaml
+    Crd,
     /// docs/policy.schema.json
     Schema,
     /// docs/rules.md
@@ -23,6 +27,7 @@ enum Generated {
 
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     output::print(match args.file {
+        Generated::Crd => serde_saphyr::to_string(&ClusterRegistration::crd())?,
         Generated::Schema => schema()?,
         Generated::Rules => rules(),
         Generated::Commands => commands(),

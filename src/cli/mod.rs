@@ -1,5 +1,6 @@
 //! The command line, a file per command.
 
+mod adopt;
 mod audit;
 mod check;
 mod completions;
@@ -7,8 +8,10 @@ mod explain;
 mod files;
 mod generate;
 mod hub;
+mod instance;
 mod output;
 mod parallel;
+mod release;
 mod report;
 mod serve;
 
@@ -32,6 +35,8 @@ enum Command {
     Check(check::Args),
     Audit(audit::Args),
     Explain(explain::Args),
+    Adopt(adopt::Args),
+    Release(release::Args),
     Completions(completions::Args),
     #[command(hide = true)]
     Generate(generate::Args),
@@ -55,6 +60,8 @@ pub fn run() -> ExitCode {
         Command::Check(args) => check::run(args),
         Command::Audit(args) => block_on(audit::run(args, &hub)),
         Command::Explain(args) => explain::run(args),
+        Command::Adopt(args) => block_on(adopt::run(args, &hub)),
+        Command::Release(args) => block_on(release::run(args, &hub)),
         Command::Completions(args) => completions::run(args),
         Command::Generate(args) => generate::run(args),
     };

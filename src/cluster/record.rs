@@ -24,11 +24,19 @@ pub struct Record {
     /// The Secret's UID when its source was last seen. A restored copy has another.
     #[serde(skip_serializing_if = "is_default")]
     pub uid: String,
-    /// The UIDs of the CRDs that the source and the registration then belonged to.
+    /// A CRD younger than these was reinstalled, and says nothing by lacking the object.
     #[serde(skip_serializing_if = "is_default")]
-    pub crds: std::collections::BTreeMap<String, String>,
+    pub source_created: Option<Timestamp>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub registration_created: Option<Timestamp>,
     /// The keys that we set. All others belong to someone else.
     pub owns: Owned,
+    /// The cluster's name, which is chosen once.
+    #[serde(skip_serializing_if = "is_default")]
+    pub name: String,
+    /// Labels that had another value than the source's when we took the Secret over, and keep it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub yields: BTreeSet<String>,
     /// What we made in the workload cluster.
     #[serde(skip_serializing_if = "is_default")]
     pub grant: Option<Grant>,
@@ -123,9 +131,6 @@ pub enum Hold {
 }
 
 impl Hold {
-    pub const ALL: [Self; 5] =
-        [Self::Budget, Self::Paused, Self::CrdGone, Self::Restored, Self::Protected];
-
     pub fn explanation(self) -> &'static str {
         match self {
             Self::Budget => "more clusters are due to go than the removal budget allows",

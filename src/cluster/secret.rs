@@ -79,6 +79,11 @@ impl RawSecret {
         Record::parse(self.annotation(keys::RECORD).filter(|_| self.is_generated())?)
     }
 
+    /// Whether the reconciler has taken its labels off, ahead of removing it.
+    pub fn is_draining(&self) -> bool {
+        self.record().is_some_and(|record| record.draining_since.is_some())
+    }
+
     /// The value at a path such as [`field::SERVER`]; empty if absent.
     pub fn bytes(&self, path: &str) -> &[u8] {
         self.data.get(field::leaf(path)).map_or(&[], |value| value.expose())

@@ -1,3 +1,14 @@
 //! Watches the hub, and keeps only the slim facts that rules need.
+//!
+//! Memory follows the number of clusters: no credential and no unrelated Secret is kept.
 
+pub mod audit;
+mod follow;
+mod index;
+pub mod kinds;
 pub mod list;
+pub mod watch;
+
+pub use follow::follow;
+pub use index::{Entry, Fleet, SecretChange};
+pub use watch::{Key, Scope};

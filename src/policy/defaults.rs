@@ -40,7 +40,7 @@ pub fn apply(
             }
         }
     }
-    if skipped {
+    if skipped || ours && secret.is_draining() {
         return;
     }
     add_absent(&mut secret.labels, &settings.labels.defaults);

@@ -13,6 +13,7 @@ use crate::cluster::record::ReclaimPolicy;
 
 const DEFAULT_INSTANCE: &str = "argocd";
 const DEFAULT_VERSION: Version = Version(3, 4);
+const DEFAULT_CHECK_INTERVAL: Duration = Duration::from_mins(1);
 const DEFAULT_GRACE: Duration = Duration::from_secs(30);
 const DEFAULT_AUDIT_INTERVAL: Duration = Duration::from_mins(10);
 
@@ -55,6 +56,7 @@ pub struct RegistrationSettings<'a> {
     pub labels: Option<&'a Propagation>,
     pub annotations: Option<&'a Propagation>,
     pub cloud: Option<&'a Cloud>,
+    pub check_interval: Duration,
     pub grace: Duration,
     pub drain: Option<Duration>,
     pub budget: Budget,
@@ -134,6 +136,10 @@ impl Policy {
             labels: layers.pick(|r| r.labels.as_ref()),
             annotations: layers.pick(|r| r.annotations.as_ref()),
             cloud: layers.pick(|r| r.cloud.as_ref()),
+            check_interval: (chosen
+                .and_then(|chosen| chosen.probe.interval)
+                .or(self.spec.probe.interval))
+            .map_or(DEFAULT_CHECK_INTERVAL, |interval| interval.0),
             grace: layers.pick(|r| r.removal.grace).map_or(DEFAULT_GRACE, |grace| grace.0),
             drain: layers.pick(|r| r.removal.drain).map(|drain| drain.0).filter(|d| !d.is_zero()),
             budget: layers.pick(|r| r.removal.budget).unwrap_or_default(),

@@ -63,6 +63,7 @@ pub struct Spec {
     /// Who restores backups. Their creates get warnings where others would be denied.
     pub restore: Identities,
     pub audit: Audit,
+    pub probe: Probe,
     pub registration: Registration,
     /// Other settings for some clusters. The first that matches applies.
     pub overrides: Vec<Override>,

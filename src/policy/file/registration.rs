@@ -143,6 +143,18 @@ pub struct Override {
     pub namespaces: Option<Vec<Glob>>,
     #[serde(default)]
     pub registration: Registration,
+    #[serde(default)]
+    pub probe: Probe,
+}
+
+/// The server's regular visits to each cluster.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Probe {
+    /// Whether connections are tested. Default true.
+    pub enabled: Option<bool>,
+    /// How often that is done, and how often a minted account is checked for drift. Default 1m.
+    pub interval: Option<Period>,
 }
 
 /// Limits that no mode or exemption loosens.

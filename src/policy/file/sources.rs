@@ -32,6 +32,9 @@ pub struct ClusterProfile {
     /// Where a profile's credential Secret may be, besides its own namespace. Any profile can
     /// then have a Secret from there sent to the server it names.
     pub secret_namespaces: Vec<String>,
+    /// Open Cluster Management keeps a cluster's token in Secret `<cluster>-<this>`. Default
+    /// `argocd`.
+    pub managed_service_account: Option<String>,
     /// Patterns for the properties that become `property.clusterwarden.io/<name>` labels.
     pub properties: Vec<Glob>,
     /// Put the profile's version in the label `property.clusterwarden.io/kubernetes-version`.

@@ -1,9 +1,10 @@
 //! Who a Secret belongs to, and the metadata that the team requires.
 
 use super::{Report, Rule, Severity, Subject};
+use crate::cluster::config::Config;
 use crate::cluster::{ClusterSecret, field, keys, text};
 use crate::policy::file::permits;
-use crate::policy::{defaults, pattern};
+use crate::policy::{Settings, defaults, pattern};
 
 pub const LABEL_REQUIRED: Rule = Rule {
     id: "label-required",
@@ -18,7 +19,10 @@ pub const LABEL_REQUIRED: Rule = Rule {
     check: required,
 };
 
-fn required(&Subject { secret, settings, .. }: &Subject, report: &mut Report) {
+fn required(&Subject { secret, settings, facts, .. }: &Subject, report: &mut Report) {
+    if facts.is_our_write() && secret.is_draining() {
+        return;
+    }
     let labels = ("label", field::label as fn(&str) -> String, &settings.labels, &secret.labels);
     let annotations =
         ("annotation", field::annotation as _, &settings.annotations, &secret.annotations);
@@ -134,14 +138,22 @@ pub const GENERATED_EDIT: Rule = Rule {
     check: generated_edit,
 };
 
-fn generated_edit(&Subject { secret, previous, facts, .. }: &Subject, report: &mut Report) {
+fn generated_edit(
+    &Subject { secret, previous, settings, facts, .. }: &Subject,
+    report: &mut Report,
+) {
     let Some(old) = previous.filter(|_| !facts.is_our_write()) else { return };
     let Some(record) = old.record() else { return };
     if old.is_marked(keys::PAUSED) || secret.is_marked(keys::PAUSED) {
         return;
     }
     let data = record.owns.data.iter().map(|key| format!("data.{key}"));
-    let data = data.filter(|path| !secret.agrees_with(old, path));
+    let data = data.filter(|path| match &**path {
+        field::CONFIG if secret.config().is_some() => {
+            as_read(secret, settings) != as_read(old, settings)
+        }
+        path => !secret.agrees_with(old, path),
+    });
     let labels =
         record.owns.labels.iter().filter(|&key| secret.labels.get(key) != old.labels.get(key));
     let marks = [keys::MANAGED_BY, keys::REGISTRATION, keys::RECORD];
@@ -152,4 +164,15 @@ fn generated_edit(&Subject { secret, previous, facts, .. }: &Subject, report: &m
     {
         report.add(path, format!("this is generated from {}", record.source));
     }
+}
+
+/// An older Argo CD drops the fields that it does not know whenever it rewrites a Secret.
+fn as_read(secret: &ClusterSecret, settings: &Settings) -> Option<Config> {
+    let mut config = secret.config()?.clone();
+    if let Some(exec) =
+        config.exec.as_mut().filter(|_| settings.version < super::schema::CLUSTER_INFO_SINCE)
+    {
+        (exec.provide_cluster_info, exec.config) = (false, None);
+    }
+    Some(config)
 }

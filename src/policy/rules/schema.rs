@@ -5,7 +5,7 @@ use crate::cluster::config::Defect;
 use crate::cluster::{field, keys};
 use crate::policy::pattern::Version;
 
-const CLUSTER_INFO_SINCE: Version = Version(3, 5);
+pub const CLUSTER_INFO_SINCE: Version = Version(3, 5);
 
 pub const SYNTAX: Rule = Rule {
     id: "config-syntax",

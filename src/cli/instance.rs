@@ -1,0 +1,90 @@
+//! The cluster Secrets of one Argo CD instance, for the commands that operate on them.
+
+use std::time::Duration;
+
+use anyhow::{anyhow, bail};
+use futures::TryStreamExt;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client};
+
+use super::hub::{HubArgs, client};
+use crate::cluster::{RawSecret, address, field};
+use crate::fleet::list;
+use crate::runtime::api_error;
+
+const READ_DEADLINE: Duration = Duration::from_secs(30);
+
+pub struct Instance {
+    pub client: Client,
+    pub namespace: String,
+}
+
+#[derive(clap::Args)]
+pub struct InstanceArgs {
+    /// Argo CD's namespace
+    #[arg(short, long, default_value = "argocd")]
+    namespace: String,
+}
+
+impl InstanceArgs {
+    pub async fn connect(self, hub: &HubArgs) -> anyhow::Result<Instance> {
+        let mut config = hub.config().await?;
+        config.read_timeout = Some(READ_DEADLINE);
+        Ok(Instance { client: client(config)?, namespace: self.namespace })
+    }
+}
+
+impl Instance {
+    pub fn api(&self) -> Api<Secret> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    pub async fn secrets(&self) -> anyhow::Result<Vec<RawSecret>> {
+        let listed = list::cluster_secrets(self.api()).map_ok(RawSecret::from).try_collect().await;
+        listed.map_err(failed(format!("list the Secrets in {}", self.namespace)))
+    }
+
+    /// Finds a cluster by its Secret's name, its own name or its server.
+    pub fn find<'a>(
+        &self,
+        secrets: &'a [RawSecret],
+        wanted: &str,
+    ) -> anyhow::Result<&'a RawSecret> {
+        if let Some(secret) = secrets.iter().find(|secret| secret.name == wanted) {
+            return Ok(secret);
+        }
+        let is_wanted = |s: &&RawSecret| {
+            s.text(field::NAME) == wanted || s.server() == wanted.trim_end_matches('/')
+        };
+        let shown = address::redact(wanted);
+        match secrets.iter().filter(is_wanted).collect::<Vec<_>>()[..] {
+            [secret] => Ok(secret),
+            [] => bail!(
+                "there is no cluster {shown} in namespace {}; name Argo CD's with -n",
+                self.namespace
+            ),
+            [first, second, ..] => {
+                bail!("{shown} could be Secret {} or {}; name the Secret", first.name, second.name)
+            }
+        }
+    }
+
+    /// `None` removes the annotation.
+    pub async fn annotate(
+        &self,
+        secret: &str,
+        key: &str,
+        value: Option<&str>,
+    ) -> anyhow::Result<()> {
+        let patch =
+            Patch::Merge(serde_json::json!({ "metadata": { "annotations": { key: value } } }));
+        let patched = self.api().patch_metadata(secret, &PatchParams::default(), &patch).await;
+        patched.map(drop).map_err(failed(format!("annotate Secret {}/{secret}", self.namespace)))
+    }
+}
+
+/// `doing` completes "cannot ...".
+pub fn failed(doing: String) -> impl FnOnce(kube::Error) -> anyhow::Error {
+    move |error| anyhow!("cannot {doing}: {}", api_error::describe(&error))
+}

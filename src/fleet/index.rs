@@ -1,0 +1,304 @@
+//! What we remember of each Argo CD instance.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::{mpsc, watch};
+
+use super::Key;
+use crate::cluster::record::{Hold, SourceRef};
+use crate::cluster::{Fingerprint, RawSecret, field, keys};
+use crate::policy::impact::{Deployments, Impact};
+use crate::policy::{Facts, Identity, Roster};
+
+/// One cluster Secret, without its credentials.
+#[derive(Debug)]
+pub struct Entry {
+    pub key: Key,
+    pub resource_version: String,
+    pub identity: Identity,
+    /// When we first saw it with this server and name.
+    pub identity_since: Instant,
+    pub paused: bool,
+    pub generated: Option<Generated>,
+    /// The registration that may take it over.
+    pub offered_to: Option<Key>,
+}
+
+#[derive(Debug)]
+pub struct Generated {
+    pub registration: Key,
+    pub source: SourceRef,
+    pub discovered: bool,
+    pub member: String,
+    pub overridden_by: String,
+    /// Its removal has begun, or is called for.
+    pub leaving: bool,
+    pub held: Option<Hold>,
+}
+
+#[derive(Clone)]
+pub struct SecretChange {
+    pub before: Option<Arc<Entry>>,
+    pub after: Option<Arc<Entry>>,
+}
+
+impl SecretChange {
+    pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.before.iter().chain(&self.after)
+    }
+
+    /// Whether a server or name was given up.
+    pub fn frees_identity(&self) -> bool {
+        let after = self.after.as_ref().map(|entry| &entry.identity);
+        self.before.as_ref().is_some_and(|before| Some(&before.identity) != after)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Instance {
+    secrets: HashMap<String, Arc<Entry>>,
+    roster: Roster,
+    /// Secrets by registration, source and inventory member.
+    links: HashMap<Fingerprint, Vec<String>>,
+    pub loaded: bool,
+    pub behind: bool,
+    pub projects: HashSet<String>,
+    pub deployments: Deployments,
+    /// Which of Argo CD's kinds are listed in full, and which we cannot list at all.
+    pub visible: HashMap<&'static str, bool>,
+}
+
+pub(super) const PROJECT: &str = "AppProject";
+pub(super) const APPLICATION: &str = "Application";
+pub(super) const APPLICATION_SET: &str = "ApplicationSet";
+
+impl Instance {
+    fn sees(&self, kind: &str) -> bool {
+        self.visible.get(kind) == Some(&true)
+    }
+
+    fn is_settled(&self) -> bool {
+        self.loaded
+            && [PROJECT, APPLICATION, APPLICATION_SET].iter().all(|k| self.visible.contains_key(k))
+    }
+
+    fn remove(&mut self, name: &str) -> Option<Arc<Entry>> {
+        let entry = self.secrets.remove(name)?;
+        self.roster.remove(&entry.identity);
+        for link in entry.links() {
+            if let Some(names) = self.links.get_mut(&link) {
+                names.retain(|other| other != name);
+                if names.is_empty() {
+                    self.links.remove(&link);
+                }
+            }
+        }
+        Some(entry)
+    }
+
+    fn insert(&mut self, entry: Arc<Entry>) {
+        self.roster.insert(&entry.identity);
+        for link in entry.links() {
+            let names = self.links.entry(link);
+            names.or_insert_with(|| Vec::with_capacity(1)).push(entry.key.name.clone());
+        }
+        self.secrets.insert(entry.key.name.clone(), entry);
+    }
+}
+
+impl Entry {
+    fn new(secret: Secret, before: Option<&Self>) -> Self {
+        let key = Key::of(&secret);
+        let resource_version = secret.metadata.resource_version.clone().unwrap_or_default();
+        let raw = RawSecret::from(secret);
+        let identity = Identity::of(&raw);
+        let registration = raw.annotation(keys::REGISTRATION).and_then(Key::parse);
+        let generated = raw.record().zip(registration).map(|(record, registration)| Generated {
+            registration,
+            leaving: record.unlisted || record.gone_since.is_some(),
+            source: record.source,
+            discovered: record.discovered,
+            member: record.member,
+            overridden_by: record.overridden_by,
+            held: record.held,
+        });
+        let unchanged = before.filter(|before| before.identity == identity);
+        Self {
+            identity_since: unchanged.map_or_else(Instant::now, |before| before.identity_since),
+            paused: raw.is_marked(keys::PAUSED),
+            offered_to: raw.annotation(keys::ADOPT).and_then(Key::parse),
+            key,
+            resource_version,
+            identity,
+            generated,
+        }
+    }
+
+    /// The registrations that a change to this Secret concerns.
+    pub fn registrations(&self) -> impl Iterator<Item = &Key> {
+        self.generated.iter().map(|generated| &generated.registration).chain(&self.offered_to)
+    }
+
+    fn links(&self) -> impl Iterator<Item = Fingerprint> {
+        let sources =
+            self.generated.iter().flat_map(|made| source_links(&made.source, &made.member));
+        self.registrations().map(registration_link).chain(sources)
+    }
+}
+
+fn registration_link(registration: &Key) -> Fingerprint {
+    Fingerprint::of([&registration.namespace, &registration.name])
+}
+
+fn source_links(source: &SourceRef, member: &str) -> impl Iterator<Item = Fingerprint> + use<> {
+    let member = (!member.is_empty()).then(|| Fingerprint::of([member]));
+    member.into_iter().chain([Fingerprint::of([
+        &source.group,
+        &source.kind,
+        &source.namespace,
+        &source.name,
+    ])])
+}
+
+#[derive(Default)]
+pub struct Fleet {
+    instances: RwLock<HashMap<String, Instance>>,
+    /// Once true it stays so: a replica that was ready goes on serving through a policy reload.
+    loaded: watch::Sender<bool>,
+    subscribers: Mutex<Vec<mpsc::UnboundedSender<SecretChange>>>,
+}
+
+impl Fleet {
+    pub fn is_loaded(&self) -> bool {
+        *self.loaded.borrow()
+    }
+
+    pub async fn loaded(&self) {
+        // The sender is `self`, so this cannot fail.
+        let _ = self.loaded.subscribe().wait_for(|loaded| *loaded).await;
+    }
+
+    /// Whether the index of a namespace is up to date; `None` if it is not an instance's.
+    pub fn is_current(&self, namespace: &str) -> Option<bool> {
+        self.read(namespace, |instance| instance.loaded && !instance.behind)
+    }
+
+    pub fn subscribe(&self) -> mpsc::UnboundedReceiver<SecretChange> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        self.subscribers.lock().push(sender);
+        receiver
+    }
+
+    /// The facts about one Secret's surroundings.
+    pub fn facts(&self, secret: &RawSecret, identity: &Identity) -> Facts {
+        let mut facts = Facts::at(Timestamp::now());
+        self.read(&secret.namespace, |instance| {
+            instance.roster.add_neighbours(identity, &mut facts);
+            let exists = instance.projects.contains(&*secret.text(field::PROJECT));
+            facts.project_exists = instance.sees(PROJECT).then_some(exists);
+        });
+        facts
+    }
+
+    /// `None` where Argo CD's Applications cannot be seen.
+    pub fn forecast(
+        &self,
+        before: &RawSecret,
+        after: Option<&RawSecret>,
+        twins: &[RawSecret],
+    ) -> Option<Impact> {
+        self.deployments(&before.namespace, |all| all.forecast(before, after, twins))
+    }
+
+    pub fn deployments<T>(
+        &self,
+        namespace: &str,
+        read: impl FnOnce(&Deployments) -> T,
+    ) -> Option<T> {
+        self.read(namespace, |instance| {
+            (instance.sees(APPLICATION) && instance.sees(APPLICATION_SET))
+                .then(|| read(&instance.deployments))
+        })?
+    }
+
+    pub fn entry(&self, key: &Key) -> Option<Arc<Entry>> {
+        self.read(&key.namespace, |instance| instance.secrets.get(&key.name).cloned())?
+    }
+
+    pub fn entries(&self) -> Vec<Arc<Entry>> {
+        let instances = self.instances.read();
+        instances.values().flat_map(|instance| instance.secrets.values().cloned()).collect()
+    }
+
+    /// The Secrets, in any instance, that are generated by a registration or offered to it.
+    pub fn of_registration(&self, registration: &Key) -> Vec<Arc<Entry>> {
+        self.linked(registration_link(registration))
+    }
+
+    /// The Secrets generated from a source, or from any profile of an inventory member.
+    pub fn of_source(&self, source: &SourceRef, member: &str) -> Vec<Arc<Entry>> {
+        source_links(source, member).flat_map(|link| self.linked(link)).collect()
+    }
+
+    fn linked(&self, link: Fingerprint) -> Vec<Arc<Entry>> {
+        let instances = self.instances.read();
+        let found = instances.values().flat_map(|instance| {
+            let names = instance.links.get(&link).into_iter().flatten();
+            names.filter_map(|name| instance.secrets.get(name).cloned())
+        });
+        found.collect()
+    }
+
+    /// The Secrets of a namespace that hold a server or name.
+    pub fn holders(&self, namespace: &str, key: Option<Fingerprint>) -> Vec<Arc<Entry>> {
+        let find = |instance: &Instance| {
+            let holders = instance.roster.others(key, "");
+            holders
+                .iter()
+                .filter_map(|holder| instance.secrets.get(&holder.name).cloned())
+                .collect()
+        };
+        self.read(namespace, find).unwrap_or_default()
+    }
+
+    fn read<T>(&self, namespace: &str, read: impl FnOnce(&Instance) -> T) -> Option<T> {
+        self.instances.read().get(namespace).map(read)
+    }
+
+    pub(super) fn set_instances(&self, namespaces: &HashSet<String>) {
+        let mut instances = self.instances.write();
+        instances.retain(|namespace, _| namespaces.contains(namespace));
+        for namespace in namespaces {
+            instances.entry(namespace.clone()).or_default();
+        }
+    }
+
+    pub(super) fn update(&self, namespace: &str, change: impl FnOnce(&mut Instance)) {
+        let mut instances = self.instances.write();
+        instances.get_mut(namespace).map(change);
+        if !self.is_loaded() && instances.values().all(Instance::is_settled) {
+            self.loaded.send_replace(true);
+        }
+    }
+
+    pub(super) fn store(&self, key: &Key, secret: Option<Secret>) {
+        let before = self.entry(key);
+        let after = secret.map(|secret| Arc::new(Entry::new(secret, before.as_deref())));
+        if before.as_ref().map(|e| &e.resource_version)
+            == after.as_ref().map(|e| &e.resource_version)
+        {
+            return;
+        }
+        self.update(&key.namespace, |instance| {
+            instance.remove(&key.name);
+            after.iter().for_each(|entry| instance.insert(entry.clone()));
+        });
+        let change = SecretChange { before, after };
+        self.subscribers.lock().retain(|subscriber| subscriber.send(change.clone()).is_ok());
+    }
+}

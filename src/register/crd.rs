@@ -1,0 +1,188 @@
+//! The ClusterRegistration resource. Users store these: add optional fields, and never rename one.
+
+use k8s_openapi::api::rbac::v1::PolicyRule;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::{CustomResource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_with::skip_serializing_none;
+
+use crate::cluster::Metadata;
+use crate::cluster::record::{ReclaimPolicy, SourceRef};
+use crate::policy::file::Credentials;
+use crate::source::Kind;
+
+pub const READY: &str = "Ready";
+
+/// Registers one cluster with Argo CD, and keeps its Secret in step with the source.
+#[skip_serializing_none]
+#[derive(CustomResource, Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "clusterwarden.io",
+    version = "v1alpha1",
+    kind = "ClusterRegistration",
+    doc = "Registers one cluster with Argo CD, and keeps its Secret in step with the source.",
+    shortname = "creg",
+    namespaced,
+    status = "Status",
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Server","type":"string","jsonPath":".status.server"}"#,
+    printcolumn = r#"{"name":"Secret","type":"string","jsonPath":".status.secrets[0]"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct Spec {
+    pub source: SourceSpec,
+    /// ServiceAccount mints a token in the cluster, Copy uses the source's own credential, and
+    /// Cloud uses Argo CD's cloud identity. The policy sets the default.
+    pub credentials: Option<Credentials>,
+    /// Makes a minted token expire and rotate, for instance 24h. At least 10m.
+    #[serde(rename = "tokenTTL")]
+    pub token_ttl: Option<String>,
+    /// The rights of a minted account, in place of all of them.
+    pub rules: Option<Vec<PolicyRule>>,
+    /// The cluster's name in Argo CD. An existing Secret is never renamed.
+    pub name: Option<String>,
+    /// Replaces the source's address. The source's CA must verify it.
+    pub server: Option<String>,
+    /// Set on the Secret, over those of the source.
+    pub labels: Option<Metadata>,
+    /// Set on the Secret, over those of the source.
+    pub annotations: Option<Metadata>,
+    /// The AppProject that the cluster is scoped to.
+    pub project: Option<String>,
+    /// Limits Argo CD, and a minted account, to these namespaces.
+    pub namespaces: Option<Vec<String>>,
+    /// With namespaces, lets Argo CD manage cluster-scoped resources too.
+    pub cluster_resources: Option<bool>,
+    /// The application controller shard that manages the cluster.
+    pub shard: Option<i32>,
+    /// The namespaces of the Argo CD instances to register with. The policy sets the default.
+    pub instances: Option<Vec<String>>,
+    /// What becomes of the Secret when the source goes. The cluster itself is never affected.
+    pub reclaim_policy: Option<ReclaimPolicy>,
+    /// Leaves the Secret as it is, and holds its removal.
+    pub suspend: Option<bool>,
+}
+
+/// Where the cluster comes from. Exactly one, in the registration's own namespace.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "[has(self.secret), has(self.capi), has(self.clusterProfile), has(self.crossplane)].filter(set, set).size() == 1",
+    "message": "set exactly one of secret, capi, clusterProfile and crossplane",
+}]))]
+pub struct SourceSpec {
+    /// A Secret that holds a kubeconfig.
+    pub secret: Option<SecretSource>,
+    /// A Cluster API Cluster.
+    pub capi: Option<Named>,
+    /// A ClusterProfile.
+    pub cluster_profile: Option<Named>,
+    /// A Crossplane managed resource that writes a connection Secret.
+    pub crossplane: Option<CrossplaneSource>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Named {
+    pub name: String,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct SecretSource {
+    pub name: String,
+    /// Default: the first of the usual keys, such as value, kubeconfig and config.
+    pub key: Option<String>,
+    /// Default: the current context, or the only one.
+    pub context: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CrossplaneSource {
+    pub api_version: String,
+    pub kind: String,
+    pub name: String,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    #[serde(default)]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    pub observed_generation: Option<i64>,
+    /// The cluster's name in Argo CD.
+    pub name: Option<String>,
+    pub server: Option<String>,
+    /// The generated Secrets, as namespace/name.
+    pub secrets: Option<Vec<String>>,
+    /// When the credential in the Secret ends, if it does.
+    pub credential_expiry: Option<Time>,
+    /// In observe mode, what applying would do.
+    pub plan: Option<Vec<String>>,
+}
+
+impl SourceSpec {
+    pub fn naming(source: &SourceRef, api_version: &str) -> Self {
+        let name = source.name.clone();
+        let mut spec = Self::default();
+        match Kind::of(&source.group) {
+            Kind::Capi => spec.capi = Some(Named { name }),
+            Kind::Profile => spec.cluster_profile = Some(Named { name }),
+            Kind::Secret => spec.secret = Some(SecretSource { name, key: None, context: None }),
+            Kind::Crossplane => {
+                spec.crossplane = Some(CrossplaneSource {
+                    api_version: api_version.into(),
+                    kind: source.kind.clone(),
+                    name,
+                });
+            }
+        }
+        spec
+    }
+}
+
+impl ClusterRegistration {
+    pub fn source(&self) -> Option<SourceRef> {
+        let ((group, kind), name) = match &self.spec.source {
+            SourceSpec { secret: Some(secret), .. } => (Kind::Secret.group_kind()?, &secret.name),
+            SourceSpec { capi: Some(capi), .. } => (Kind::Capi.group_kind()?, &capi.name),
+            SourceSpec { cluster_profile: Some(profile), .. } => {
+                (Kind::Profile.group_kind()?, &profile.name)
+            }
+            SourceSpec { crossplane: Some(resource), .. } => {
+                ((resource.api_version.split('/').next()?, &*resource.kind), &resource.name)
+            }
+            _ => return None,
+        };
+        Some(SourceRef {
+            group: group.into(),
+            kind: kind.into(),
+            namespace: self.namespace()?,
+            name: name.clone(),
+        })
+    }
+
+    /// Whether its source owns it, as it does one that discovery made.
+    pub fn is_discovered(&self) -> bool {
+        self.source().is_some_and(|source| {
+            self.owner_references()
+                .iter()
+                .any(|owner| owner.kind == source.kind && owner.name == source.name)
+        })
+    }
+
+    pub fn ready(&self) -> Option<&Condition> {
+        self.status.as_ref()?.conditions.iter().find(|condition| condition.type_ == READY)
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.spec.suspend == Some(true)
+    }
+}

@@ -1,0 +1,89 @@
+//! Why a call to a workload cluster failed.
+
+use std::error::Error;
+use std::io;
+
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+pub enum Failure {
+    #[error("its name does not resolve")]
+    Dns,
+    #[error("the connection was refused")]
+    Refused,
+    #[error("it did not answer in time")]
+    Timeout,
+    #[error("the connection broke")]
+    Network,
+    #[error("TLS failed: {0}")]
+    Tls(&'static str),
+    #[error("it does not accept the credential")]
+    Unauthorized,
+    #[error("the credential may not {0}")]
+    Forbidden(String),
+    #[error("it answered HTTP {0} when asked to {1}")]
+    Status(u16, String),
+    #[error("it does not answer as a Kubernetes API server")]
+    NotKubernetes,
+    /// We did not dial.
+    #[error("{0}")]
+    Unusable(&'static str),
+}
+
+impl Failure {
+    /// `doing` completes "may not ...". A server's own message could echo the credential, so
+    /// only its status code is kept.
+    pub fn of(error: &kube::Error, doing: &str) -> Self {
+        match error {
+            kube::Error::Api(status) => match status.code {
+                401 => Self::Unauthorized,
+                403 => Self::Forbidden(doing.to_owned()),
+                code => Self::Status(code, doing.to_owned()),
+            },
+            kube::Error::SerdeError(_) | kube::Error::FromUtf8(_) => Self::NotKubernetes,
+            other => Self::of_transport(other).unwrap_or(Self::Network),
+        }
+    }
+
+    fn of_transport(error: &(dyn Error + 'static)) -> Option<Self> {
+        if let Some(tls) = error.downcast_ref::<rustls::Error>() {
+            return Some(Self::Tls(describe_tls(tls)));
+        }
+        let Some(io) = error.downcast_ref::<io::Error>() else {
+            return Self::of_transport(error.source()?);
+        };
+        match io.kind() {
+            io::ErrorKind::ConnectionRefused => Some(Self::Refused),
+            io::ErrorKind::TimedOut => Some(Self::Timeout),
+            // `source` would skip the error that it wraps.
+            _ => Self::of_transport(io.get_ref()?),
+        }
+    }
+
+    /// Whether the server was reached and turned the credential away.
+    pub fn is_about_credential(&self) -> bool {
+        matches!(self, Self::Unauthorized | Self::Forbidden(_))
+    }
+
+    pub fn is_unreachable(&self) -> bool {
+        matches!(self, Self::Dns | Self::Refused | Self::Timeout | Self::Network)
+    }
+}
+
+fn describe_tls(error: &rustls::Error) -> &'static str {
+    use rustls::CertificateError as Certificate;
+    match error {
+        rustls::Error::InvalidCertificate(cause) => match cause {
+            Certificate::UnknownIssuer | Certificate::BadSignature => {
+                "the CA did not issue the server's certificate"
+            }
+            Certificate::NotValidForName | Certificate::NotValidForNameContext { .. } => {
+                "the server's certificate is for another name"
+            }
+            Certificate::Expired | Certificate::ExpiredContext { .. } => {
+                "the server's certificate has expired"
+            }
+            _ => "the server's certificate is not valid",
+        },
+        rustls::Error::AlertReceived(_) => "the server refused the handshake",
+        _ => "the server does not speak TLS",
+    }
+}

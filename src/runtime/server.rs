@@ -1,0 +1,180 @@
+//! Wires the parts of `serve` together, and takes them down in order.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures::future::OptionFuture;
+use kube::{Api, Client};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{SetOnce, watch};
+use tokio_util::sync::CancellationToken;
+use tracing::info;
+
+use super::events::Events;
+use super::lease::Election;
+use super::metrics::Metrics;
+use super::reload::{Current, Files};
+use super::{health, identity};
+use crate::fleet::{self, Fleet, Scope};
+use crate::policy::{Policy, Requester};
+use crate::source::ProviderFile;
+use crate::{pki, register, webhook};
+
+pub struct Options {
+    pub policy: Option<PathBuf>,
+    pub provider_file: Option<PathBuf>,
+    /// `None` runs no webhook.
+    pub webhook: Option<(SocketAddr, pki::Mode)>,
+    pub reconcile: bool,
+    pub metrics_address: SocketAddr,
+    pub namespace: String,
+    pub scope: Scope,
+    pub shutdown_delay: Duration,
+}
+
+/// What every part of the server shares.
+#[derive(Clone)]
+pub struct Shared {
+    pub client: Client,
+    /// Our own namespace.
+    pub namespace: String,
+    pub scope: Scope,
+    pub policy: Current<Policy>,
+    pub fleet: Arc<Fleet>,
+    pub metrics: Arc<Metrics>,
+    pub events: Events,
+    /// Who the API server says we are.
+    pub identity: Arc<SetOnce<Requester>>,
+}
+
+impl Shared {
+    pub fn policy(&self) -> Arc<Policy> {
+        self.policy.borrow().clone()
+    }
+
+    pub fn us(&self) -> Requester {
+        self.identity.get().cloned().unwrap_or_default()
+    }
+}
+
+pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let metrics = Arc::new(Metrics::default());
+    let policy = follow("policy", options.policy, &metrics, |files| Ok(Policy::parse(&files[0])?))?;
+    let providers = follow("providers", options.provider_file, &metrics, |files| {
+        ProviderFile::parse(&files[0])
+    })?;
+    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "local".into());
+    let replica = format!("{host}_{:08x}", fastrand::u32(..));
+    let shared = Shared {
+        events: Events { client: client.clone(), instance: replica.clone() },
+        client,
+        namespace: options.namespace,
+        scope: options.scope,
+        policy,
+        fleet: Arc::default(),
+        identity: Arc::default(),
+        metrics,
+    };
+    let (leaving, closing) = (CancellationToken::new(), CancellationToken::new());
+
+    let (mut certificate, mut serving) = (None, None);
+    if let Some((address, mode)) = options.webhook {
+        let served = certificate.insert(pki::start(mode, &shared)?);
+        let reviewer = webhook::Admission::new(shared.clone());
+        let server = webhook::Server::new(served.clone(), reviewer, leaving.clone())?;
+        serving = Some(tokio::spawn(server.run(bind(address).await?, closing.clone())));
+    }
+    tokio::spawn(fleet::follow(shared.clone()));
+    tokio::spawn(identity::learn(shared.clone()));
+    let admits = serving.is_some();
+    let (fleet, us, unready) = (shared.fleet.clone(), shared.identity.clone(), leaving.clone());
+    let waiting_for = move || {
+        let waits = [
+            (unready.is_cancelled(), "shutting down"),
+            (!fleet.is_loaded(), "the index of cluster Secrets is not loaded"),
+            (
+                certificate.as_ref().is_some_and(|served| !served.is_set()),
+                "the certificate is not trusted yet",
+            ),
+            (!us.initialized(), "our own identity is not known yet"),
+        ];
+        waits.into_iter().find(|&(waiting, _)| waiting).map(|(_, cause)| cause)
+    };
+    tokio::spawn(health::serve(
+        bind(options.metrics_address).await?,
+        shared.metrics.clone(),
+        waiting_for,
+    ));
+    info!(version = env!("CARGO_PKG_VERSION"), "started");
+
+    let leases = Api::namespaced(shared.client.clone(), &shared.namespace);
+    let work = move || lead(shared.clone(), admits, options.reconcile.then(|| providers.clone()));
+    let election = tokio::spawn(Election::new(leases, replica).run(leaving.clone(), work));
+
+    // A person at a terminal has no Service to wait for.
+    let delay = tokio::select! {
+        _ = terminate.recv() => if admits { options.shutdown_delay } else { Duration::ZERO },
+        _ = interrupt.recv() => Duration::ZERO,
+    };
+    info!(?delay, "shutting down");
+    leaving.cancel();
+    tokio::time::sleep(delay).await;
+    closing.cancel();
+    OptionFuture::from(serving).await.transpose()?;
+    Ok(election.await?)
+}
+
+/// The leader's work. Dropping it stops every write.
+async fn lead(shared: Shared, admits: bool, reconcile: Option<Current<ProviderFile>>) {
+    struct Leading(Arc<Metrics>);
+    impl Drop for Leading {
+        fn drop(&mut self) {
+            self.0.leader.set(0);
+            self.0.clear_leaders();
+        }
+    }
+    let _leading = Leading(shared.metrics.clone());
+    shared.metrics.leader.set(1);
+    shared.fleet.loaded().await;
+    shared.identity.wait().await;
+    let mut tasks = tokio::task::JoinSet::new();
+    tasks.spawn(fleet::audit::run(shared.clone()));
+    if admits {
+        tasks.spawn(webhook::claims::sweep(shared.clone()));
+        tasks.spawn(webhook::self_test::run(shared.clone(), reconcile.is_some()));
+    }
+    if let Some(providers) = reconcile {
+        tasks.spawn(register::run(shared, providers));
+    }
+    // None of them returns, and carrying on without one would look healthy while doing nothing.
+    tasks.join_next().await;
+    tracing::error!("a task of the leader ended; exiting so that another replica takes over");
+    std::process::exit(2);
+}
+
+fn follow<T: Default + Send + Sync + 'static>(
+    what: &'static str,
+    path: Option<PathBuf>,
+    metrics: &Metrics,
+    parse: fn(&[Vec<u8>]) -> anyhow::Result<T>,
+) -> anyhow::Result<Current<T>> {
+    match path {
+        Some(path) => Files { what, paths: vec![path], parse }.follow(metrics),
+        None => Ok(watch::channel(Arc::default()).1),
+    }
+}
+
+async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let mut bound = TcpListener::bind(address).await;
+    // `[::]` serves both families, but not on a node that has IPv6 turned off.
+    if bound.is_err() && address.is_ipv6() && address.ip().is_unspecified() {
+        bound = TcpListener::bind((std::net::Ipv4Addr::UNSPECIFIED, address.port())).await;
+    }
+    bound.with_context(|| format!("cannot listen on {address}"))
+}

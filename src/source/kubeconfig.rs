@@ -1,0 +1,102 @@
+//! A Secret that holds a kubeconfig, or the separate keys of an early Crossplane provider.
+
+use super::Connection;
+use super::cloud::Cloud;
+use crate::cluster::config::{Config, Tls};
+use crate::cluster::kubeconfig::{self, KubeconfigError};
+use crate::cluster::{RawSecret, Redacted, text};
+use crate::register::{Problem, Reason};
+
+/// Where Cluster API, Crossplane, vcluster, Kamaji and Flux put it. With Entra, AKS's admin
+/// kubeconfig is the only one of its two that holds a credential.
+const USUAL_KEYS: &[&str] = &[
+    "value",
+    "attribute.kube_admin_config_raw",
+    "kubeconfig",
+    "config",
+    "Config",
+    "admin.conf",
+    "value.yaml",
+    "kubeconfig.yaml",
+];
+
+pub fn connection(
+    secret: &RawSecret,
+    key: Option<&str>,
+    context: Option<&str>,
+) -> Result<Connection, Problem> {
+    let id = secret.id();
+    let filled: Vec<&str> =
+        secret.data.iter().filter(|(_, v)| !v.is_empty()).map(|(key, _)| &**key).collect();
+    let usual = USUAL_KEYS.iter().copied().find(|key| filled.contains(key));
+    let key = match (key, usual, &filled[..]) {
+        (Some(key), ..) | (None, Some(key), _) if filled.contains(&key) => key,
+        (Some(key), ..) => {
+            return Err(Reason::SourceNotReady
+                .because(format!("Secret {id} has nothing under {}", text::quoted(key))));
+        }
+        _ if filled.contains(&"endpoint") => return Ok(from_separate_keys(secret)),
+        (_, _, []) => return Err(Reason::SourceNotReady.because(format!("Secret {id} is empty"))),
+        (_, _, [only]) => only,
+        _ => {
+            let message = format!(
+                "Secret {id} has none of the usual keys; name one in spec.source.secret.key"
+            );
+            return Err(Reason::SourceInvalid.because(message));
+        }
+    };
+    let bytes = secret.data.get(key).map_or(&[][..], |value| value.expose());
+    let context = kubeconfig::resolve(bytes, context).map_err(|error| {
+        let reason = match error {
+            KubeconfigError::FilePath(_)
+            | KubeconfigError::AuthProvider
+            | KubeconfigError::Impersonation => Reason::SourceRefused,
+            _ => Reason::SourceInvalid,
+        };
+        reason.because(format!("Secret {id}: {error}"))
+    })?;
+    let cloud = match &context.plugin {
+        None => Cloud::of_context(&context),
+        Some(plugin) => Some(Cloud::of_plugin(plugin, &context).ok_or_else(|| {
+            Reason::SourceRefused.because(format!(
+                "Secret {id}: the kubeconfig uses the exec plugin {}, and none is run; give it a token or a client certificate",
+                text::quoted(plugin.program())
+            ))
+        })?),
+    };
+    let origin = Some((secret.name.clone(), key.to_owned()));
+    Ok(Connection {
+        server: context.server,
+        config: context.config,
+        cloud,
+        origin,
+        ..Connection::default()
+    })
+}
+
+fn from_separate_keys(secret: &RawSecret) -> Connection {
+    let bytes = |key: &str| secret.data.get(key).cloned().unwrap_or_default();
+    let text =
+        |key: &str| Redacted::from(String::from_utf8_lossy(bytes(key).expose()).trim().to_owned());
+    let mut server = text("endpoint");
+    if !server.expose().contains("://") {
+        server.expose_mut().insert_str(0, "https://");
+    }
+    let tls = Tls {
+        ca: bytes("clusterCA"),
+        cert: bytes("clientCert"),
+        key: bytes("clientKey"),
+        ..Tls::default()
+    };
+    Connection {
+        cloud: Cloud::of_server(server.expose(), ""),
+        server,
+        config: Config {
+            username: text("username"),
+            password: text("password"),
+            tls,
+            ..Config::default()
+        },
+        ..Connection::default()
+    }
+}

@@ -1,0 +1,69 @@
+//! Caps the number of connections without letting stalled ones shut others out.
+//!
+//! At the cap a newcomer is not refused. The connection with the least claim to stay makes room:
+//! first one that never completed a review, then the one idle for longest.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+const MAX_CONNECTIONS: usize = 512;
+
+#[derive(Default)]
+pub struct Connections {
+    open: Mutex<(u64, HashMap<u64, Arc<State>>)>,
+}
+
+struct State {
+    /// Whether it has completed a review, and when it last did or else was opened.
+    standing: Mutex<(bool, Instant)>,
+    evicted: CancellationToken,
+}
+
+/// A connection's place, given up on drop.
+pub struct Slot {
+    id: u64,
+    state: Arc<State>,
+    connections: Arc<Connections>,
+}
+
+impl Connections {
+    pub fn admit(self: &Arc<Self>) -> Slot {
+        let (last_id, open) = &mut *self.open.lock();
+        if open.len() >= MAX_CONNECTIONS {
+            let weakest =
+                open.iter().min_by_key(|(_, state)| *state.standing.lock()).map(|(id, _)| *id);
+            weakest.and_then(|id| open.remove(&id)).inspect(|state| state.evicted.cancel());
+        }
+        *last_id += 1;
+        let state = Arc::new(State {
+            standing: Mutex::new((false, Instant::now())),
+            evicted: CancellationToken::new(),
+        });
+        open.insert(*last_id, state.clone());
+        Slot { id: *last_id, state, connections: self.clone() }
+    }
+}
+
+impl Slot {
+    pub fn note_review(&self) {
+        *self.state.standing.lock() = (true, Instant::now());
+    }
+
+    pub fn is_proven(&self) -> bool {
+        self.state.standing.lock().0
+    }
+
+    pub async fn evicted(&self) {
+        self.state.evicted.cancelled().await;
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.connections.open.lock().1.remove(&self.id);
+    }
+}

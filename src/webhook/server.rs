@@ -1,0 +1,226 @@
+//! HTTPS for the API server, with a bound on everything that a client controls.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, Request, Response, StatusCode, header};
+use http_body_util::{BodyExt, Full};
+use hyper::body::{Body, Incoming};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::Admission;
+use super::connections::{Connections, Slot};
+use super::review::{Malformed, Review};
+use crate::pki::{self, ServedCertificate};
+use crate::runtime::health::{PLAIN_TEXT, accept, respond};
+
+/// An update carries two base64-encoded Secrets and their metadata; a legal one reaches 6 MB.
+const MAX_BODY_BYTES: usize = 8 << 20;
+/// Bodies past this size take turns, which bounds memory without delaying ordinary ones.
+const LARGE_BODY_BYTES: usize = 128 << 10;
+const LARGE_BODIES: usize = 2;
+const MAX_HEADER_BYTES: usize = 64 << 10;
+
+const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
+const BODY_DEADLINE: Duration = Duration::from_secs(5);
+const FIRST_REVIEW_DEADLINE: Duration = Duration::from_secs(15);
+/// Longer than the API server keeps an idle connection, so that we never close one as it is reused.
+const IDLE_DEADLINE: Duration = Duration::from_secs(120);
+const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+enum Refusal {
+    #[error("the routes are /mutate and /validate")]
+    Route,
+    #[error("send an AdmissionReview with POST")]
+    Method,
+    #[error("the body is too large: the limit is 8 MiB")]
+    TooLarge,
+    #[error("the body did not arrive in full within {BODY_DEADLINE:?}")]
+    Incomplete,
+    #[error(transparent)]
+    Malformed(#[from] Malformed),
+}
+
+impl Refusal {
+    fn status(&self) -> (StatusCode, &'static str) {
+        match self {
+            Self::Route => (StatusCode::NOT_FOUND, "route"),
+            Self::Method => (StatusCode::METHOD_NOT_ALLOWED, "method"),
+            Self::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
+            Self::Incomplete => (StatusCode::REQUEST_TIMEOUT, "incomplete"),
+            Self::Malformed(_) => (StatusCode::BAD_REQUEST, "malformed"),
+        }
+    }
+}
+
+pub struct Server {
+    tls: TlsAcceptor,
+    admission: Arc<Admission>,
+    large_bodies: Semaphore,
+    /// Once cancelled, each response tells its client to connect anew, and so elsewhere.
+    leaving: CancellationToken,
+}
+
+impl Server {
+    pub fn new(
+        certificate: Arc<ServedCertificate>,
+        admission: Arc<Admission>,
+        leaving: CancellationToken,
+    ) -> Result<Arc<Self>, rustls::Error> {
+        let provider = Arc::new(pki::crypto());
+        let mut config = rustls::ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_cert_resolver(certificate);
+        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        let (tls, large_bodies) = (Arc::new(config).into(), Semaphore::new(LARGE_BODIES));
+        Ok(Arc::new(Self { tls, admission, large_bodies, leaving }))
+    }
+
+    /// Serves until `closing`, then finishes the requests under way.
+    pub async fn run(self: Arc<Self>, listener: TcpListener, closing: CancellationToken) {
+        let (connections, tasks) = (Arc::new(Connections::default()), TaskTracker::new());
+        while let Some(stream) = closing.run_until_cancelled(accept(&listener)).await {
+            let (server, slot, closing) =
+                (self.clone(), connections.admit(), closing.child_token());
+            tasks.spawn(async move {
+                let unproven = async {
+                    sleep(FIRST_REVIEW_DEADLINE).await;
+                    if slot.is_proven() {
+                        std::future::pending::<()>().await;
+                    }
+                };
+                tokio::select! {
+                    () = server.converse(stream, &slot, closing) => {}
+                    () = slot.evicted() => {}
+                    () = unproven => {}
+                }
+            });
+        }
+        drop(listener);
+        tasks.close();
+        if timeout(DRAIN_DEADLINE, tasks.wait()).await.is_err() {
+            tracing::warn!("closing connections that did not drain");
+        }
+    }
+
+    async fn converse(&self, stream: TcpStream, slot: &Slot, closing: CancellationToken) {
+        let _ = stream.set_nodelay(true);
+        let stream = match timeout(HANDSHAKE_DEADLINE, self.tls.accept(stream)).await {
+            Ok(Ok(stream)) => stream,
+            Ok(Err(error)) => return tracing::debug!(%error, "handshake failed"),
+            Err(_) => return tracing::debug!("handshake timed out"),
+        };
+        let service =
+            service_fn(|request| async { Ok::<_, Infallible>(self.answer(request, slot).await) });
+        let connection = http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE_DEADLINE)
+            .max_buf_size(MAX_HEADER_BYTES)
+            .serve_connection(TokioIo::new(stream), service);
+        let mut connection = std::pin::pin!(connection);
+        if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+            connection.as_mut().graceful_shutdown();
+            let _ = connection.await;
+        }
+    }
+
+    async fn answer(&self, request: Request<Incoming>, slot: &Slot) -> Response<Full<Bytes>> {
+        let mut response = match self.review(request).await {
+            Ok(body) => {
+                slot.note_review();
+                respond(StatusCode::OK, "application/json", body)
+            }
+            Err(refusal) => {
+                let (status, reason) = refusal.status();
+                tracing::debug!(%refusal, "refused a request");
+                self.admission
+                    .shared
+                    .metrics
+                    .bad_requests
+                    .get_or_create(&[("reason", reason)])
+                    .inc();
+                respond(status, PLAIN_TEXT, format!("{refusal}\n"))
+            }
+        };
+        if self.leaving.is_cancelled() {
+            response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        }
+        response
+    }
+
+    async fn review(&self, request: Request<Incoming>) -> Result<Vec<u8>, Refusal> {
+        let (head, body) = request.into_parts();
+        let (body, _turn) =
+            timeout(BODY_DEADLINE, self.read(body)).await.map_err(|_| Refusal::Incomplete)??;
+        let route = match head.uri.path() {
+            "/mutate" => "mutate",
+            "/validate" => "validate",
+            _ => return Err(Refusal::Route),
+        };
+        if head.method != Method::POST {
+            return Err(Refusal::Method);
+        }
+        let started = Instant::now();
+        let mut review = Review::parse(&body)?;
+        drop(body);
+        let (uid, operation) = (std::mem::take(&mut review.uid), review.operation.as_str());
+        let counted = review.new.as_ref().is_none_or(|new| new.name != super::self_test::NAME);
+        let verdict = match route {
+            "mutate" => self.admission.mutate(review),
+            _ => self.admission.validate(review).await,
+        };
+        let outcome = match verdict.allowed {
+            false => "denied",
+            true if verdict.is_patch() => "patched",
+            true => "allowed",
+        };
+        if counted {
+            let metrics = &self.admission.shared.metrics;
+            metrics
+                .admissions
+                .get_or_create(&[("route", route), ("operation", operation), ("verdict", outcome)])
+                .inc();
+            metrics
+                .admission_seconds
+                .get_or_create(&[("route", route)])
+                .observe(started.elapsed().as_secs_f64());
+        }
+        Ok(verdict.into_body(uid))
+    }
+
+    async fn read(
+        &self,
+        mut body: Incoming,
+    ) -> Result<(Vec<u8>, Option<SemaphorePermit<'_>>), Refusal> {
+        let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        let mut bytes = Vec::with_capacity(declared.min(LARGE_BODY_BYTES));
+        let (mut turn, mut too_large) = (None, declared > MAX_BODY_BYTES);
+        // An oversized body is still read, and dropped: a client that is cut off while sending
+        // sees a reset instead of our answer.
+        while let Some(frame) = body.frame().await {
+            let Ok(data) = frame.map_err(|_| Refusal::Incomplete)?.into_data() else { continue };
+            too_large |= bytes.len() + data.len() > MAX_BODY_BYTES;
+            if too_large {
+                (bytes, turn) = (Vec::new(), None);
+                continue;
+            }
+            if turn.is_none() && bytes.len() + data.len() > LARGE_BODY_BYTES {
+                turn = self.large_bodies.acquire().await.ok();
+            }
+            bytes.extend_from_slice(&data);
+        }
+        if too_large { Err(Refusal::TooLarge) } else { Ok((bytes, turn)) }
+    }
+}
