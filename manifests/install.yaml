@@ -44,6 +44,337 @@ data:
     spec: {}
 
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: clusterregistrations.clusterwarden.io
+spec:
+  group: clusterwarden.io
+  names:
+    kind: ClusterRegistration
+    plural: clusterregistrations
+    shortNames:
+    - creg
+    singular: clusterregistration
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.server
+      name: Server
+      type: string
+    - jsonPath: .status.secrets[0]
+      name: Secret
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Registers one cluster with Argo CD, and keeps its Secret in step
+          with the source.
+        properties:
+          spec:
+            description: Registers one cluster with Argo CD, and keeps its Secret
+              in step with the source.
+            properties:
+              annotations:
+                additionalProperties:
+                  type: string
+                description: Set on the Secret, over those of the source.
+                nullable: true
+                type: object
+              clusterResources:
+                description: With namespaces, lets Argo CD manage cluster-scoped resources
+                  too.
+                nullable: true
+                type: boolean
+              credentials:
+                description: |-
+                  ServiceAccount mints a token in the cluster, Copy uses the source's own credential, and
+                  Cloud uses Argo CD's cloud identity. The policy sets the default.
+                enum:
+                - ServiceAccount
+                - Copy
+                - Cloud
+                - null
+                nullable: true
+                type: string
+              instances:
+                description: The namespaces of the Argo CD instances to register with.
+                  The policy sets the default.
+                items:
+                  type: string
+                nullable: true
+                type: array
+              labels:
+                additionalProperties:
+                  type: string
+                description: Set on the Secret, over those of the source.
+                nullable: true
+                type: object
+              name:
+                description: The cluster's name in Argo CD. An existing Secret is
+                  never renamed.
+                nullable: true
+                type: string
+              namespaces:
+                description: Limits Argo CD, and a minted account, to these namespaces.
+                items:
+                  type: string
+                nullable: true
+                type: array
+              project:
+                description: The AppProject that the cluster is scoped to.
+                nullable: true
+                type: string
+              reclaimPolicy:
+                description: What becomes of the Secret when the source goes. The
+                  cluster itself is never affected.
+                enum:
+                - Delete
+                - Retain
+                - null
+                nullable: true
+                type: string
+              rules:
+                description: The rights of a minted account, in place of all of them.
+                items:
+                  description: PolicyRule holds information that describes a policy
+                    rule, but does not contain information about who the rule applies
+                    to or which namespace the rule applies to.
+                  properties:
+                    apiGroups:
+                      description: APIGroups is the name of the APIGroup that contains
+                        the resources.  If multiple API groups are specified, any
+                        action requested against one of the enumerated resources in
+                        any API group will be allowed. "" represents the core API
+                        group and "*" represents all API groups.
+                      items:
+                        type: string
+                      type: array
+                    nonResourceURLs:
+                      description: NonResourceURLs is a set of partial urls that a
+                        user should have access to.  *s are allowed, but only as the
+                        full, final step in the path Since non-resource URLs are not
+                        namespaced, this field is only applicable for ClusterRoles
+                        referenced from a ClusterRoleBinding. Rules can either apply
+                        to API resources (such as "pods" or "secrets") or non-resource
+                        URL paths (such as "/api"),  but not both.
+                      items:
+                        type: string
+                      type: array
+                    resourceNames:
+                      description: ResourceNames is an optional white list of names
+                        that the rule applies to.  An empty set means that everything
+                        is allowed.
+                      items:
+                        type: string
+                      type: array
+                    resources:
+                      description: Resources is a list of resources this rule applies
+                        to. '*' represents all resources.
+                      items:
+                        type: string
+                      type: array
+                    verbs:
+                      description: Verbs is a list of Verbs that apply to ALL the
+                        ResourceKinds contained in this rule. '*' represents all verbs.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - verbs
+                  type: object
+                nullable: true
+                type: array
+              server:
+                description: Replaces the source's address. The source's CA must verify
+                  it.
+                nullable: true
+                type: string
+              shard:
+                description: The application controller shard that manages the cluster.
+                format: int32
+                nullable: true
+                type: integer
+              source:
+                description: Where the cluster comes from. Exactly one, in the registration's
+                  own namespace.
+                properties:
+                  capi:
+                    description: A Cluster API Cluster.
+                    nullable: true
+                    properties:
+                      name:
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  clusterProfile:
+                    description: A ClusterProfile.
+                    nullable: true
+                    properties:
+                      name:
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  crossplane:
+                    description: A Crossplane managed resource that writes a connection
+                      Secret.
+                    nullable: true
+                    properties:
+                      apiVersion:
+                        type: string
+                      kind:
+                        type: string
+                      name:
+                        type: string
+                    required:
+                    - apiVersion
+                    - kind
+                    - name
+                    type: object
+                  secret:
+                    description: A Secret that holds a kubeconfig.
+                    nullable: true
+                    properties:
+                      context:
+                        description: 'Default: the current context, or the only one.'
+                        nullable: true
+                        type: string
+                      key:
+                        description: 'Default: the first of the usual keys, such as
+                          value, kubeconfig and config.'
+                        nullable: true
+                        type: string
+                      name:
+                        type: string
+                    required:
+                    - name
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: set exactly one of secret, capi, clusterProfile and crossplane
+                  rule: '[has(self.secret), has(self.capi), has(self.clusterProfile),
+                    has(self.crossplane)].filter(set, set).size() == 1'
+              suspend:
+                description: Leaves the Secret as it is, and holds its removal.
+                nullable: true
+                type: boolean
+              tokenTTL:
+                description: Makes a minted token expire and rotate, for instance
+                  24h. At least 10m.
+                nullable: true
+                type: string
+            required:
+            - source
+            type: object
+          status:
+            nullable: true
+            properties:
+              conditions:
+                default: []
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: lastTransitionTime is the last time the condition
+                        transitioned from one status to another. This should be when
+                        the underlying condition changed.  If that is not known, then
+                        using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: message is a human readable message indicating
+                        details about the transition. This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: observedGeneration represents the .metadata.generation
+                        that the condition was set based upon. For instance, if .metadata.generation
+                        is currently 12, but the .status.conditions[x].observedGeneration
+                        is 9, the condition is out of date with respect to the current
+                        state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: reason contains a programmatic identifier indicating
+                        the reason for the condition's last transition. Producers
+                        of specific condition types may define expected values and
+                        meanings for this field, and whether the values are considered
+                        a guaranteed API. The value should be a CamelCase string.
+                        This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              credentialExpiry:
+                description: When the credential in the Secret ends, if it does.
+                format: date-time
+                nullable: true
+                type: string
+              name:
+                description: The cluster's name in Argo CD.
+                nullable: true
+                type: string
+              observedGeneration:
+                format: int64
+                nullable: true
+                type: integer
+              plan:
+                description: In observe mode, what applying would do.
+                items:
+                  type: string
+                nullable: true
+                type: array
+              secrets:
+                description: The generated Secrets, as namespace/name.
+                items:
+                  type: string
+                nullable: true
+                type: array
+              server:
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: ClusterRegistration
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -62,7 +393,7 @@ rules:
   # Report what happened, and read back what was already reported.
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create, patch, list]
+    verbs: [create, list]
   # Webhook: confirm a suspected duplicate against the live Secret.
   - apiGroups: [""]
     resources: [secrets]
@@ -108,10 +439,14 @@ rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get]
-  # Reconciler: the UID of kube-system identifies this hub, and so reveals a restored copy.
+  # Reconciler: the UID of kube-system names this hub's tokens apart from another hub's.
   - apiGroups: [""]
     resources: [namespaces]
     resourceNames: [kube-system]
+    verbs: [get]
+  # Webhook: let a protected Secret go when its whole namespace is being deleted.
+  - apiGroups: [""]
+    resources: [namespaces]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -145,7 +480,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [list, delete]
-  # Webhook: store its first certificate. RBAC cannot limit a create by name.
+  # Webhook: dry-run the self-test, and store a first certificate. RBAC cannot limit a create by name.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
@@ -153,7 +488,7 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [clusterwarden-tls]
-    verbs: [get, update]
+    verbs: [get, list, watch, update]
   # Reconciler: start the record of removals. RBAC cannot limit a create by name.
   - apiGroups: [""]
     resources: [configmaps]

@@ -13,7 +13,7 @@
 # Report what happened, and read back what was already reported.
 - apiGroups: [events.k8s.io]
   resources: [events]
-  verbs: [create, patch, list]
+  verbs: [create, list]
 {{- if include "clusterwarden.webhook" . }}
 # Webhook: confirm a suspected duplicate against the live Secret.
 - apiGroups: [""]
@@ -64,10 +64,16 @@
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
   verbs: [get]
-# Reconciler: the UID of kube-system identifies this hub, and so reveals a restored copy.
+# Reconciler: the UID of kube-system names this hub's tokens apart from another hub's.
 - apiGroups: [""]
   resources: [namespaces]
   resourceNames: [kube-system]
+  verbs: [get]
+{{- end }}
+{{- if include "clusterwarden.webhook" . }}
+# Webhook: let a protected Secret go when its whole namespace is being deleted.
+- apiGroups: [""]
+  resources: [namespaces]
   verbs: [get]
 {{- end }}
 {{- end }}
@@ -84,16 +90,18 @@
   resources: [leases]
   verbs: [list, delete]
 {{- end }}
-{{- if include "clusterwarden.selfManaged" . }}
-# Webhook: store its first certificate. RBAC cannot limit a create by name.
+{{- if include "clusterwarden.webhook" . }}
+# Webhook: dry-run the self-test, and store a first certificate. RBAC cannot limit a create by name.
 - apiGroups: [""]
   resources: [secrets]
   verbs: [create]
+{{- end }}
+{{- if include "clusterwarden.selfManaged" . }}
 # Webhook: share the certificate between replicas, and rotate it.
 - apiGroups: [""]
   resources: [secrets]
   resourceNames: [clusterwarden-tls]
-  verbs: [get, update]
+  verbs: [get, list, watch, update]
 {{- end }}
 {{- if include "clusterwarden.reconciler" . }}
 # Reconciler: start the record of removals. RBAC cannot limit a create by name.
