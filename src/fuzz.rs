@@ -1,7 +1,8 @@
 //! What the targets in `tests/fuzz` run. Each panics if a property does not hold.
 
 use crate::cluster::{ClusterSecret, RawSecret, config, field, kubeconfig, text};
-use crate::policy::{Facts, Policy, evaluate};
+use crate::policy::{Facts, Policy, defaults, evaluate};
+use crate::webhook::review::Review;
 
 /// Any bytes as a Secret's `config`.
 pub fn config(bytes: &[u8]) {
@@ -22,6 +23,23 @@ pub fn kubeconfig(bytes: &[u8]) {
             assert_eq!(judge(secret).config(), Some(&context.config));
         }
         Err(error) => assert!(!error.to_string().contains(text::is_invisible)),
+    }
+}
+
+/// Any bytes as an AdmissionReview, and the Secret in it.
+pub fn review(bytes: &[u8]) {
+    let Ok(Review { new: Some(mut secret), old, requester, .. }) = Review::parse(bytes) else {
+        return;
+    };
+    let policy = Policy::default();
+    defaults::apply(&mut secret, old.as_ref(), &policy, Some(&requester));
+    let mut again = secret.clone();
+    defaults::apply(&mut again, old.as_ref(), &policy, Some(&requester));
+    assert_eq!(again, secret);
+
+    let facts = Facts { requester: Some(requester), ..Facts::at(jiff::Timestamp::UNIX_EPOCH) };
+    for finding in evaluate(&judge(secret), old.map(Into::into).as_ref(), &policy, &facts) {
+        assert!(!finding.to_string().contains(text::is_invisible));
     }
 }
 

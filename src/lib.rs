@@ -8,7 +8,7 @@
 mod cli;
 mod cluster;
 mod fleet;
-#[cfg(test)]
+#[cfg(any(fuzzing, test))]
 pub mod fuzz;
 mod manifest;
 mod pki;

@@ -17,6 +17,10 @@ clusters: [{name: c, cluster: {server: 'https://c.example', certificate-authorit
 users: [{name: u, user: {token: t, exec: {command: c, env: [{name: A, value: b}]}}}]
 contexts: [{name: x, context: {cluster: c, user: u}}]";
 
+const REVIEW: &str = r#"{"request":{"uid":"u","operation":"UPDATE","userInfo":{"username":"a"},
+"oldObject":{},"object":{"metadata":{"labels":{"argocd.argoproj.io/secret-type":"cluster"}},
+"data":{"server":"aHR0cDovL2E=","config":"eyJ4IjoxfQ==","name":"YQo="}}}}"#;
+
 const POLICY: &str = "spec:
   instances: [{namespace: argocd, version: 3.4, shards: 2}]
   servers: {allowed: ['https://*.example:6443/*', 'https://[::1]']}
@@ -66,11 +70,17 @@ proptest! {
     }
 
     #[test]
+    fn any_review_is_refused_or_judged(bytes in damaged(REVIEW)) {
+        fuzz::review(&bytes);
+    }
+
+    #[test]
     fn any_data_gives_printable_findings(
         path in select(&[field::SERVER, field::NAME, field::NAMESPACES, field::SHARD][..]),
         bytes in damaged("https://u:p@[fe80::1%25a]:6443/a%20?b#c"),
     ) {
-        for finding in admit(&secret().with(path, bytes), None, &policy("servers: {allowed: []}"), &now()) {
+        let policy = policy("servers: {allowed: []}");
+        for finding in admit(&secret().with(path, bytes), None, &policy, &now()) {
             prop_assert!(!finding.to_string().contains(text::is_invisible));
         }
     }
