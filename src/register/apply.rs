@@ -57,8 +57,9 @@ pub async fn write(
             // The UID is not known until the Secret exists.
             let created = send(context, None, next).await?;
             let record = Record { uid: created.uid(), ..created.record() };
-            send(context, Some(&created), &with_record(created.secret.raw().clone(), &record))
-                .await?
+            let noted = with_record(created.secret.raw().clone(), &record);
+            // If this fails, the reconcile that the creation sets off notes it.
+            send(context, Some(&created), &noted).await.unwrap_or(created)
         }
     };
     await_index(context, &written).await;

@@ -62,15 +62,19 @@ impl Api {
     #[track_caller]
     pub fn apply(&self, object: &Value) -> Reply {
         let path = path_of(object);
-        let apply_to = |subresource: &str| {
+        let apply_to = |subresource: &str, object: &Value| {
             let path = format!("{path}{subresource}?fieldManager=lab&force=true");
             self.endpoint.send("PATCH", &path, APPLY_PATCH, object.to_string().into())
         };
-        let reply = apply_to("");
+        let reply = apply_to("", object);
         if !reply.is_ok() || object.get("status").is_none() {
             return reply;
         }
-        match apply_to("/status") {
+        // Applied here too, a label would have a second owner and outlast its removal.
+        let mut status = object.clone();
+        status["metadata"] = serde_json::json!({"name": object["metadata"]["name"]});
+        status.as_object_mut().map(|fields| fields.remove("spec"));
+        match apply_to("/status", &status) {
             // The kind has no such subresource, so the first write included the status.
             Reply { code: 404, .. } => reply,
             status => Reply { warnings: [reply.warnings, status.warnings].concat(), ..status },

@@ -5,7 +5,7 @@
 //! that a process holds by a file lock for as long as it lives.
 
 use std::fs::File;
-use std::net::TcpListener;
+use std::net::TcpStream;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
@@ -32,8 +32,9 @@ pub fn free_port() -> u16 {
     }
 }
 
+/// Binding it to find out would race: a child being spawned meanwhile briefly holds the socket too.
 fn is_unbound(port: u16) -> bool {
-    TcpListener::bind(("127.0.0.1", port)).is_ok()
+    TcpStream::connect(("127.0.0.1", port)).is_err()
 }
 
 fn lock(first: u16) -> Option<File> {

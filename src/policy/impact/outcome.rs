@@ -68,11 +68,6 @@ impl Impact {
         self.affected.is_empty() && self.unknown.is_empty()
     }
 
-    /// Some are certain to be deleted, recreated or orphaned.
-    pub fn loses_applications(&self) -> bool {
-        self.affected.iter().any(|affected| affected.fate != Fate::Retargeted)
-    }
-
     /// Some are certain to be deleted, if only to be recreated.
     pub fn deletes_applications(&self) -> bool {
         self.affected.iter().any(|affected| affected.fate.is_deletion())
