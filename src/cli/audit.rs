@@ -5,25 +5,21 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
-use std::pin::pin;
-use std::time::Duration;
 
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::StreamExt;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
-use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, ListParams};
+use kube::api::{Api, ListParams};
 
 use super::hub::{self, HubArgs};
+use super::live::{self, ReadError, for_each};
 use super::report::{Entry, Failure, Format, Report};
 use super::{Outcome, output};
 use crate::cluster::{ClusterSecret, RawSecret, field, keys, text};
 use crate::fleet::list;
 use crate::policy::{self, Facts, Identity, Policy, Roster};
-use crate::runtime::{api_error, policy_file};
-
-/// For each request, so that a large hub may take as long as it needs.
-const DEADLINE: Duration = Duration::from_secs(15);
+use crate::runtime::policy_file;
 
 /// Check the cluster Secrets of a live hub
 ///
@@ -107,7 +103,7 @@ impl Audit {
     async fn within(&mut self, namespace: &str) -> Result<(), ReadError> {
         let mut survey = Survey::default();
         let secrets = list::cluster_secrets(Api::namespaced(self.client.clone(), namespace));
-        for_each(secrets, |secret| survey.add(&secret)).await?;
+        for_each(secrets, |secret: RawSecret| survey.add(&secret)).await?;
         self.judge(namespace, &survey).await
     }
 
@@ -115,7 +111,7 @@ impl Audit {
     async fn everywhere(&mut self, expected: Vec<String>) -> Result<(), ReadError> {
         let mut surveys: BTreeMap<_, _> =
             expected.into_iter().map(|namespace| (namespace, Survey::default())).collect();
-        for_each(list::cluster_secrets(Api::all(self.client.clone())), |secret| {
+        for_each(list::cluster_secrets(Api::all(self.client.clone())), |secret: RawSecret| {
             surveys.entry(secret.namespace.clone()).or_default().add(&secret);
         })
         .await?;
@@ -126,7 +122,11 @@ impl Audit {
     }
 
     async fn judge(&mut self, namespace: &str, survey: &Survey) -> Result<(), ReadError> {
-        let projects = if survey.names_projects { self.projects(namespace).await } else { None };
+        let projects = if survey.names_projects {
+            live::projects(&self.client, namespace).await
+        } else {
+            None
+        };
         let api = Api::<Secret>::namespaced(self.client.clone(), namespace);
         // The type leaves out Helm releases, certificates and tokens.
         let unlabelled = ListParams::default()
@@ -134,58 +134,16 @@ impl Audit {
             .fields("type=Opaque");
         let secrets = list::cluster_secrets(api.clone()).chain(list::paged(api, unlabelled));
         let Self { policy, report, .. } = self;
-        for_each(secrets, |secret| {
+        for_each(secrets, |secret: RawSecret| {
             report.clusters += usize::from(secret.is_cluster());
             report.entries.extend(judge_stored(secret, policy, &survey.roster, projects.as_ref()));
         })
         .await
     }
 
-    /// The other rules do not need these, so the audit goes on without them.
-    async fn projects(&self, namespace: &str) -> Option<HashSet<String>> {
-        let error = match self.list_projects(namespace).await {
-            Ok(projects) => return Some(projects),
-            Err(error) => error,
-        };
-        let cause = match error.status() {
-            Some(403) => "you may not list AppProjects; ask for `list` on appprojects.argoproj.io",
-            Some(404) => "the hub has no AppProject CRD",
-            _ => &error.to_string(),
-        };
-        output::note(format_args!("project-unknown is not checked in {namespace}: {cause}"));
-        None
-    }
-
-    async fn list_projects(&self, namespace: &str) -> Result<HashSet<String>, ReadError> {
-        let kind = GroupVersionKind::gvk("argoproj.io", "v1alpha1", "AppProject");
-        let resource = ApiResource::from_gvk(&kind);
-        let api = Api::<DynamicObject>::namespaced_with(self.client.clone(), namespace, &resource);
-        let mut names = HashSet::new();
-        let mut params = ListParams::default().limit(list::PAGE_SIZE);
-        loop {
-            let page = in_time(api.list_metadata(&params)).await?;
-            names.extend(page.items.into_iter().filter_map(|project| project.metadata.name));
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(names);
-            }
-        }
-    }
-
     fn record(&mut self, result: Result<(), ReadError>, scope: &str) {
         let Err(error) = result else { return };
-        let message = match error.status() {
-            Some(401) => "the hub does not accept your credentials; log in again".to_owned(),
-            Some(403) => format!(
-                "you may not list Secrets in {scope}: {error}; ask for `list` on secrets there, \
-                 or name another namespace with -n"
-            ),
-            Some(_) => format!("the hub did not list the Secrets in {scope}: {error}; try again"),
-            None => format!(
-                "cannot reach the hub: {error}; check the network, and that --context and \
-                 --kubeconfig name the hub"
-            ),
-        };
+        let message = error.about_secrets(scope);
         self.report.failures.push(Failure { file: None, line: None, message });
     }
 }
@@ -210,37 +168,4 @@ fn judge_stored(
         policy::report_unlabelled(&secret, policy, &facts)
     };
     findings.into_iter().map(|finding| Entry::new(&secret, finding)).collect()
-}
-
-#[derive(Debug, thiserror::Error)]
-enum ReadError {
-    #[error("no answer within {} seconds", DEADLINE.as_secs())]
-    Silent,
-    #[error("{}", api_error::describe(.0))]
-    Api(Box<kube::Error>),
-}
-
-impl ReadError {
-    fn status(&self) -> Option<u16> {
-        match self {
-            Self::Silent => None,
-            Self::Api(error) => api_error::status(error),
-        }
-    }
-}
-
-async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ReadError> {
-    let answer = tokio::time::timeout(DEADLINE, request).await.map_err(|_| ReadError::Silent)?;
-    answer.map_err(|error| ReadError::Api(error.into()))
-}
-
-async fn for_each(
-    secrets: impl Stream<Item = kube::Result<Secret>>,
-    mut visit: impl FnMut(RawSecret),
-) -> Result<(), ReadError> {
-    let mut secrets = pin!(secrets);
-    while let Some(secret) = in_time(secrets.try_next()).await? {
-        visit(secret.into());
-    }
-    Ok(())
 }

@@ -9,6 +9,7 @@ mod files;
 mod generate;
 mod hub;
 mod instance;
+mod live;
 mod output;
 mod parallel;
 mod release;

@@ -3,7 +3,7 @@
 //! Memory follows the number of clusters: no credential and no unrelated Secret is kept.
 
 pub mod audit;
-mod follow;
+pub mod follow;
 mod index;
 pub mod kinds;
 pub mod list;

@@ -1,0 +1,125 @@
+//! Reads what a hub holds, for commands that run without the server's index. It only lists.
+
+use std::collections::HashSet;
+use std::pin::pin;
+use std::time::Duration;
+
+use anyhow::Context;
+use futures::{Stream, TryStreamExt};
+use kube::Client;
+use kube::api::{Api, ApiResource, GroupVersionKind, ListParams};
+use serde_json::Value;
+
+use super::output;
+use crate::fleet::follow::{ARGO_GROUP, ArgoObject, to_json};
+use crate::fleet::{Key, list};
+use crate::policy::impact::{Application, ApplicationSet, Deployments};
+use crate::runtime::api_error;
+
+/// For each request, so that a large hub may take as long as it needs.
+const DEADLINE: Duration = Duration::from_secs(15);
+
+/// `None`, with a note, when Argo CD's CRDs or the rights to list them are missing.
+pub async fn deployments(client: &Client, namespace: &str) -> anyhow::Result<Option<Deployments>> {
+    let mut all = Deployments::default();
+    let read = async {
+        list_argo(client, namespace, "Application", |name, json| {
+            all.put_application(name, Application::from_json(json));
+        })
+        .await?;
+        list_argo(client, namespace, "ApplicationSet", |name, json| {
+            all.put_set(name, ApplicationSet::from_json(json));
+        })
+        .await
+    };
+    let cause = match read.await {
+        Ok(()) => return Ok(Some(all)),
+        Err(error) if error.status() == Some(403) => {
+            "ask for `list` on applications.argoproj.io and applicationsets.argoproj.io"
+        }
+        Err(error) if error.status() == Some(404) => "the hub lacks Argo CD's CRDs",
+        Err(error) => return Err(error).context("cannot list Argo CD's Applications"),
+    };
+    output::note(format_args!("the effect on Applications in {namespace} is not known: {cause}"));
+    Ok(None)
+}
+
+/// The names of the AppProjects. Only one rule needs them, so a failure is a note.
+pub async fn projects(client: &Client, namespace: &str) -> Option<HashSet<String>> {
+    let mut names = HashSet::new();
+    let read = list_argo(client, namespace, "AppProject", |name, _| {
+        names.insert(name.to_owned());
+    });
+    let Err(error) = read.await else { return Some(names) };
+    let cause = match error.status() {
+        Some(403) => "you may not list AppProjects; ask for `list` on appprojects.argoproj.io",
+        Some(404) => "the hub has no AppProject CRD",
+        _ => &error.to_string(),
+    };
+    output::note(format_args!("project-unknown is not checked in {namespace}: {cause}"));
+    None
+}
+
+async fn list_argo(
+    client: &Client,
+    namespace: &str,
+    kind: &str,
+    mut visit: impl FnMut(&str, &Value),
+) -> Result<(), ReadError> {
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(ARGO_GROUP, "v1alpha1", kind));
+    let api = Api::<ArgoObject>::namespaced_with(client.clone(), namespace, &resource);
+    for_each(list::paged(api, ListParams::default()), |object: ArgoObject| {
+        visit(&Key::of(&object).name, &to_json(object));
+    })
+    .await
+}
+
+/// Visits each object of a paged list, and gives up on a hub that falls silent.
+pub async fn for_each<K: Into<T>, T>(
+    objects: impl Stream<Item = kube::Result<K>>,
+    mut visit: impl FnMut(T),
+) -> Result<(), ReadError> {
+    let mut objects = pin!(objects);
+    while let Some(object) = in_time(objects.try_next()).await? {
+        visit(object.into());
+    }
+    Ok(())
+}
+
+async fn in_time<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ReadError> {
+    let answer = tokio::time::timeout(DEADLINE, request).await.map_err(|_| ReadError::Silent)?;
+    answer.map_err(|error| ReadError::Api(error.into()))
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    #[error("no answer within {} seconds", DEADLINE.as_secs())]
+    Silent,
+    #[error("{}", api_error::describe(.0))]
+    Api(Box<kube::Error>),
+}
+
+impl ReadError {
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Self::Silent => None,
+            Self::Api(error) => api_error::status(error),
+        }
+    }
+
+    /// The cause and the fix, for a failed list of the Secrets in `scope`.
+    pub fn about_secrets(&self, scope: &str) -> String {
+        match self.status() {
+            Some(401) => "the hub does not accept your credentials; log in again".to_owned(),
+            Some(403) => format!(
+                "you may not list Secrets in {scope}: {self}; ask for `list` on secrets there, \
+                 or name another namespace with -n"
+            ),
+            Some(_) => format!("the hub did not list the Secrets in {scope}: {self}; try again"),
+            None => format!(
+                "cannot reach the hub: {self}; check the network, and that --context and \
+                 --kubeconfig name the hub"
+            ),
+        }
+    }
+}
