@@ -1,9 +1,11 @@
 //! User stories, run against real API servers and a real Argo CD, with `manifests/install.yaml`
 //! applied unchanged and the real binary holding its ServiceAccount's rights.
 
+mod argocd_writes;
 mod entrances;
 #[path = "../fixtures/mod.rs"]
 mod fixtures;
 mod generate;
 mod guard;
+mod policy;
 mod stage;

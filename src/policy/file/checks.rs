@@ -107,12 +107,20 @@ pub struct CustomRule {
 pub struct Exemption {
     pub rules: Vec<Glob>,
     /// Patterns for `namespace/name`.
+    #[serde(deserialize_with = "given")]
     pub secrets: Option<Vec<Glob>>,
+    #[serde(deserialize_with = "given")]
     pub users: Option<Vec<Glob>>,
+    #[serde(deserialize_with = "given")]
     pub groups: Option<Vec<Glob>>,
     /// The last day, in UTC, on which it applies.
     pub until: Option<Day>,
     pub reason: Option<String>,
+}
+
+/// Commenting out a list's last entry must leave an exemption for nobody, not one for everybody.
+fn given<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Vec<Glob>>, D::Error> {
+    Vec::deserialize(from).map(Some)
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
