@@ -6,6 +6,18 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
 ---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: clusterwarden-join
+  labels:
+    app.kubernetes.io/name: clusterwarden
+    pod-security.kubernetes.io/enforce: restricted
+  # Deleting it would deregister every cluster that has joined.
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -248,6 +260,31 @@ spec:
                     - kind
                     - name
                     type: object
+                  join:
+                    description: An invitation for a cluster to register itself. Only
+                      in the namespace clusterwarden-join.
+                    nullable: true
+                    properties:
+                      approved:
+                        description: Approves the submission with this digest, from
+                          status.invitation.submission.
+                        nullable: true
+                        type: string
+                      hubURL:
+                        description: The hub's API server, as the joiner reaches it.
+                          The policy sets the default.
+                        nullable: true
+                        type: string
+                      requireApproval:
+                        description: Holds the submission until it is approved.
+                        nullable: true
+                        type: boolean
+                      ttl:
+                        description: How long the invitation stays open. The policy
+                          sets the default, or else it is 1h.
+                        nullable: true
+                        type: string
+                    type: object
                   secret:
                     description: A Secret that holds a kubeconfig.
                     nullable: true
@@ -268,9 +305,14 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of secret, capi, clusterProfile and crossplane
+                - message: set exactly one of secret, capi, clusterProfile, crossplane
+                    and join
                   rule: '[has(self.secret), has(self.capi), has(self.clusterProfile),
-                    has(self.crossplane)].filter(set, set).size() == 1'
+                    has(self.crossplane), has(self.join)].filter(set, set).size()
+                    == 1'
+                - message: join cannot be added or removed; delete the registration
+                    and create another
+                  rule: has(self.join) == has(oldSelf.join)
               suspend:
                 description: Leaves the Secret as it is, and holds its removal.
                 nullable: true
@@ -341,6 +383,46 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              invitation:
+                description: An invitation that has been opened. It never holds a
+                  token.
+                nullable: true
+                properties:
+                  expires:
+                    description: Time is a wrapper around time.Time which supports
+                      correct marshaling to YAML and JSON.  Wrappers are provided
+                      for many of the factory methods that the time package offers.
+                    format: date-time
+                    type: string
+                  inboxUID:
+                    description: The one Secret that is this invitation's inbox.
+                    type: string
+                  namespaces:
+                    description: 'What the joiner''s account is limited to: spec.namespaces
+                      when the invitation opened.'
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  serviceAccount:
+                    description: The account that may do so, while the invitation
+                      is open.
+                    nullable: true
+                    type: string
+                  submission:
+                    description: The digest of the server, CA and token that were
+                      submitted.
+                    nullable: true
+                    type: string
+                  url:
+                    description: Where the joiner submits, while the invitation is
+                      open.
+                    nullable: true
+                    type: string
+                required:
+                - expires
+                - inboxUID
+                type: object
               name:
                 description: The cluster's name in Argo CD.
                 nullable: true
@@ -467,6 +549,28 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
+  name: clusterwarden-join
+  namespace: clusterwarden-join
+  labels:
+    app.kubernetes.io/name: clusterwarden
+rules:
+  # Make each invitation's inbox, seal it, and sweep it up. `update` is also the one right that an
+  # invitation's Role passes on, so neither `escalate` nor `bind` is needed.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, create, update, delete]
+  # Make the account that a joiner acts as, and delete it to end its tokens.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, list, create, delete]
+  # Let that account write its inbox, for as long as the invitation is open.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [get, list, create, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
   name: clusterwarden
   labels:
     app.kubernetes.io/name: clusterwarden
@@ -498,6 +602,22 @@ rules:
     resources: [configmaps]
     resourceNames: [clusterwarden-removals]
     verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: clusterwarden-join
+  namespace: clusterwarden-join
+  labels:
+    app.kubernetes.io/name: clusterwarden
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: clusterwarden-join
+subjects:
+  - kind: ServiceAccount
+    name: clusterwarden
+    namespace: "clusterwarden"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -701,3 +821,53 @@ webhooks:
       - name: not-a-break-glass-group
         expression: >-
           !request.userInfo.?groups.orValue([]).exists(group, group in ["clusterwarden:break-glass"])
+
+---
+# RBAC cannot say "once", or "the data but not the labels". The API server enforces this by itself,
+# so it holds while clusterwarden is down.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: clusterwarden-join
+  labels:
+    app.kubernetes.io/name: clusterwarden
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: clusterwarden-join
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [secrets]
+        operations: [UPDATE]
+  matchConditions:
+    - name: by-a-joiner
+      expression: request.userInfo.username.startsWith("system:serviceaccount:clusterwarden-join:")
+  validations:
+    - message: the inbox is immutable once it has been written
+      expression: "!has(oldObject.data) && !oldObject.?immutable.orValue(false)"
+    - message: "a submission sets immutable: true, and holds only server, ca.crt and token"
+      expression: >-
+        object.?immutable.orValue(false) && has(object.data) &&
+        object.data.all(key, key in ["server", "ca.crt", "token"])
+    - message: a submission may not add labels, annotations or finalizers, or change its owner
+      expression: >-
+        "clusterwarden.io/invitation" in object.metadata.?labels.orValue({}) &&
+        object.metadata.labels.all(key,
+          object.metadata.labels[?key] == oldObject.metadata.?labels[?key]) &&
+        object.metadata.?annotations.orValue({}).all(key,
+          object.metadata.annotations[?key] == oldObject.metadata.?annotations[?key]) &&
+        !has(object.metadata.finalizers) &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: clusterwarden-join
+  labels:
+    app.kubernetes.io/name: clusterwarden
+spec:
+  policyName: clusterwarden-join
+  validationActions: [Deny]

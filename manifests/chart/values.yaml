@@ -26,6 +26,11 @@ certificates:
   # files: the CA that signed it, as PEM.
   caBundle: ""
 
+# Lets clusters register themselves by invitation, in the namespace clusterwarden-join.
+# With `watchNamespaces`, list that namespace too.
+join:
+  enabled: true
+
 # The Crossplane kinds that the reconciler may read.
 crossplane:
   - apiGroups: [container.gcp.upbound.io, container.gcp.m.upbound.io, container.gcp.crossplane.io]

@@ -1,6 +1,7 @@
 //! The command line, a file per command.
 
 mod adopt;
+mod approve;
 mod audit;
 mod check;
 mod completions;
@@ -9,6 +10,9 @@ mod files;
 mod generate;
 mod hub;
 mod instance;
+mod invite;
+mod join;
+mod join_file;
 mod live;
 mod output;
 mod parallel;
@@ -38,6 +42,9 @@ enum Command {
     Explain(explain::Args),
     Adopt(adopt::Args),
     Release(release::Args),
+    Invite(invite::Args),
+    Join(join::Args),
+    Approve(approve::Args),
     Completions(completions::Args),
     #[command(hide = true)]
     Generate(generate::Args),
@@ -63,6 +70,9 @@ pub fn run() -> ExitCode {
         Command::Explain(args) => explain::run(args),
         Command::Adopt(args) => block_on(adopt::run(args, &hub)),
         Command::Release(args) => block_on(release::run(args, &hub)),
+        Command::Invite(args) => block_on(invite::run(args, &hub)),
+        Command::Join(args) => block_on(join::run(args, &hub)),
+        Command::Approve(args) => block_on(approve::run(args, &hub)),
         Command::Completions(args) => completions::run(args),
         Command::Generate(args) => generate::run(args),
     };

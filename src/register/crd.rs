@@ -11,6 +11,7 @@ use crate::cluster::Metadata;
 use crate::cluster::record::{ReclaimPolicy, SourceRef};
 use crate::policy::file::Credentials;
 use crate::source::Kind;
+use crate::source::join::Invitation;
 
 pub const READY: &str = "Ready";
 
@@ -72,8 +73,11 @@ pub struct Spec {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "[has(self.secret), has(self.capi), has(self.clusterProfile), has(self.crossplane)].filter(set, set).size() == 1",
-    "message": "set exactly one of secret, capi, clusterProfile and crossplane",
+    "rule": "[has(self.secret), has(self.capi), has(self.clusterProfile), has(self.crossplane), has(self.join)].filter(set, set).size() == 1",
+    "message": "set exactly one of secret, capi, clusterProfile, crossplane and join",
+}, {
+    "rule": "has(self.join) == has(oldSelf.join)",
+    "message": "join cannot be added or removed; delete the registration and create another",
 }]))]
 pub struct SourceSpec {
     /// A Secret that holds a kubeconfig.
@@ -84,6 +88,23 @@ pub struct SourceSpec {
     pub cluster_profile: Option<Named>,
     /// A Crossplane managed resource that writes a connection Secret.
     pub crossplane: Option<CrossplaneSource>,
+    /// An invitation for a cluster to register itself. Only in the namespace clusterwarden-join.
+    pub join: Option<JoinSource>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct JoinSource {
+    /// How long the invitation stays open. The policy sets the default, or else it is 1h.
+    pub ttl: Option<String>,
+    /// The hub's API server, as the joiner reaches it. The policy sets the default.
+    #[serde(rename = "hubURL")]
+    pub hub_url: Option<String>,
+    /// Holds the submission until it is approved.
+    pub require_approval: Option<bool>,
+    /// Approves the submission with this digest, from status.invitation.submission.
+    pub approved: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -126,6 +147,26 @@ pub struct Status {
     pub credential_expiry: Option<Time>,
     /// In observe mode, what applying would do.
     pub plan: Option<Vec<String>>,
+    pub invitation: Option<InvitationStatus>,
+}
+
+/// An invitation that has been opened. It never holds a token.
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct InvitationStatus {
+    /// Where the joiner submits, while the invitation is open.
+    pub url: Option<String>,
+    /// The account that may do so, while the invitation is open.
+    pub service_account: Option<String>,
+    pub expires: Time,
+    /// The one Secret that is this invitation's inbox.
+    #[serde(rename = "inboxUID")]
+    pub inbox_uid: String,
+    /// What the joiner's account is limited to: spec.namespaces when the invitation opened.
+    pub namespaces: Option<Vec<String>>,
+    /// The digest of the server, CA and token that were submitted.
+    pub submission: Option<String>,
 }
 
 impl SourceSpec {
@@ -150,7 +191,9 @@ impl SourceSpec {
 
 impl ClusterRegistration {
     pub fn source(&self) -> Option<SourceRef> {
+        let inbox = self.spec.source.join.as_ref().map(|_| Invitation::of(self).object_name());
         let ((group, kind), name) = match &self.spec.source {
+            SourceSpec { join: Some(_), .. } => (Kind::Secret.group_kind()?, inbox.as_ref()?),
             SourceSpec { secret: Some(secret), .. } => (Kind::Secret.group_kind()?, &secret.name),
             SourceSpec { capi: Some(capi), .. } => (Kind::Capi.group_kind()?, &capi.name),
             SourceSpec { cluster_profile: Some(profile), .. } => {

@@ -10,6 +10,7 @@ mod crd;
 mod credentials;
 mod discovery;
 mod intent;
+mod invitation;
 mod metadata;
 mod mint;
 mod plan;
@@ -29,9 +30,11 @@ use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::runtime::Controller;
 use kube::runtime::controller::Action;
 use kube::{Api, ResourceExt};
-use tokio::sync::{OnceCell, Semaphore};
+use tokio::sync::{Notify, OnceCell, Semaphore};
 
 pub use crd::{ClusterRegistration, SourceSpec};
+pub use crd::{JoinSource, Spec};
+pub use intent::object_name;
 pub use plan::is_same_server;
 pub use reason::{Problem, Reason};
 
@@ -55,6 +58,7 @@ struct Context {
     hub_turns: Semaphore,
     remote_turns: Semaphore,
     hub_id: OnceCell<String>,
+    invitation_deleted: Notify,
 }
 
 impl Context {
@@ -87,6 +91,7 @@ pub async fn run(shared: Shared, providers: Current<ProviderFile>) {
         hub_turns: Semaphore::new(HUB_CONCURRENCY),
         remote_turns: Semaphore::new(REMOTE_CONCURRENCY),
         hub_id: OnceCell::new(),
+        invitation_deleted: Notify::new(),
         shared,
     });
     let controller =
@@ -104,6 +109,7 @@ pub async fn run(shared: Shared, providers: Current<ProviderFile>) {
         triggers::follow(&context),
         sources::follow(&context),
         discovery::run(&context),
+        invitation::sweep(&context),
         removal::run(&context),
     );
 }

@@ -27,6 +27,12 @@ pub enum Reason {
     ClusterUnreachable,
     AccessFailed,
     HubError,
+    AwaitingJoin,
+    AwaitingApproval,
+    InvitationExpired,
+    InvitationClosed,
+    HubAddressMissing,
+    RBACFailed,
 }
 
 impl Reason {
@@ -50,6 +56,7 @@ impl Reason {
                 | ClusterUnreachable
                 | AccessFailed
                 | HubError
+                | RBACFailed
         )
     }
 
@@ -58,7 +65,15 @@ impl Reason {
         use Reason::*;
         matches!(
             self,
-            Registered | Observed | Suspended | Paused | Ignored | SourceNotReady | SourceDeleting
+            Registered
+                | Observed
+                | Suspended
+                | Paused
+                | Ignored
+                | SourceNotReady
+                | SourceDeleting
+                | AwaitingJoin
+                | AwaitingApproval
         )
     }
 }

@@ -12,7 +12,7 @@ use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::crd::{READY, Status};
+use super::crd::{InvitationStatus, READY, Status};
 use super::target::Stored;
 use super::{ClusterRegistration, Context, Problem, Reason};
 use crate::cluster::{address, field, text};
@@ -34,6 +34,8 @@ pub struct Report {
     /// The source's address, where it gave one.
     pub server: Option<String>,
     pub plan: Vec<String>,
+    /// `None` leaves what the status says of an invitation as it is.
+    pub invitation: Option<InvitationStatus>,
     /// An Event's reason and note for each write.
     pub writes: Vec<(&'static str, String)>,
     /// When to look again even if nothing changes.
@@ -86,6 +88,7 @@ impl Report {
             generation,
         );
         status.observed_generation = generation;
+        status.invitation = self.invitation.clone().or(status.invitation);
         status.plan = Some(self.plan.clone()).filter(|plan| !plan.is_empty());
         // Without a Secret, the names stay noted, so that one that was deleted returns under them.
         if let Some(first) = self.secrets.first() {

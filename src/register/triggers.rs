@@ -21,6 +21,7 @@ use crate::cluster::record::SourceRef;
 use crate::fleet::Key;
 use crate::fleet::watch::{self, Change, Mirror};
 use crate::runtime::reload;
+use crate::source::join;
 
 /// The controller needs only to know that a registration exists.
 pub type Stub = PartialObjectMeta<ClusterRegistration>;
@@ -186,6 +187,9 @@ fn registration_changed(context: &Context, part: usize, change: Change<ClusterRe
             triggers.request(&key);
         }
         Change::Gone(key, last) => {
+            if key.namespace == join::NAMESPACE {
+                context.invitation_deleted.notify_one();
+            }
             if let Some(last) = last {
                 context
                     .sources

@@ -6,8 +6,10 @@
 pub mod access;
 mod client;
 mod failure;
+mod footprint;
 mod rights;
 mod token;
 
 pub use client::{connect, within_deadline};
 pub use failure::Failure;
+pub use footprint::Footprint;

@@ -13,10 +13,10 @@ use super::access::{
 use crate::cluster::record::Grant;
 
 /// The names that `argocd cluster add` uses.
-const SHARED_ROLE: &str = "argocd-manager-role";
-const SHARED_BINDING: &str = "argocd-manager-role-binding";
+pub(super) const SHARED_ROLE: &str = "argocd-manager-role";
+pub(super) const SHARED_BINDING: &str = "argocd-manager-role-binding";
 /// For when that binding points at another role, which cannot be changed.
-const SPARE_BINDING: &str = "argocd-manager-clusterwarden";
+pub(super) const SPARE_BINDING: &str = "argocd-manager-clusterwarden";
 
 pub async fn ensure_shared(client: &Client) -> Result<(), Failure> {
     let rules = [

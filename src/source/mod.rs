@@ -3,6 +3,7 @@
 mod capi;
 pub mod cloud;
 mod crossplane;
+pub mod join;
 mod kubeconfig;
 mod profile;
 mod providers;
@@ -143,6 +144,8 @@ impl Kind {
     pub fn is_selected(self, source: &SourceRef, labels: &Metadata, policy: &Policy) -> bool {
         let sources = &policy.spec.sources;
         let (namespaces, selector) = match self {
+            // A joiner writes the Secrets there.
+            Self::Secret if source.namespace == join::NAMESPACE => return false,
             Self::Secret => return any_matches(&sources.secret.namespaces, &source.namespace),
             Self::Capi => (&sources.capi.namespaces, &sources.capi.selector),
             Self::Profile => {

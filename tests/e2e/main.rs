@@ -7,5 +7,6 @@ mod entrances;
 mod fixtures;
 mod generate;
 mod guard;
+mod join;
 mod policy;
 mod stage;

@@ -200,6 +200,31 @@ spec:
                     - kind
                     - name
                     type: object
+                  join:
+                    description: >-
+                      An invitation for a cluster to register itself. Only in the namespace
+                      clusterwarden-join.
+                    nullable: true
+                    properties:
+                      approved:
+                        description: Approves the submission with this digest, from status.invitation.submission.
+                        nullable: true
+                        type: string
+                      hubURL:
+                        description: The hub's API server, as the joiner reaches it. The policy sets the default.
+                        nullable: true
+                        type: string
+                      requireApproval:
+                        description: Holds the submission until it is approved.
+                        nullable: true
+                        type: boolean
+                      ttl:
+                        description: >-
+                          How long the invitation stays open. The policy sets the default, or else it is
+                          1h.
+                        nullable: true
+                        type: string
+                    type: object
                   secret:
                     description: A Secret that holds a kubeconfig.
                     nullable: true
@@ -219,8 +244,10 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of secret, capi, clusterProfile and crossplane
-                  rule: "[has(self.secret), has(self.capi), has(self.clusterProfile), has(self.crossplane)].filter(set, set).size() == 1"
+                - message: set exactly one of secret, capi, clusterProfile, crossplane and join
+                  rule: "[has(self.secret), has(self.capi), has(self.clusterProfile), has(self.crossplane), has(self.join)].filter(set, set).size() == 1"
+                - message: join cannot be added or removed; delete the registration and create another
+                  rule: has(self.join) == has(oldSelf.join)
               suspend:
                 description: Leaves the Secret as it is, and holds its removal.
                 nullable: true
@@ -291,6 +318,42 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              invitation:
+                description: An invitation that has been opened. It never holds a token.
+                nullable: true
+                properties:
+                  expires:
+                    description: >-
+                      Time is a wrapper around time.Time which supports correct marshaling to YAML
+                      and JSON.  Wrappers are provided for many of the factory methods that the time
+                      package offers.
+                    format: date-time
+                    type: string
+                  inboxUID:
+                    description: The one Secret that is this invitation's inbox.
+                    type: string
+                  namespaces:
+                    description: "What the joiner's account is limited to: spec.namespaces when the invitation opened."
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  serviceAccount:
+                    description: The account that may do so, while the invitation is open.
+                    nullable: true
+                    type: string
+                  submission:
+                    description: The digest of the server, CA and token that were submitted.
+                    nullable: true
+                    type: string
+                  url:
+                    description: Where the joiner submits, while the invitation is open.
+                    nullable: true
+                    type: string
+                required:
+                - expires
+                - inboxUID
+                type: object
               name:
                 description: The cluster's name in Argo CD.
                 nullable: true

@@ -3,6 +3,7 @@
 //! Users store these files: add optional fields, and never rename one or change its default.
 
 mod checks;
+mod join;
 mod registration;
 mod sources;
 
@@ -10,6 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use checks::*;
+pub use join::*;
 pub use registration::*;
 pub use sources::*;
 
@@ -68,6 +70,7 @@ pub struct Spec {
     /// Other settings for some clusters. The first that matches applies.
     pub overrides: Vec<Override>,
     pub sources: Sources,
+    pub join: Join,
     /// Who may register clusters. Once there is a tenant, unlisted namespaces may not.
     pub tenants: Vec<Tenant>,
 }

@@ -2,6 +2,7 @@
 //!
 //! Nothing here removes a Secret. Whatever goes wrong, the last good one stays.
 
+mod join;
 mod source;
 mod upkeep;
 mod visit;
@@ -57,6 +58,10 @@ async fn run<'a>(
     let found = kinds::optional(context.registrations(&key.namespace).get(&key.name).await)?;
     let Some(registration) = found.filter(|found| found.metadata.deletion_timestamp.is_none())
     else {
+        // A finalizer can keep a deleted invitation around, but must not keep it open.
+        if key.namespace == crate::source::join::NAMESPACE {
+            context.invitation_deleted.notify_one();
+        }
         return Ok(None);
     };
     let policy = context.shared.policy();

@@ -2,7 +2,7 @@
 
 use kube::api::DynamicObject;
 
-use super::{Common, Pass};
+use super::{Common, Pass, join};
 use crate::cluster::record::{Grant, SourceRef};
 use crate::policy::RegistrationSettings;
 use crate::register::intent::{self, Intent, Sighting};
@@ -18,7 +18,11 @@ impl Pass<'_, '_> {
             .registration
             .source()
             .ok_or_else(|| Reason::SpecInvalid.because("spec.source names no source"))?;
-        let object = match sources::read(self.context, &source, self.policy).await {
+        let found = match self.registration.spec.source.join {
+            Some(_) => Ok(Some(join::blank_source())),
+            None => sources::read(self.context, &source, self.policy).await,
+        };
+        let object = match found {
             Ok(Some(object)) if object.metadata.deletion_timestamp.is_none() => object,
             Ok(found) => {
                 self.without_source(&source).await?;
@@ -54,6 +58,8 @@ impl Pass<'_, '_> {
     ) -> Result<(), Problem> {
         let (context, registration, policy, kind) =
             (self.context, self.registration, self.policy, Kind::of(&source.group));
+        // First, because an invitation has to expire whatever else is wrong.
+        let (submitted, grant) = self.follow_invitation(source, settings).await?.unzip();
         if registration.is_suspended() {
             return Err(Reason::Suspended.because("spec.suspend is set"));
         }
@@ -78,13 +84,16 @@ impl Pass<'_, '_> {
             policy,
             providers: &providers,
         };
-        let connection = kind.connection(object, &around, registered).await?;
+        let connection = match submitted {
+            Some(submitted) => submitted,
+            None => kind.connection(object, &around, registered).await?,
+        };
         self.report.server = Some(connection.server.expose().clone());
         let route = credentials::choose(connection, registration, &mut intent, settings, policy)?;
         self.report.server = Some(route.server.expose().clone());
         self.report.notes.append(&mut intent.notes);
 
-        let mut common = Common { settings, sighting, route, grant: None };
+        let mut common = Common { settings, sighting, route, grant };
         if let Some(mint) = &common.route.mint {
             let holder = format!("{}/{}", context.hub_id().await?, intent.registration);
             common.grant =

@@ -1,0 +1,169 @@
+//! Makes and removes one invitation's objects on the hub.
+
+use std::fmt::Debug;
+
+use k8s_openapi::NamespaceResourceScope;
+use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
+use k8s_openapi::api::rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject};
+use kube::api::{DeleteParams, ObjectMeta, PostParams, Preconditions};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::fleet::kinds;
+use crate::register::{Problem, Reason};
+use crate::runtime::api_error;
+use crate::source::join::{INVITATION_LABEL, Invitation, NAMESPACE, Submission};
+
+pub trait Object:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope>
+    + Clone
+    + Debug
+    + Serialize
+    + DeserializeOwned
+{
+}
+impl Object for Secret {}
+impl Object for ServiceAccount {}
+impl Object for Role {}
+impl Object for RoleBinding {}
+
+pub struct Objects<'a> {
+    pub client: &'a Client,
+    pub invitation: Invitation<'a>,
+}
+
+impl Objects<'_> {
+    pub async fn create_inbox(&self) -> Result<Secret, Problem> {
+        self.ensure(self.invitation.empty_inbox()).await
+    }
+
+    /// The inbox with this UID, made immutable if it holds anything, and rid of any metadata but
+    /// ours. The chart's admission policy lets a joiner write nothing else; this does not rely on it.
+    pub async fn inbox(&self, uid: &str) -> Result<Option<Secret>, Problem> {
+        let found = self.get::<Secret>().await?;
+        let Some(found) = found.filter(|found| found.metadata.uid.as_deref() == Some(uid)) else {
+            return Ok(None);
+        };
+        let (ours, mut tidy) = (self.invitation.metadata(), found.clone());
+        tidy.immutable = Submission::in_inbox(&found).map(|_| true);
+        tidy.metadata = ObjectMeta {
+            labels: ours.labels,
+            owner_references: ours.owner_references,
+            annotations: None,
+            finalizers: None,
+            ..tidy.metadata
+        };
+        if tidy != found {
+            // The resource version makes this fail if what we read is not what we seal.
+            api(self.client).replace(&found.name_any(), &PostParams::default(), &tidy).await?;
+        }
+        Ok(Some(found))
+    }
+
+    pub async fn remove_inbox(&self) -> Result<(), Problem> {
+        self.remove::<Secret>().await
+    }
+
+    pub async fn grant_access(&self) -> Result<(), Problem> {
+        let (name, metadata) = (self.invitation.object_name(), self.invitation.metadata());
+        // Neither `get` nor `patch`: both would show one holder of the join file the token that
+        // another has submitted.
+        let replace_inbox = PolicyRule {
+            api_groups: Some(vec![String::new()]),
+            resources: Some(vec!["secrets".into()]),
+            resource_names: Some(vec![name.clone()]),
+            verbs: vec!["update".into()],
+            ..PolicyRule::default()
+        };
+        let account = ServiceAccount {
+            metadata: metadata.clone(),
+            automount_service_account_token: Some(false),
+            ..ServiceAccount::default()
+        };
+        let role = Role { metadata: metadata.clone(), rules: Some(vec![replace_inbox]) };
+        let binding = RoleBinding {
+            metadata,
+            role_ref: RoleRef {
+                api_group: Role::group(&()).into_owned().into(),
+                kind: "Role".into(),
+                name: name.clone(),
+            },
+            subjects: Some(vec![Subject {
+                kind: "ServiceAccount".into(),
+                name,
+                namespace: Some(NAMESPACE.into()),
+                api_group: None,
+            }]),
+        };
+        self.ensure(account).await?;
+        self.ensure(role).await?;
+        self.ensure(binding).await.map(drop)
+    }
+
+    /// The binding goes first: the API server accepts a deleted account's token for some seconds.
+    pub async fn withdraw_access(&self) -> Result<(), Problem> {
+        let binding = self.remove::<RoleBinding>().await;
+        let role = self.remove::<Role>().await;
+        let account = self.remove::<ServiceAccount>().await;
+        binding.and(role).and(account)
+    }
+
+    async fn get<K: Object>(&self) -> Result<Option<K>, Problem> {
+        let found = api::<K>(self.client).get_opt(&self.invitation.object_name()).await;
+        found.map_err(self.failed::<K>("read"))
+    }
+
+    async fn ensure<K: Object>(&self, wanted: K) -> Result<K, Problem> {
+        if let Some(found) = self.get::<K>().await? {
+            match found.labels().get(INVITATION_LABEL) {
+                Some(uid) if uid == self.invitation.uid => return Ok(found),
+                // Left by an earlier invitation of this name, whose token must not work for this one.
+                Some(_) => self.remove::<K>().await?,
+                None => {
+                    let object = self.describe::<K>();
+                    return Err(Reason::Conflict
+                        .because(format!("{object} is not ours; delete it, or use another name")));
+                }
+            }
+        }
+        let created = api(self.client).create(&PostParams::default(), &wanted).await;
+        created.map_err(self.failed::<K>("create"))
+    }
+
+    async fn remove<K: Object>(&self) -> Result<(), Problem> {
+        match self.get::<K>().await?.filter(|found| found.labels().contains_key(INVITATION_LABEL)) {
+            Some(ours) => {
+                delete::<K>(self.client, ours.meta()).await.map_err(self.failed::<K>("delete"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn describe<K: Object>(&self) -> String {
+        format!("{} {NAMESPACE}/{}", K::kind(&()), self.invitation.object_name())
+    }
+
+    fn failed<K: Object>(&self, verb: &str) -> impl FnOnce(kube::Error) -> Problem {
+        move |error| match api_error::status(&error) {
+            Some(403 | 422) => Reason::RBACFailed.because(format!(
+                "cannot {verb} {}; is the chart's join.enabled set? {}",
+                self.describe::<K>(),
+                api_error::describe(&error)
+            )),
+            _ => error.into(),
+        }
+    }
+}
+
+pub fn api<K: Object>(client: &Client) -> Api<K> {
+    Api::namespaced(client.clone(), NAMESPACE)
+}
+
+/// Deletes that very object, and not a successor of its name.
+pub async fn delete<K: Object>(client: &Client, object: &ObjectMeta) -> kube::Result<()> {
+    let same = Preconditions { uid: object.uid.clone(), resource_version: None };
+    let (name, params) =
+        (object.name.as_deref().unwrap_or_default(), DeleteParams::default().preconditions(same));
+    kinds::optional(api::<K>(client).delete(name, &params).await).map(drop)
+}
