@@ -65,7 +65,7 @@ pub fn run() -> ExitCode {
     let Cli { hub, command } = Cli::parse();
     let result = match command {
         Command::Serve(args) => block_on(serve::run(args, &hub)),
-        Command::Check(args) => check::run(args),
+        Command::Check(args) => check::run(args, &hub),
         Command::Audit(args) => block_on(audit::run(args, &hub)),
         Command::Explain(args) => explain::run(args),
         Command::Adopt(args) => block_on(adopt::run(args, &hub)),

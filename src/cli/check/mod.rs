@@ -1,21 +1,26 @@
-//! `clusterwarden check`: judges manifests as the webhook would judge their creation.
+//! `clusterwarden check`: judges manifests as the webhook would judge their creation, or with
+//! `--live` the change that they make to a hub.
+
+mod applied;
+mod live;
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
+use super::hub::{self, HubArgs};
 use super::report::{Entry, Failure, Format, Report};
-use super::{Outcome, files, parallel};
-use crate::cluster::{ClusterSecret, text};
+use super::{Outcome, block_on, files, parallel};
+use crate::cluster::{ClusterSecret, RawSecret, text};
 use crate::manifest::{self, Contents, Manifest};
-use crate::policy::{self, Facts, Identity, Policy, Requester, Roster};
+use crate::policy::{self, Facts, Finding, Identity, Policy, Requester, Roster};
 use crate::runtime::policy_file;
 
 /// A smaller file is not worth threads of its own.
 const LARGE_FILE_BYTES: usize = 1 << 20;
 
-/// Check the cluster Secrets in manifests, offline
+/// Check the cluster Secrets in manifests, offline or against a hub
 ///
 /// Exits with 0 if nothing is denied, 1 if something is, and 2 if a file could not be checked.
 #[derive(clap::Args)]
@@ -38,6 +43,12 @@ pub struct Args {
     /// A group of that user; can be repeated
     #[arg(long = "as-group", value_name = "GROUP", requires = "user")]
     groups: Vec<String>,
+    /// Judge them as changes to the hub, and forecast the effect on Applications. Only reads
+    #[arg(long)]
+    live: bool,
+    /// The manifests as they were before: a Secret that is only here is judged as a deletion
+    #[arg(long, value_name = "PATH", requires = "live")]
+    base: Vec<PathBuf>,
 }
 
 /// A Secret in a file.
@@ -48,7 +59,7 @@ struct Candidate {
     manifest: Manifest,
 }
 
-pub fn run(args: Args) -> anyhow::Result<Outcome> {
+pub fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let policy = policy_file::load(args.policy.as_deref())?;
     let requester =
         args.user.map(|username| Requester { username, groups: args.groups, is_us: false });
@@ -56,15 +67,20 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     let namespace = args.namespace.as_ref().unwrap_or(&policy.first_instance().namespace);
 
     let mut report = Report::default();
-    let mut candidates = gather(&args.paths, &mut report);
+    let base = gather(&args.base, namespace, &mut report);
+    let candidates = gather(&args.paths, namespace, &mut report);
+    if args.live {
+        return block_on(async {
+            let client = hub::client(hub.config().await?)?;
+            let review = live::Review { client, policy: &policy, facts, namespace };
+            review.run(&candidates, &base, &mut report).await?;
+            report.print(args.output)
+        });
+    }
     let mut rosters: Vec<_> = args.paths.iter().map(|_| Roster::default()).collect();
     let mut enrolled = HashSet::new();
-    for candidate in &mut candidates {
-        let secret = &mut candidate.manifest.secret;
-        if secret.namespace.is_empty() {
-            secret.namespace.clone_from(namespace);
-        }
-        if secret.is_cluster() {
+    for candidate in &candidates {
+        if candidate.manifest.secret.is_cluster() {
             report.clusters += 1;
             // An object that is defined many times holds each of its keys once.
             let mut identity = candidate.identity();
@@ -85,7 +101,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     report.print(args.output)
 }
 
-fn gather(paths: &[PathBuf], report: &mut Report) -> Vec<Candidate> {
+fn gather(paths: &[PathBuf], namespace: &str, report: &mut Report) -> Vec<Candidate> {
     let mut found = Vec::new();
     for (argument, path) in paths.iter().enumerate() {
         let files = files::find(path, &mut report.failures);
@@ -104,8 +120,12 @@ fn gather(paths: &[PathBuf], report: &mut Report) -> Vec<Candidate> {
             line: Some(problem.line),
             message: problem.message,
         }));
-        let candidate = |manifest| Candidate { argument, file: file.clone(), manifest };
-        candidates.extend(manifests.into_iter().map(candidate));
+        for mut manifest in manifests {
+            if manifest.secret.namespace.is_empty() {
+                namespace.clone_into(&mut manifest.secret.namespace);
+            }
+            candidates.push(Candidate { argument, file: file.clone(), manifest });
+        }
     }
     candidates
 }
@@ -122,32 +142,43 @@ fn read(path: &Path) -> Result<Contents, Failure> {
 }
 
 impl Candidate {
-    fn identity(&self) -> Identity {
+    /// Tells it from other Secrets even where its name does not.
+    fn holder(&self) -> String {
         let Manifest { secret, lines, is_anonymous, .. } = &self.manifest;
-        let mut identity = Identity::of(secret);
-        if *is_anonymous {
-            identity.holder.name = format!("{} at {}:{}", secret.name, self.file, lines.object);
+        match is_anonymous {
+            true => format!("{} at {}:{}", secret.name, self.file, lines.object),
+            false => secret.name.clone(),
         }
+    }
+
+    fn identity(&self) -> Identity {
+        let mut identity = Identity::of(&self.manifest.secret);
+        identity.holder.name = self.holder();
         identity
     }
 
-    fn judge(self, policy: &Policy, facts: &Facts) -> Vec<Entry> {
-        let Manifest { mut secret, lines, has_unseen, .. } = self.manifest;
-        let is_cluster = secret.is_cluster();
-        if is_cluster {
-            policy::defaults::apply(&mut secret, None, policy, facts.requester.as_ref());
-        }
-        let secret = if has_unseen { ClusterSecret::from_template(secret) } else { secret.into() };
-        let findings = if is_cluster {
-            policy::evaluate(&secret, None, policy, facts)
-        } else {
-            policy::report_unlabelled(&secret, policy, facts)
-        };
-        let entries = findings.into_iter().map(|finding| Entry {
+    /// Reads a Secret that came of this manifest, and so may hold its placeholders.
+    fn parse(&self, secret: RawSecret) -> ClusterSecret {
+        if self.manifest.has_unseen { ClusterSecret::from_template(secret) } else { secret.into() }
+    }
+
+    fn entry(&self, finding: Finding) -> Entry {
+        let Manifest { secret, lines, .. } = &self.manifest;
+        Entry {
             file: Some(self.file.clone()),
-            line: Some(lines.find(&finding.field, &secret)),
-            ..Entry::new(&secret, finding)
-        });
-        entries.collect()
+            line: Some(lines.find(&finding.field, secret)),
+            ..Entry::new(secret, finding)
+        }
+    }
+
+    fn judge(&self, policy: &Policy, facts: &Facts) -> Vec<Entry> {
+        let mut secret = self.manifest.secret.clone();
+        let findings = if secret.is_cluster() {
+            policy::defaults::apply(&mut secret, None, policy, facts.requester.as_ref());
+            policy::evaluate(&self.parse(secret), None, policy, facts)
+        } else {
+            policy::report_unlabelled(&self.parse(secret), policy, facts)
+        };
+        findings.into_iter().map(|finding| self.entry(finding)).collect()
     }
 }
