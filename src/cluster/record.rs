@@ -66,6 +66,11 @@ impl Record {
         serde_json::from_str(annotation).ok().filter(|record: &Self| !record.source.name.is_empty())
     }
 
+    /// Whether the Secret with this UID is a restored copy of the one that was recorded.
+    pub fn is_of_another(&self, uid: &str) -> bool {
+        !self.uid.is_empty() && self.uid != uid
+    }
+
     pub fn to_annotation(&self) -> String {
         serde_json::to_string(self).unwrap_or_default()
     }

@@ -2,6 +2,8 @@
 //!
 //! What has been spent is kept in a ConfigMap, so that a restart does not refill the budget.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
@@ -38,12 +40,18 @@ impl Ledger {
         Self { api: Mutex::new(Api::namespaced(shared.client.clone(), &shared.namespace)) }
     }
 
+    /// A change counts against the budget that the Secret is under now, so that new labels cannot
+    /// choose a looser one for themselves. `settings` are for a Secret that is not yet ours.
     pub async fn admit_change(
         &self,
         secret: &Key,
         settings: &RegistrationSettings<'_>,
         shared: &Shared,
     ) -> kube::Result<bool> {
+        let (policy, entry) = (shared.policy(), shared.fleet.entry(secret));
+        let made = entry.as_ref().and_then(|entry| entry.generated.as_ref());
+        let current = made.map(|made| policy.registration_under(&made.overridden_by));
+        let settings = current.as_ref().unwrap_or(settings);
         self.admit(&secret.namespace, std::slice::from_ref(&secret.name), &[], settings, shared)
             .await
     }
@@ -72,8 +80,7 @@ impl Ledger {
 
         let recent =
             spent.iter().filter(|entry| entry.instance == instance && entry.budget == name);
-        let mut going: std::collections::HashSet<&str> =
-            recent.map(|entry| &*entry.secret).collect();
+        let mut going: HashSet<&str> = recent.map(|entry| &*entry.secret).collect();
         going.extend(due.iter().chain(waiting).map(String::as_str));
         let (policy, entries) = (shared.policy(), shared.fleet.entries());
         let mut clusters = going.clone();
@@ -96,7 +103,7 @@ impl Ledger {
         }
 
         spent.retain(|entry| entry.instance != instance || !due.contains(&entry.secret));
-        let until = now + budget.window.0;
+        let until = now.checked_add(budget.window.0).unwrap_or(Timestamp::MAX);
         spent.extend(due.iter().map(|secret| Spent {
             instance: instance.into(),
             budget: name.into(),

@@ -2,7 +2,7 @@
 
 use super::Pass;
 use crate::cluster::keys;
-use crate::cluster::record::{Record, SourceRef};
+use crate::cluster::record::{ReclaimPolicy, Record, SourceRef};
 use crate::policy::RegistrationSettings;
 use crate::register::intent::Intent;
 use crate::register::target::Stored;
@@ -25,7 +25,11 @@ impl Pass<'_, '_> {
         let remembers_pause = Kind::of(&source.group) != Kind::Secret;
         self.maintain(&settings, |record, _| Record {
             paused: suspended || remembers_pause && record.paused,
-            reclaim: reclaim.unwrap_or(record.reclaim),
+            // An ignored source stays retained, whatever the spec says, once it cannot be asked.
+            reclaim: match record.reclaim {
+                ReclaimPolicy::Retain if remembers_pause || record.discovered => record.reclaim,
+                noted => reclaim.unwrap_or(noted),
+            },
             ..record
         })
         .await
@@ -79,7 +83,7 @@ impl Pass<'_, '_> {
             .iter()
             .any(|stored| stored.record().grant.is_some_and(|kept| kept.id == grant.id));
         // A restored copy's token may still be in use on the hub that it came from.
-        let restored = old.record().uid != old.uid();
+        let restored = old.record().is_of_another(&old.uid());
         if !in_use
             && !restored
             && let Err(failure) = self.remotely(mint::revoke(self.context, old)).await

@@ -50,6 +50,9 @@ pub fn decide(
         }
         Presence::CrdGone => {}
     }
+    // A CRD can seem gone for a moment, as when the API server starts. If that took the place of
+    // the budget's hold, the removal would go ahead afterwards with nobody's release.
+    let awaits_release = record.gone_since.is_some() && record.held == Some(Hold::Budget);
     let since = *record.gone_since.get_or_insert(now);
     let released = secret.is_marked(keys::RELEASE);
     let holds = [
@@ -57,9 +60,9 @@ pub fn decide(
             Hold::Protected,
             record.reclaim == ReclaimPolicy::Delete && policy::is_protected(secret, policy),
         ),
-        (Hold::Restored, !released && !record.uid.is_empty() && record.uid != stored.uid()),
+        (Hold::Restored, !released && record.is_of_another(&stored.uid())),
         (Hold::Paused, !released && (record.paused || secret.is_marked(keys::PAUSED))),
-        (Hold::CrdGone, !released && presence == Presence::CrdGone),
+        (Hold::CrdGone, !released && !awaits_release && presence == Presence::CrdGone),
         (Hold::Budget, !released && record.held == Some(Hold::Budget)),
     ];
     record.held = holds.into_iter().find(|&(_, applies)| applies).map(|(hold, _)| hold);
@@ -76,6 +79,34 @@ pub fn decide(
 /// Draining has already been paid for, and a person's release needs no budget.
 pub fn counts_against_budget(secret: &RawSecret, record: &Record) -> bool {
     record.reclaim == ReclaimPolicy::Delete
+        && record.held.is_none()
         && record.draining_since.is_none()
         && !secret.is_marked(keys::RELEASE)
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Secret;
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_budget_hold_outlasts_a_crd_that_seems_gone() {
+        let mut record = Record {
+            gone_since: Some(Timestamp::UNIX_EPOCH),
+            held: Some(Hold::Budget),
+            ..Record::default()
+        };
+        record.source.name = "edge".into();
+        for presence in [Presence::CrdGone, Presence::Gone(Farewell::default())] {
+            let annotations =
+                json!({keys::MANAGED_BY: keys::US, keys::RECORD: record.to_annotation()});
+            let secret: Secret =
+                serde_json::from_value(json!({"metadata": {"annotations": annotations}})).unwrap();
+            let step;
+            (record, step) = decide(&secret.into(), presence, &Policy::default(), Timestamp::now());
+            assert_eq!((record.held, step), (Some(Hold::Budget), Step::Stay));
+        }
+    }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::{DeleteParams, Preconditions};
-use kube::runtime::events::EventType;
 
+use super::notice::{announce, warn};
 use crate::cluster::keys;
 use crate::cluster::record::{ReclaimPolicy, Record};
 use crate::policy::Policy;
@@ -15,7 +15,6 @@ use crate::register::target::{self, Stored};
 use crate::register::{Context, apply, mint};
 use crate::remote::access;
 use crate::runtime::api_error;
-use crate::runtime::events::{self, Notice};
 
 /// A step that fails is tried again from the start, so each is safe to repeat.
 pub async fn finish(context: &Context, policy: &Policy, stored: Stored) {
@@ -58,7 +57,13 @@ async fn drain(context: &Context, stored: &Stored, limit: Option<Duration>) -> k
             .shared
             .fleet
             .deployments(&stored.secret.namespace, |all| all.lingering(&stored.secret));
-        return Ok(lingering == Some(0) || now.duration_since(since).unsigned_abs() >= limit);
+        let is_over = now.duration_since(since).unsigned_abs() >= limit;
+        if is_over && lingering != Some(0) {
+            let left = lingering.map_or("they cannot be seen".into(), |n| format!("{n} left"));
+            let note = format!("The time limit passed before its Applications had gone ({left})");
+            warn(context, stored, "NotDrained", &note).await;
+        }
+        return Ok(is_over || lingering == Some(0));
     }
     let mut next = stored.secret.raw().clone();
     next.labels.retain(|key, _| !record.owns.labels.contains(key));
@@ -68,14 +73,13 @@ async fn drain(context: &Context, stored: &Stored, limit: Option<Duration>) -> k
             announce(
                 context,
                 stored,
-                false,
                 "Draining",
                 "Dropped the labels, so that Argo CD removes the workloads",
             )
             .await
         }
         Err(error) if api_error::status(&error) == Some(422) => {
-            announce(context, stored, true, "NotDrained", &api_error::describe(&error)).await;
+            warn(context, stored, "NotDrained", &api_error::describe(&error)).await;
             return Ok(true);
         }
         Err(error) => return Err(error),
@@ -93,19 +97,20 @@ async fn delete(context: &Context, stored: &Stored) -> kube::Result<()> {
     };
     let params = DeleteParams::default().preconditions(unchanged);
     let mut note = format!("{} is gone", record.source);
-    if stored.shell.metadata.deletion_timestamp.is_some() {
-        return Ok(());
-    }
     // The Secret is the only record of the grant, so revoking comes first; and a trial of the
     // deletion before that, so that a refusal does not leave a dead token behind.
     if let Some(grant) = &record.grant
         && is_last_user(context, stored).await?
     {
         api.delete(name, &params.clone().dry_run()).await?;
-        if let Err(failure) = mint::revoke(context, stored).await {
+        let obstacle = match record.is_of_another(&stored.uid()) {
+            true => Some("the hub that this copy came from may be using it".to_owned()),
+            false => mint::revoke(context, stored).await.err().map(|failure| failure.to_string()),
+        };
+        if let Some(obstacle) = obstacle {
             let secret = access::token_secret_name(grant);
             note = format!(
-                "{note}. Its token was not revoked: {failure}. If the cluster lives on, delete Secret kube-system/{secret} there"
+                "{note}. Its token was not revoked: {obstacle}. If the cluster lives on, delete Secret kube-system/{secret} there"
             );
         }
     }
@@ -114,12 +119,9 @@ async fn delete(context: &Context, stored: &Stored) -> kube::Result<()> {
     Ok(())
 }
 
-/// Another instance's Secret, or on a restored copy another hub, may be using the same token.
+/// Another instance's Secret may be using the same token.
 async fn is_last_user(context: &Context, stored: &Stored) -> kube::Result<bool> {
     let record = stored.record();
-    if record.paused || !record.uid.is_empty() && record.uid != stored.uid() {
-        return Ok(false);
-    }
     let siblings = stored
         .registration()
         .map(|key| context.shared.fleet.of_registration(&key))
@@ -142,18 +144,5 @@ async fn is_last_user(context: &Context, stored: &Stored) -> kube::Result<bool> 
 async fn conclude(context: &Context, stored: &Stored, outcome: &str, note: &str) {
     let labels = [("argocd", stored.secret.namespace.clone()), ("outcome", outcome.to_owned())];
     context.shared.metrics.removals.get_or_create(&labels).inc();
-    announce(context, stored, false, outcome, note).await;
-}
-
-pub async fn announce(
-    context: &Context,
-    stored: &Stored,
-    is_warning: bool,
-    reason: &str,
-    note: &str,
-) {
-    tracing::info!(secret = %stored.key(), reason, "{note}");
-    let about = events::about_secret(&stored.secret.namespace, &stored.secret.name, &stored.uid());
-    let kind = if is_warning { EventType::Warning } else { EventType::Normal };
-    context.shared.events.publish(Notice { about, kind, reason, note }).await;
+    announce(context, stored, outcome, note).await;
 }
