@@ -2,11 +2,14 @@
 //! applied unchanged and the real binary holding its ServiceAccount's rights.
 
 mod argocd_writes;
+mod disasters;
 mod entrances;
 #[path = "../fixtures/mod.rs"]
 mod fixtures;
 mod generate;
 mod guard;
+mod impact;
 mod join;
 mod policy;
+mod removal;
 mod stage;
