@@ -220,7 +220,7 @@ async fn join_file(
         }),
         ..TokenRequestSpec::default()
     };
-    let request = TokenRequest { spec: spec.into(), ..TokenRequest::default() };
+    let request = TokenRequest { spec, ..TokenRequest::default() };
     let api = Api::<ServiceAccount>::namespaced(client, NAMESPACE);
     let issued = api.create_token_request(&account, &PostParams::default(), &request).await;
     let issued = issued.map_err(failed(format!("request a token for {NAMESPACE}/{account}")))?;

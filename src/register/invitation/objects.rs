@@ -85,7 +85,7 @@ impl Objects<'_> {
         let binding = RoleBinding {
             metadata,
             role_ref: RoleRef {
-                api_group: Role::group(&()).into_owned().into(),
+                api_group: Role::group(&()).into_owned(),
                 kind: "Role".into(),
                 name: name.clone(),
             },
