@@ -7,7 +7,8 @@ mod trust;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
+use jiff::Timestamp;
 use parking_lot::RwLock;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -40,8 +41,7 @@ impl ServedCertificate {
     }
 
     fn set(&self, pair: Arc<CertifiedKey>, metrics: &Metrics) {
-        let leaf = pair.cert.first().and_then(|der| validity::parse_certificate(der));
-        let end = leaf.map_or(0, |leaf| Validity::of(&leaf).end.as_second());
+        let end = end_of(&pair.cert).map_or(0, Timestamp::as_second);
         metrics.certificate_expiry.get_or_create(&[]).set(end);
         *self.0.write() = Some(pair);
     }
@@ -83,9 +83,14 @@ pub fn crypto() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }
 
+fn end_of(chain: &[CertificateDer<'_>]) -> Option<Timestamp> {
+    validity::parse_certificate(chain.first()?).map(|leaf| Validity::of(&leaf).end)
+}
+
 fn load(cert: &[u8], key: &[u8]) -> anyhow::Result<CertifiedKey> {
     let chain = CertificateDer::pem_slice_iter(cert).collect::<Result<Vec<_>, _>>().ok();
     let chain = chain.filter(|chain| !chain.is_empty()).context("there is no PEM certificate")?;
+    ensure!(end_of(&chain).is_none_or(|end| end > Timestamp::now()), "the certificate has expired");
     let key = PrivateKeyDer::from_pem_slice(key).ok().context("there is no PEM private key")?;
     CertifiedKey::from_der(chain, key, &crypto()).map_err(|error| match error {
         rustls::Error::InconsistentKeys(_) => anyhow!("the key does not belong to the certificate"),

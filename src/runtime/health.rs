@@ -1,5 +1,6 @@
 //! `/healthz`, `/readyz` and `/metrics`, over plain HTTP.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,10 +12,13 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::metrics::Metrics;
 
 const REQUEST_DEADLINE: Duration = Duration::from_secs(5);
+/// Stalled clients here must not use up the file descriptors that the webhook needs.
+const MAX_CONNECTIONS: usize = 64;
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 pub const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 
@@ -35,6 +39,7 @@ pub async fn serve(
         },
         _ => respond(StatusCode::NOT_FOUND, PLAIN_TEXT, "try /metrics, /healthz or /readyz\n"),
     });
+    let mut open = VecDeque::<AbortOnDropHandle<_>>::new();
     loop {
         let (stream, answer) = (accept(&listener).await, answer.clone());
         let service = service_fn(move |request| {
@@ -42,7 +47,12 @@ pub async fn serve(
         });
         let connection =
             http1::Builder::new().keep_alive(false).serve_connection(TokioIo::new(stream), service);
-        tokio::spawn(tokio::time::timeout(REQUEST_DEADLINE, connection));
+        open.retain(|task| !task.is_finished());
+        if open.len() >= MAX_CONNECTIONS {
+            open.pop_front();
+        }
+        let task = tokio::spawn(tokio::time::timeout(REQUEST_DEADLINE, connection));
+        open.push_back(AbortOnDropHandle::new(task));
     }
 }
 

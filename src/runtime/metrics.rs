@@ -21,6 +21,7 @@ pub struct Metrics {
     pub findings: Family<Labels<2>, Counter>,
     pub claim_failures: Counter,
     pub enforcing: Gauges<0>,
+    pub enforcement_expected: Gauges<0>,
     pub certificate_expiry: Gauges<0>,
     pub config_valid: Gauges<1>,
     pub leader: Gauge,
@@ -53,6 +54,11 @@ impl Default for Metrics {
             findings: add(r, "findings", "Findings at admission, by rule and action"),
             claim_failures: add(r, "claim_failures", "Writes admitted without a uniqueness claim"),
             enforcing: add(r, "enforcing", "Whether the API server refused the last self-test"),
+            enforcement_expected: add(
+                r,
+                "enforcement_expected",
+                "Whether the policy's mode calls for the self-test to be refused",
+            ),
             certificate_expiry: add(
                 r,
                 "certificate_expiry_timestamp_seconds",
@@ -100,6 +106,7 @@ impl Metrics {
     /// Only the leader measures these, so a replica that stops leading must not go on reporting.
     pub fn clear_leaders(&self) {
         self.enforcing.clear();
+        self.enforcement_expected.clear();
         self.cluster_secrets.clear();
         self.audit_findings.clear();
         self.credential_expiry.clear();

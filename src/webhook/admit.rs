@@ -89,6 +89,7 @@ impl Admission {
     }
 
     pub(super) async fn validate(&self, mut review: Review) -> Verdict {
+        let is_self_test = super::self_test::is_self_test(&review);
         let Some(subject) = review.new.as_ref().or(review.old.as_ref()) else {
             return Verdict::allow();
         };
@@ -143,7 +144,9 @@ impl Admission {
         if mode == Mode::Audit {
             verdict.warnings.clear();
         }
-        self.record(&namespace, &name, &case);
+        if !is_self_test {
+            self.record(&namespace, &name, &case);
+        }
         if verdict.allowed && !review.dry_run {
             self.announce(events::about_secret(&namespace, &name, &review.secret_uid), &case.facts);
         }
@@ -232,9 +235,6 @@ impl Admission {
     }
 
     fn record(&self, namespace: &str, name: &str, case: &Case) {
-        if name == super::self_test::NAME {
-            return;
-        }
         for finding in &case.findings {
             let labels =
                 [("rule", finding.rule.clone()), ("action", finding.action.as_str().into())];

@@ -176,7 +176,7 @@ impl Server {
         let mut review = Review::parse(&body)?;
         drop(body);
         let (uid, operation) = (std::mem::take(&mut review.uid), review.operation.as_str());
-        let counted = review.new.as_ref().is_none_or(|new| new.name != super::self_test::NAME);
+        let counted = !super::self_test::is_self_test(&review);
         let verdict = match route {
             "mutate" => self.admission.mutate(review),
             _ => self.admission.validate(review).await,
