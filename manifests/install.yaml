@@ -464,7 +464,7 @@ metadata:
   labels:
     app.kubernetes.io/name: clusterwarden
 rules:
-  # Index the cluster Secrets, for uniqueness and for repair. RBAC cannot select by label.
+  # Index the cluster Secrets, and notice when a source's Secret changes. RBAC cannot select by label.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [list, watch]
@@ -476,7 +476,7 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, list]
-  # Webhook: confirm a suspected duplicate against the live Secret.
+  # Webhook: confirm a suspected duplicate against the live Secret, and audit one that changed.
   - apiGroups: [""]
     resources: [secrets]
     verbs: [get]
@@ -687,12 +687,11 @@ spec:
           args:
             - serve
             - --policy=/etc/clusterwarden/policy/policy.yaml
-            - --listen=0.0.0.0:10250
-            - --metrics-listen=0.0.0.0:8080
+            - --listen=:10250
+            - --metrics-listen=:8080
             - --namespace=clusterwarden
             - --shutdown-delay=10s
           ports:
-            # The kubelet's port, which firewalls already open to the control plane.
             - {name: webhook, containerPort: 10250}
             - {name: metrics, containerPort: 8080}
           readinessProbe:

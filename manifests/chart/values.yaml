@@ -31,6 +31,15 @@ certificates:
 join:
   enabled: true
 
+# The port that the API server reaches on the Pod. This is the kubelet's, which the firewall of a
+# private GKE cluster already opens to the control plane.
+webhookPort: 10250
+
+# The `providers` of the standard ClusterProfile provider file, such as
+#   - {name: google, execConfig: {command: argocd-k8s-auth, args: [gcp], apiVersion: ...}}
+# They are stored in a ConfigMap, so put no credential in them.
+clusterProfileProviders: []
+
 # The Crossplane kinds that the reconciler may read.
 crossplane:
   - apiGroups: [container.gcp.upbound.io, container.gcp.m.upbound.io, container.gcp.crossplane.io]
@@ -71,3 +80,13 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
+
+# The alerts in files/alerts.yaml. Needs the Prometheus Operator.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# files/dashboard.json in a ConfigMap, labelled for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}

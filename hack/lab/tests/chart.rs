@@ -1,6 +1,6 @@
 //! Each way of configuring the chart installs on a real API server, with the rights it should have.
 
-use lab::{ControlPlane, kind, repository, run, tool, until};
+use lab::{ControlPlane, kind, repository, run, tool, until, yaml};
 
 const ACCOUNT: &str = "--as=system:serviceaccount:guard:clusterwarden";
 
@@ -39,7 +39,13 @@ fn the_chart_installs_upgrades_and_uninstalls() {
     assert_eq!(webhook().unwrap()["webhooks"][0]["failurePolicy"], "Ignore");
     expect("no", "update secrets --namespace=default");
 
-    upgrade("only=reconciler,watchNamespaces={default,guard}").ok();
+    upgrade("policy.mode=audit,policy.instances[0].mode=enforce").ok();
+    assert_eq!(webhook().unwrap()["webhooks"][0]["failurePolicy"], "Fail");
+
+    upgrade(
+        "only=reconciler,watchNamespaces={default,guard},policy.instances[0].namespace=default",
+    )
+    .ok();
     assert_eq!(webhook(), None);
     expect("yes", "update secrets --namespace=default");
     expect("yes", "delete secrets --namespace=guard");
@@ -49,8 +55,64 @@ fn the_chart_installs_upgrades_and_uninstalls() {
         assert!(upgrade(mistake).stderr.contains("schema"), "{mistake} was accepted");
     }
 
+    assert!(upgrade("watchNamespaces={default}").stderr.contains("Argo CD's namespace, argocd"));
+
     let crds = admin.list(kind::CRD, "").len();
     helm(&["uninstall", "clusterwarden"]).ok();
     assert_eq!(admin.get(kind::CLUSTER_ROLE, "", "clusterwarden"), None);
     assert_eq!(admin.list(kind::CRD, "").len(), crds);
+}
+
+#[test]
+fn every_option_renders_the_same_bytes_each_time() {
+    let everything = "certificates.mode=cert-manager,networkPolicy.enabled=true,\
+        serviceMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true";
+    let render = || {
+        let mut helm = tool("helm");
+        helm.current_dir(repository()).args(["template", "manifests/chart", "--set", everything]);
+        run(helm, "").ok()
+    };
+    let manifests = render();
+    assert_eq!(manifests, render());
+    let objects: Vec<_> =
+        manifests.split("---\n# Source").skip(1).map(|it| yaml(&format!("#{it}"))).collect();
+    let find = |kind: &str, name: &str| {
+        objects.iter().find(|it| it["kind"] == kind && it["metadata"]["name"] == name).unwrap()
+    };
+    let file = |name: &str| {
+        std::fs::read_to_string(repository().join("manifests/chart/files").join(name)).unwrap()
+    };
+    assert_eq!(find("PrometheusRule", "clusterwarden")["spec"], yaml(&file("alerts.yaml")));
+    let dashboard = &find("ConfigMap", "clusterwarden-dashboard")["data"]["clusterwarden.json"];
+    assert_eq!(dashboard.as_str().unwrap().trim(), file("dashboard.json").trim());
+
+    // The lab routes without the Service, so nothing else would notice these parting ways.
+    let pod = &find("Deployment", "clusterwarden")["spec"]["template"];
+    let service = &find("Service", "clusterwarden")["spec"];
+    assert_eq!(service["selector"], pod["metadata"]["labels"]);
+    let container = &pod["spec"]["containers"][0];
+    for (index, flag) in ["--listen", "--metrics-listen"].into_iter().enumerate() {
+        let port = &container["ports"][index];
+        assert_eq!(service["ports"][index]["targetPort"], port["name"]);
+        let argument = format!("{flag}=:{}", port["containerPort"]);
+        assert!(container["args"].as_array().unwrap().contains(&argument.into()));
+    }
+    let webhook = &find("ValidatingWebhookConfiguration", "clusterwarden")["webhooks"][0];
+    assert_eq!(webhook["clientConfig"]["service"]["port"], service["ports"][0]["port"]);
+    let monitor = &find("ServiceMonitor", "clusterwarden")["spec"];
+    assert_eq!(monitor["endpoints"][0]["port"], service["ports"][1]["name"]);
+    assert_eq!(
+        find("Certificate", "clusterwarden")["spec"]["secretName"],
+        pod["spec"]["volumes"][1]["secret"]["secretName"]
+    );
+}
+
+#[test]
+fn the_cert_manager_overlay_mounts_what_its_certificate_issues() {
+    let mut kustomize = tool("kustomize");
+    kustomize.current_dir(repository()).args(["build", "certs"]);
+    let manifests = run(kustomize, "").ok();
+    assert_eq!(manifests.matches("secretName: clusterwarden-serving").count(), 2);
+    assert_eq!(manifests.matches("inject-ca-from: clusterwarden/clusterwarden").count(), 2);
+    assert!(manifests.contains("--tls-cert=/etc/clusterwarden/tls/tls.crt"));
 }

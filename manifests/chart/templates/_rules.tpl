@@ -2,7 +2,7 @@
 
 {{/* In every watched namespace. */}}
 {{- define "clusterwarden.rules.watched" -}}
-# Index the cluster Secrets, for uniqueness and for repair. RBAC cannot select by label.
+# Index the cluster Secrets, and notice when a source's Secret changes. RBAC cannot select by label.
 - apiGroups: [""]
   resources: [secrets]
   verbs: [list, watch]
@@ -15,7 +15,7 @@
   resources: [events]
   verbs: [create, list]
 {{- if include "clusterwarden.webhook" . }}
-# Webhook: confirm a suspected duplicate against the live Secret.
+# Webhook: confirm a suspected duplicate against the live Secret, and audit one that changed.
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get]

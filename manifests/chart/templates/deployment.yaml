@@ -36,13 +36,16 @@ spec:
           args:
             - serve
             - --policy=/etc/clusterwarden/policy/policy.yaml
-            - --listen=0.0.0.0:10250
-            - --metrics-listen=0.0.0.0:8080
+            - --listen=:{{ .Values.webhookPort }}
+            - --metrics-listen=:8080
             - --namespace={{ .Release.Namespace }}
             - --shutdown-delay=10s
             {{- if $certificate }}
             - --tls-cert=/etc/clusterwarden/tls/tls.crt
             - --tls-key=/etc/clusterwarden/tls/tls.key
+            {{- end }}
+            {{- if .Values.clusterProfileProviders }}
+            - --clusterprofile-provider-file=/etc/clusterwarden/policy/providers.json
             {{- end }}
             {{- with .Values.only }}
             - --only={{ . }}
@@ -56,8 +59,7 @@ spec:
           {{- end }}
           ports:
             {{- if include "clusterwarden.webhook" . }}
-            # The kubelet's port, which firewalls already open to the control plane.
-            - {name: webhook, containerPort: 10250}
+            - {name: webhook, containerPort: {{ .Values.webhookPort }}}
             {{- end }}
             - {name: metrics, containerPort: 8080}
           readinessProbe:

@@ -7,3 +7,6 @@ data:
     apiVersion: clusterwarden.io/v1alpha1
     kind: Policy
     {{- dict "spec" .Values.policy | toYaml | nindent 4 }}
+  {{- with .Values.clusterProfileProviders }}
+  providers.json: {{ dict "providers" . | toJson | quote }}
+  {{- end }}

@@ -39,6 +39,14 @@ metadata:
 {{- $cluster := include "clusterwarden.rules.cluster" . }}
 {{- $own := include "clusterwarden.rules.own" . }}
 
+{{- /* Without rights in an instance's namespace, no replica would ever become ready. */}}
+{{- range get .Values.policy "instances" | default (list dict) }}
+  {{- $namespace := .namespace | default "argocd" }}
+  {{- if and $.Values.watchNamespaces (not (has $namespace $.Values.watchNamespaces)) }}
+    {{- fail (printf "watchNamespaces must list Argo CD's namespace, %s" $namespace) }}
+  {{- end }}
+{{- end }}
+
 {{- range .Values.watchNamespaces }}
   {{- if eq . $.Release.Namespace }}
     {{- $own = print $own "\n" $watched }}

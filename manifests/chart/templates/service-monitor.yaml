@@ -13,6 +13,4 @@ spec:
   endpoints:
     - port: metrics
       interval: {{ .Values.serviceMonitor.interval }}
-      # Keep a metric's own `namespace` label instead of the Pod's.
-      honorLabels: true
 {{- end }}

@@ -30,9 +30,10 @@ objectSelector:
   matchLabels:
     argocd.argoproj.io/secret-type: cluster
 {{- with $values.watchNamespaces }}
+# With clusterwarden's own namespace, where the self-test may run.
 namespaceSelector:
   matchExpressions:
-    - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
+    - {key: kubernetes.io/metadata.name, operator: In, values: {{ append . $.root.Release.Namespace | uniq | toJson }}}
 {{- end }}
 {{- if or $values.breakGlass.groups $values.breakGlass.users }}
 matchConditions:
@@ -51,7 +52,11 @@ matchConditions:
 
 {{- if include "clusterwarden.webhook" . }}
 {{- /* An audit denies nothing, so neither should its outage. */}}
-{{- $failurePolicy := ternary "Ignore" "Fail" (eq (get .Values.policy "mode") "audit") -}}
+{{- $modes := list (get .Values.policy "mode") }}
+{{- range get .Values.policy "instances" | default list }}
+  {{- $modes = append $modes (.mode | default (first $modes)) }}
+{{- end }}
+{{- $failurePolicy := ternary "Ignore" "Fail" (empty (without $modes "audit")) -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
