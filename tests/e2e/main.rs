@@ -2,6 +2,8 @@
 //! applied unchanged and the real binary holding its ServiceAccount's rights.
 
 mod argocd_writes;
+mod availability;
+mod certificates;
 mod disasters;
 mod entrances;
 #[path = "../fixtures/mod.rs"]
@@ -9,7 +11,12 @@ mod fixtures;
 mod generate;
 mod guard;
 mod impact;
+mod install;
 mod join;
+mod observe;
 mod policy;
 mod removal;
 mod stage;
+mod traffic;
+mod uniqueness;
+mod wire;

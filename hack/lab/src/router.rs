@@ -34,6 +34,8 @@ pub struct Replica {
 struct Replicas {
     all: Mutex<Vec<Weak<Replica>>>,
     turn: AtomicUsize,
+    /// The port that each connection so far went to.
+    routed: Mutex<Vec<u16>>,
 }
 
 impl Router {
@@ -49,6 +51,12 @@ impl Router {
 
     pub fn url(&self) -> String {
         format!("http://{}", loopback(self.listener.port()))
+    }
+
+    /// How many connections have ever been sent to a replica.
+    pub fn connections_to(&self, webhook_port: u16) -> usize {
+        let routed = self.replicas.routed.lock().expect("no holder panics");
+        routed.iter().filter(|&&port| port == webhook_port).count()
     }
 
     /// Routes to `webhook_port` whenever `/readyz` on `health_port` answers 200.
@@ -83,7 +91,9 @@ impl Replicas {
         let ready: Vec<_> =
             all.iter().filter_map(Weak::upgrade).filter(|it| it.is_routed()).collect();
         let index = self.turn.fetch_add(1, SeqCst).checked_rem(ready.len())?;
-        Some(ready[index].webhook_port)
+        let port = ready[index].webhook_port;
+        self.routed.lock().expect("no holder panics").push(port);
+        Some(port)
     }
 }
 
