@@ -8,7 +8,8 @@ use kube::{Api, Client, ResourceExt};
 
 use super::Failure;
 use super::access::{
-    GRANT_LABEL, NAMESPACE, Request, SHARED_ACCOUNT, account_name, delete, ensure_object, metadata,
+    GRANT_LABEL, NAMESPACE, Object, Request, SHARED_ACCOUNT, account_name, delete, ensure_object,
+    metadata,
 };
 use crate::cluster::record::Grant;
 
@@ -74,7 +75,10 @@ pub async fn ensure_dedicated(
     let rules =
         Some(if request.rules.is_empty() { vec![every_resource()] } else { request.rules.clone() });
     let role = ClusterRole { metadata: meta(), rules: rules.clone(), ..ClusterRole::default() };
-    ensure_object(&Api::all(client.clone()), role, |found| set(&mut found.rules, &rules)).await?;
+    let repair = |found: &mut ClusterRole| {
+        set(&mut found.rules, &rules) | set(&mut found.aggregation_rule, &None)
+    };
+    ensure_object(&Api::all(client.clone()), role, repair).await?;
     let own_role = role_ref("ClusterRole", &name);
     if request.namespaces.is_empty() {
         let binding = ClusterRoleBinding {
@@ -82,8 +86,7 @@ pub async fn ensure_dedicated(
             role_ref: own_role.clone(),
             subjects: subjects.clone(),
         };
-        ensure_object(&cluster_bindings, binding, |found| set(&mut found.subjects, &subjects))
-            .await?;
+        ensure_binding(&cluster_bindings, binding, |it| (&it.role_ref, &mut it.subjects)).await?;
     }
     let mut bindings: Vec<_> = request
         .namespaces
@@ -112,7 +115,27 @@ pub async fn ensure_dedicated(
             subjects: subjects.clone(),
         };
         let api = Api::namespaced(client.clone(), namespace);
-        ensure_object(&api, binding, |found| set(&mut found.subjects, &subjects)).await?;
+        ensure_binding(&api, binding, |it| (&it.role_ref, &mut it.subjects)).await?;
+    }
+    Ok(())
+}
+
+/// A binding's role cannot be changed, so one that points at another is made anew.
+async fn ensure_binding<K: Object>(
+    api: &Api<K>,
+    mut wanted: K,
+    parts: fn(&mut K) -> (&RoleRef, &mut Option<Vec<Subject>>),
+) -> Result<(), Failure> {
+    let (role, subjects) = parts(&mut wanted);
+    let (role, subjects) = (role.clone(), subjects.clone());
+    let repair = |found: &mut K| {
+        let (their_role, their_subjects) = parts(found);
+        *their_role == role && set(their_subjects, &subjects)
+    };
+    let mut found = ensure_object(api, wanted.clone(), repair).await?;
+    if *parts(&mut found).0 != role {
+        delete(api, &wanted.name_any()).await?;
+        ensure_object(api, wanted, repair).await?;
     }
     Ok(())
 }
