@@ -34,7 +34,7 @@ pub struct Record {
     /// The cluster's name, which is chosen once.
     #[serde(skip_serializing_if = "is_default")]
     pub name: String,
-    /// Labels that had another value than the source's when we took the Secret over, and keep it.
+    /// The source's labels, as `key=value`, that the Secret did not have when we took it over.
     #[serde(skip_serializing_if = "is_default")]
     pub yields: BTreeSet<String>,
     /// What we made in the workload cluster.

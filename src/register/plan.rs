@@ -147,15 +147,15 @@ fn render(desired: Desired, stored: Option<&Stored>) -> RawSecret {
     (record.grant, record.held) = (desired.grant.cloned(), None);
 
     // Taking over must not change which Applications select the cluster.
-    if let Some(foreign) = old.filter(|old| !old.is_generated()) {
-        let differs = |(key, value): &(&String, &String)| {
-            foreign.labels.get(*key).is_some_and(|theirs| theirs != *value)
-        };
-        record.yields = intent.labels.iter().filter(differs).map(|(key, _)| key.clone()).collect();
-    }
-    record.yields.retain(|key| next.labels.contains_key(key));
+    // A label that the Secret lacked, or had otherwise, flows once the source changes it.
+    let is_takeover = old.is_some_and(|old| !old.is_generated());
     let mut labels = intent.labels.clone();
-    labels.retain(|key, _| !record.yields.contains(key) || intent.insisted.contains(key));
+    let withheld = labels.extract_if(.., |key, value| {
+        !intent.insisted.contains(key)
+            && next.labels.get(key) != Some(value)
+            && (is_takeover || before.yields.contains(&format!("{key}={value}")))
+    });
+    record.yields = withheld.map(|(key, value)| format!("{key}={value}")).collect();
     record.owns = Owned {
         labels: replace_owned(&mut next.labels, &before.owns.labels, labels),
         annotations: replace_owned(
