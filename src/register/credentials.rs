@@ -9,7 +9,8 @@ use super::intent::Intent;
 use super::{ClusterRegistration, Problem, Reason, tenant};
 use crate::cluster::address::{self, Server, Url};
 use crate::cluster::config::{Auth, Aws, BUILTIN_PLUGIN, Config, EXEC_V1BETA1, Exec};
-use crate::cluster::{Redacted, token};
+use crate::cluster::validity::{self, Validity};
+use crate::cluster::{Redacted, text, token};
 use crate::policy::file::{self, Credentials};
 use crate::policy::pattern::Period;
 use crate::policy::{Policy, RegistrationSettings};
@@ -62,12 +63,7 @@ pub fn choose(
     let server = connection.server.expose();
     match (mode, connection.provider.take(), &connection.cloud) {
         (Credentials::Cloud | Credentials::Copy, Some(plugin), _) => {
-            if plugin.command.rsplit('/').next() == Some(BUILTIN_PLUGIN) {
-                let cloud = match plugin.args.expose().first().map(String::as_str) {
-                    Some("aws") => Cloud::Aws(String::new()),
-                    Some("azure") => Cloud::Azure,
-                    _ => Cloud::Gcp,
-                };
+            if let Some(cloud) = Cloud::of_plugin(&plugin, "") {
                 approve(&cloud, server, &config, settings.cloud)?;
             }
             config.exec = Some(plugin);
@@ -92,14 +88,19 @@ pub fn choose(
         }
         (Credentials::Copy, ..) => {
             if is_short_lived(&connection) {
-                let note = "the copied token is short-lived, and each rotation makes Argo CD rebuild its \
-                            cache of the cluster; prefer credentials: Cloud or ServiceAccount";
+                let note = "the copied credential is short-lived, and each rotation makes Argo CD \
+                            rebuild its cache of the cluster; prefer credentials: Cloud or ServiceAccount";
                 intent.notes.push(note.into());
             }
             config = connection.config.clone();
         }
         _ => {
             let request = request(registration, settings)?;
+            if !request.namespaces.is_empty() && registration.spec.cluster_resources == Some(true) {
+                let note = "spec.clusterResources is set, but the account has rights in its \
+                            namespaces only; bind it to a ClusterRole in the cluster";
+                intent.notes.push(note.into());
+            }
             mint = Some(Mint {
                 with: connection.config.clone(),
                 origin: connection.origin.clone(),
@@ -114,7 +115,10 @@ pub fn choose(
             .because("spec.rules and spec.tokenTTL need credentials: ServiceAccount"));
     }
     if let Some(tenant) = policy.tenant(&intent.registration.namespace) {
-        tenant::check_server(tenant, server, matches!(config.auth(), Auth::Aws | Auth::Exec))?;
+        tenant::check_server(tenant, server)?;
+        if connection.is_borrowed || matches!(config.auth(), Auth::Aws | Auth::Exec) {
+            tenant::check_loan(tenant, can_divert(&config))?;
+        }
     }
     Ok(Route { server: connection.server, config, mint })
 }
@@ -148,16 +152,18 @@ fn approve(
     let cause = if !approved {
         let shown = url.map_or("a server that is not https".into(), |url| url.to_string());
         format!("{shown}; list it under registration.cloud.servers in the policy")
-    } else if !config.proxy_url.is_empty()
-        || !config.tls.server_name.is_empty()
-        || config.tls.insecure
-    {
+    } else if can_divert(config) {
         "a source that sets a proxy, a TLS server name or insecure".into()
     } else {
         return Ok(());
     };
     Err(Reason::CloudRefused
         .because(format!("Argo CD's cloud identity is not approved for {cause}")))
+}
+
+/// Whether a credential could end up elsewhere than at the server that is named.
+fn can_divert(config: &Config) -> bool {
+    !config.proxy_url.is_empty() || !config.tls.server_name.is_empty() || config.tls.insecure
 }
 
 fn use_identity(
@@ -198,15 +204,19 @@ fn use_identity(
     Ok(())
 }
 
+/// Whether every credential of the source ends soon after it is issued.
 fn is_short_lived(connection: &Connection) -> bool {
-    let token = connection.config.token.expose();
-    match token::validity(token).and_then(|validity| validity.lifetime()) {
-        Some(life) => life.unsigned_abs() <= SHORT_LIFE,
-        // The clouds' tokens are opaque, and last an hour at most.
-        None => {
-            !token.is_empty() && connection.cloud.is_some() && connection.config.tls.cert.is_empty()
-        }
-    }
+    let is_short = |validity: &Validity| {
+        validity.lifetime().is_some_and(|life| life.unsigned_abs() <= SHORT_LIFE)
+    };
+    let Config { token, username, tls, .. } = &connection.config;
+    // The clouds' tokens are opaque, and last an hour at most.
+    let token_is_short = token::validity(token.expose())
+        .filter(|validity| validity.lifetime().is_some())
+        .map_or(connection.cloud.is_some(), |validity| is_short(&validity));
+    username.is_empty()
+        && (token.is_empty() || token_is_short)
+        && (tls.cert.is_empty() || validity::of_bundle(tls.cert.expose()).iter().any(is_short))
 }
 
 pub fn request(
@@ -220,10 +230,16 @@ pub fn request(
     if ttl.is_some_and(|ttl| ttl.0 < SHORTEST_TTL) {
         return Err(invalid("Kubernetes issues no token under 10m".into()));
     }
+    // A template that renders no rules must not end in an account that may do everything.
+    if spec.rules.as_ref().is_some_and(Vec::is_empty) {
+        return Err(
+            Reason::SpecInvalid.because("spec.rules is empty; leave it out to grant all rights")
+        );
+    }
     let namespaces = spec.namespaces.clone().unwrap_or_default();
     // Whatever the policy's mode, these go into URLs.
-    if let Some(name) = namespaces.iter().find(|name| !crate::cluster::text::is_dns_label(name)) {
-        let name = crate::cluster::text::quoted(name);
+    if let Some(name) = namespaces.iter().find(|name| !text::is_dns_label(name)) {
+        let name = text::quoted(name);
         return Err(Reason::PolicyDenied.because(format!(
             "data.namespaces: [namespaces-invalid] {name} is not a namespace name"
         )));

@@ -228,10 +228,7 @@ fn names(
         _ => source.name.clone(),
     };
     let render = |template: &Template| template.render(namespace, &base);
-    let prefix = tenant
-        .and_then(|tenant| tenant.name_prefix.as_ref())
-        .map(|prefix| prefix.render(namespace, ""))
-        .unwrap_or_default();
+    let prefix = tenant.map(|own| tenant::prefix(own, namespace)).unwrap_or_default();
     let templates = settings.names;
     let cluster =
         chosen.or_else(|| templates?.cluster.as_ref().map(render)).unwrap_or_else(|| match kind {

@@ -76,10 +76,10 @@ pub async fn revoke(context: &Context, stored: &Stored) -> Result<(), Failure> {
     let record = stored.record();
     let (Some(grant), Some(own)) = (&record.grant, stored.secret.config()) else { return Ok(()) };
     let mut credentials = Vec::new();
-    if let Some((name, key)) = &grant.made_with {
+    if let Some((name, place)) = &grant.made_with {
         let secrets = Secrets { client: &context.shared.client, on_read: &|_| () };
         let secret = secrets.require(&record.source.namespace, name).await;
-        let connection = secret.and_then(|secret| source::from_secret(&secret, Some(key), None));
+        let connection = secret.and_then(|secret| source::from_origin(&secret, place));
         // It may since have been pointed at another cluster.
         credentials.extend(
             connection

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::sync::Notify;
 
 use super::removal::{Farewell, Farewells};
-use super::{Context, Problem, Reason};
+use super::{Context, Problem, Reason, tenant};
 use crate::cluster::record::SourceRef;
 use crate::cluster::{Fingerprint, Metadata, keys, text};
 use crate::fleet::Key;
@@ -78,9 +78,10 @@ impl Sources {
             .get(&seen.get(source)?.traits.member)?
             .iter()
             .filter_map(|twin| Some((seen.get(twin)?, twin)));
-        let tenant = |source: &SourceRef| policy.tenant(&source.namespace).map(std::ptr::from_ref);
         let eligible = twins.filter(|(seen, twin)| {
-            *twin == source || is_discoverable(twin, seen, policy) && tenant(twin) == tenant(source)
+            *twin == source
+                || is_discoverable(twin, seen, policy)
+                    && tenant::are_one(policy, &twin.namespace, &source.namespace)
         });
         eligible
             .min_by_key(|(seen, twin)| (seen.created, *twin))

@@ -8,7 +8,7 @@ use kube::api::ObjectMeta;
 
 use super::intent::Intent;
 use super::plan::is_same_server;
-use super::{ClusterRegistration, Context, Problem, Reason, adopt};
+use super::{ClusterRegistration, Context, Problem, Reason, adopt, tenant};
 use crate::cluster::record::Record;
 use crate::cluster::{ClusterSecret, RawSecret, address, field, keys};
 use crate::fleet::{Key, kinds};
@@ -162,12 +162,11 @@ async fn standing(
     if let Some(owner) = stored.registration() {
         let record = stored.record();
         let same_member = !search.member.is_empty() && record.member == search.member;
-        let tenant = |namespace| search.policy.tenant(namespace).map(std::ptr::from_ref);
         let twin_profile = [&record.source, &intent.source]
             .iter()
             .all(|source| Kind::of(&source.group) == Kind::Profile)
             && (same_server || same_member)
-            && tenant(&owner.namespace) == tenant(&intent.registration.namespace);
+            && tenant::are_one(search.policy, &owner.namespace, &intent.registration.namespace);
         let takeable = owner == intent.registration
             || twin_profile && record.gone_since.is_some() && !record.unlisted
             || record.source == intent.source
@@ -177,10 +176,12 @@ async fn standing(
                 .is_none();
         return Ok(match takeable {
             true => Standing::Takeable,
-            false if same_member => Standing::Blocks(Reason::Duplicate.because(format!(
-                "Secret {id} already registers this inventory member, from {}",
-                record.source
-            ))),
+            false if same_member && twin_profile => {
+                Standing::Blocks(Reason::Duplicate.because(format!(
+                    "Secret {id} already registers this inventory member, from {}",
+                    record.source
+                )))
+            }
             false => Standing::Unrelated,
         });
     }

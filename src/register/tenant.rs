@@ -9,6 +9,8 @@ use crate::policy::Policy;
 use crate::policy::file::{Tenant, permits};
 use crate::policy::pattern;
 
+const LONGEST_NAMESPACE: usize = 63;
+
 fn refuse<T>(message: String) -> Result<T, Problem> {
     Err(Reason::TenantRefused.because(message))
 }
@@ -74,32 +76,79 @@ pub fn confine(
     }
     intent.labels.extend(tenant.labels.forced.clone());
 
-    let prefix_of =
-        |tenant: &Tenant| tenant.name_prefix.as_ref().map(|prefix| prefix.render(namespace, ""));
-    let own = prefix_of(tenant).unwrap_or_default();
-    let mut others = policy.spec.tenants.iter().filter_map(prefix_of);
-    match others.find(|other| other.len() > own.len() && intent.cluster_name.starts_with(other)) {
-        Some(other) => refuse(format!("names that start with {other} belong to another tenant")),
-        None if intent.cluster_name == "in-cluster" => {
-            refuse("the name in-cluster is the hub's".into())
-        }
-        None => Ok(()),
-    }
+    check_names(intent, tenant, policy)
 }
 
-pub fn check_server(tenant: &Tenant, server: &str, uses_hub_identity: bool) -> Result<(), Problem> {
+/// Two namespaces under one entry are still two tenants if its templates tell them apart.
+pub fn are_one(policy: &Policy, a: &str, b: &str) -> bool {
+    let identity = |namespace| {
+        let tenant = policy.tenant(namespace)?;
+        let project = tenant.project.as_ref().map(|project| project.render(namespace, ""));
+        Some((std::ptr::from_ref(tenant), project, prefix(tenant, namespace)))
+    };
+    identity(a) == identity(b)
+}
+
+pub fn prefix(tenant: &Tenant, namespace: &str) -> String {
+    tenant.name_prefix.as_ref().map(|prefix| prefix.render(namespace, "")).unwrap_or_default()
+}
+
+pub fn check_names(intent: &Intent, tenant: &Tenant, policy: &Policy) -> Result<(), Problem> {
+    let own = prefix(tenant, &intent.registration.namespace);
+    if !intent.cluster_name.starts_with(&own) {
+        return refuse(format!("the names of this namespace's clusters start with {own}"));
+    }
+    if intent.cluster_name == "in-cluster" {
+        return refuse("the name in-cluster is the hub's".into());
+    }
+    let secret = intent.secret_name.strip_prefix("cluster-").unwrap_or(&intent.secret_name);
+    for name in [&intent.cluster_name, secret] {
+        let mut claims = policy.spec.tenants.iter().flat_map(|other| claims(other, name, &own));
+        if let Some(other) = claims.find(|other| other.len() > own.len() && name.starts_with(other))
+        {
+            return refuse(format!("names that start with {other} belong to another tenant"));
+        }
+    }
+    Ok(())
+}
+
+/// The prefixes of `tenant` that `name` might fall under, for a namespace whose prefix is `own`.
+fn claims(tenant: &Tenant, name: &str, own: &str) -> Vec<String> {
+    let Some(start) = prefix(tenant, "\0").find('\0') else { return vec![prefix(tenant, "")] };
+    // `team-*` matches `team-a-prod` as well as `team-a`, and `*` matches any word. So a pattern
+    // reserves names only against those without a prefix, and only if it is not that wide.
+    let is_listed = |namespace: &&str| {
+        tenant.namespaces.iter().any(|pattern| {
+            pattern.to_string() == *namespace
+                || own.is_empty() && pattern.matches(namespace) && !pattern.matches("")
+        })
+    };
+    let namespaces = (1..=LONGEST_NAMESPACE).filter_map(|length| name.get(start..start + length));
+    namespaces.filter(is_listed).map(|namespace| prefix(tenant, namespace)).collect()
+}
+
+pub fn check_server(tenant: &Tenant, server: &str) -> Result<(), Problem> {
     let Ok(server) = Server::parse(server.trim_end_matches('/')) else {
         return refuse("the server is not a valid URL".into());
     };
     match &tenant.servers {
-        _ if server.url().is_some_and(|url| url.is_hub()) => refuse("a tenant may not register the hub's own address".into()),
+        _ if server.url().is_some_and(|url| url.is_hub()) => {
+            refuse("a tenant may not register the hub's own address".into())
+        }
         Some(allowed) if !allowed.iter().any(|pattern| pattern.matches(&server)) => {
             refuse(format!("this namespace may register only {}", pattern::join(allowed)))
         }
-        // Otherwise naming another team's cluster would be enough to be given it.
-        None if uses_hub_identity => refuse(
-            "Argo CD's own identity is used for a tenant only where the policy lists that tenant's servers".into(),
-        ),
         _ => Ok(()),
     }
+}
+
+/// For a credential that is not the tenant's own: Argo CD's identity, or a shared Secret. Without
+/// this, naming another team's cluster, or a server of one's own, would be enough to be given it.
+pub fn check_loan(tenant: &Tenant, can_be_diverted: bool) -> Result<(), Problem> {
+    let limit = match tenant.servers {
+        None => "only where the policy lists that tenant's servers",
+        Some(_) if can_be_diverted => "never with a proxy, a TLS server name or insecure",
+        Some(_) => return Ok(()),
+    };
+    refuse(format!("a credential that is not the tenant's own is used {limit}"))
 }

@@ -1,7 +1,7 @@
 //! Recognises EKS, GKE and AKS clusters. A plugin is only ever read, for which cloud it is of.
 
 use crate::cluster::address::Url;
-use crate::cluster::config::Exec;
+use crate::cluster::config::{BUILTIN_PLUGIN, Exec};
 use crate::cluster::kubeconfig::Context;
 use crate::cluster::token;
 
@@ -46,18 +46,21 @@ impl Cloud {
         }
     }
 
-    pub fn of_plugin(plugin: &Exec, context: &Context) -> Option<Self> {
+    /// `cluster` is the name in EKS, should the plugin's arguments not give one.
+    pub fn of_plugin(plugin: &Exec, cluster: &str) -> Option<Self> {
         let args = plugin.args.expose();
         let has = |word: &str| args.iter().any(|arg| arg == word);
-        let eks = || {
-            Self::aws(
-                flag(args, &["--cluster-name", "--cluster-id", "-i"]).unwrap_or(&context.cluster),
-            )
-        };
-        match plugin.command.rsplit(['/', '\\']).next()?.trim_end_matches(".exe") {
+        let eks =
+            || Self::aws(flag(args, &["--cluster-name", "--cluster-id", "-i"]).unwrap_or(cluster));
+        match program(plugin) {
+            BUILTIN_PLUGIN => Some(match args.first().map(String::as_str) {
+                Some("aws") => eks(),
+                Some("azure") => Self::Azure,
+                _ => Self::Gcp,
+            }),
             "aws" if has("eks") && has("get-token") => Some(eks()),
             "aws-iam-authenticator" => Some(eks()),
-            "gke-gcloud-auth-plugin" => Some(Self::Gcp),
+            "gke-gcloud-auth-plugin" | "gcp-auth-plugin" => Some(Self::Gcp),
             // An unrelated OIDC plugin has the same name, but neither flag.
             "kubelogin"
                 if flag(args, &["--server-id"]).is_some()
@@ -73,6 +76,11 @@ impl Cloud {
     fn aws(cluster: &str) -> Self {
         Self::Aws(cluster.rsplit('/').next().unwrap_or(cluster).to_owned())
     }
+}
+
+/// The plugin's name, wherever it is installed.
+pub fn program(plugin: &Exec) -> &str {
+    plugin.command.rsplit(['/', '\\']).next().unwrap_or_default().trim_end_matches(".exe")
 }
 
 fn flag<'a>(args: &'a [String], names: &[&str]) -> Option<&'a str> {

@@ -20,10 +20,20 @@ const USUAL_KEYS: &[&str] = &[
     "kubeconfig.yaml",
 ];
 
+/// Stands for all the separate keys.
+const ENDPOINT: &str = "endpoint";
+
+/// Reads again from the place that a connection gave in its `origin`.
+pub fn connection_at(secret: &RawSecret, place: &str) -> Result<Connection, Problem> {
+    let (key, context) =
+        place.split_once('/').map_or((place, None), |(key, context)| (key, Some(context)));
+    connection(secret, Some(key), context)
+}
+
 pub fn connection(
     secret: &RawSecret,
     key: Option<&str>,
-    context: Option<&str>,
+    wanted: Option<&str>,
 ) -> Result<Connection, Problem> {
     let id = secret.id();
     let filled: Vec<&str> =
@@ -35,7 +45,7 @@ pub fn connection(
             return Err(Reason::SourceNotReady
                 .because(format!("Secret {id} has nothing under {}", text::quoted(key))));
         }
-        _ if filled.contains(&"endpoint") => return Ok(from_separate_keys(secret)),
+        _ if filled.contains(&ENDPOINT) => ENDPOINT,
         (_, _, []) => return Err(Reason::SourceNotReady.because(format!("Secret {id} is empty"))),
         (_, _, [only]) => only,
         _ => {
@@ -45,8 +55,14 @@ pub fn connection(
             return Err(Reason::SourceInvalid.because(message));
         }
     };
+    // No key has a slash in it.
+    let place = wanted.map_or_else(|| key.to_owned(), |context| format!("{key}/{context}"));
+    let origin = Some((secret.name.clone(), place));
+    if key == ENDPOINT {
+        return Ok(Connection { origin, ..from_separate_keys(secret) });
+    }
     let bytes = secret.data.get(key).map_or(&[][..], |value| value.expose());
-    let context = kubeconfig::resolve(bytes, context).map_err(|error| {
+    let context = kubeconfig::resolve(bytes, wanted).map_err(|error| {
         let reason = match error {
             KubeconfigError::FilePath(_)
             | KubeconfigError::AuthProvider
@@ -57,14 +73,13 @@ pub fn connection(
     })?;
     let cloud = match &context.plugin {
         None => Cloud::of_context(&context),
-        Some(plugin) => Some(Cloud::of_plugin(plugin, &context).ok_or_else(|| {
+        Some(plugin) => Some(Cloud::of_plugin(plugin, &context.cluster).ok_or_else(|| {
             Reason::SourceRefused.because(format!(
                 "Secret {id}: the kubeconfig uses the exec plugin {}, and none is run; give it a token or a client certificate",
                 text::quoted(plugin.program())
             ))
         })?),
     };
-    let origin = Some((secret.name.clone(), key.to_owned()));
     Ok(Connection {
         server: context.server,
         config: context.config,
@@ -78,7 +93,7 @@ fn from_separate_keys(secret: &RawSecret) -> Connection {
     let bytes = |key: &str| secret.data.get(key).cloned().unwrap_or_default();
     let text =
         |key: &str| Redacted::from(String::from_utf8_lossy(bytes(key).expose()).trim().to_owned());
-    let mut server = text("endpoint");
+    let mut server = text(ENDPOINT);
     if !server.expose().contains("://") {
         server.expose_mut().insert_str(0, "https://");
     }

@@ -14,7 +14,7 @@ use kube::api::DynamicObject;
 use serde_json::Value;
 
 pub use crossplane::is_known as is_known_crossplane_kind;
-pub use kubeconfig::connection as from_secret;
+pub use kubeconfig::connection_at as from_origin;
 pub use providers::ProviderFile;
 pub use secrets::Secrets;
 
@@ -37,7 +37,9 @@ pub struct Connection {
     pub provider: Option<Exec>,
     /// The credential was issued for Argo CD to use, so by default it is copied.
     pub for_consumer: bool,
-    /// The Secret, by name and key, that it was read from.
+    /// The credential is from a namespace other than the source's.
+    pub is_borrowed: bool,
+    /// The Secret that it was read from: its name, and `key` or `key/context`.
     pub origin: Option<(String, String)>,
 }
 

@@ -168,6 +168,7 @@ async fn read_token(
             secret.map(|secret| secret.text("token").trim().to_owned()).filter(|t| !t.is_empty())
         {
             connection.config.token = token.into();
+            connection.is_borrowed = *namespace != around.namespace;
             return Ok(());
         }
     }
@@ -200,6 +201,7 @@ async fn read_kubeconfig(
         kubeconfig::connection(&secret, text("key"), text("context"))?.config;
     (connection.config.token, connection.config.tls.cert, connection.config.tls.key) =
         (token, tls.cert, tls.key);
+    connection.is_borrowed = namespace != around.namespace;
     Ok(())
 }
 

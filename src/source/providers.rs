@@ -6,6 +6,7 @@ use anyhow::{anyhow, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::cloud;
 use crate::cluster::config::{BUILTIN_PLUGIN, Exec};
 use crate::cluster::kubeconfig::Plugin;
 use crate::cluster::{Redacted, text};
@@ -82,7 +83,7 @@ impl Provider {
                 .replace("{{ .ClusterProfileServer }}", server);
         }
         // Argo CD's cloud identity is steered by the operator alone.
-        if exec.command == BUILTIN_PLUGIN {
+        if cloud::program(&exec) == BUILTIN_PLUGIN {
             return exec;
         }
         let config = extension(EXEC_EXTENSION);

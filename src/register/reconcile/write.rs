@@ -8,7 +8,7 @@ use crate::policy::{Identity, rules};
 use crate::register::intent::Intent;
 use crate::register::plan::{self, Desired, Judge, Plan};
 use crate::register::target::{self, Search, Stored};
-use crate::register::{Problem, Reason, apply};
+use crate::register::{Problem, Reason, apply, tenant};
 
 impl Pass<'_, '_> {
     /// Finds and plans one instance's Secret. `None` means that nothing is to be written there.
@@ -28,6 +28,13 @@ impl Pass<'_, '_> {
             let name = self.registration.status.as_ref().and_then(|status| status.name.clone());
             if let (Some(key), Some(name), false) = (noted, name, intent.is_named) {
                 (target.intent.secret_name, target.intent.cluster_name) = (key.name, name);
+                // A tenant may be able to write the status that these came from.
+                let tenant = self.policy.tenant(&intent.registration.namespace);
+                if tenant.is_some_and(|own| {
+                    tenant::check_names(&target.intent, own, self.policy).is_err()
+                }) {
+                    target.intent = intent.clone();
+                }
             }
             target.stored = self.claim(&target, common).await?;
         }
@@ -169,12 +176,20 @@ impl Pass<'_, '_> {
                 .filter_map(|(_, validity)| Some(validity?.notice()));
             notices.chain([expiry]).for_each(|moment| self.recheck_at(moment));
         }
+        self.report.notes.extend(withheld_labels(&written));
         self.report.put(written);
         match target.stored {
             Some(old) => self.retire_grant(&old).await,
             None => Ok(()),
         }
     }
+}
+
+fn withheld_labels(stored: &Stored) -> Option<String> {
+    let labels = Vec::from_iter(stored.record().yields).join(", ");
+    (!labels.is_empty()).then(|| {
+        format!("the Secret was taken over without the source's {labels}; spec.labels sets them")
+    })
 }
 
 /// An Event's reason for a write, if it merits one, and what the write does.
