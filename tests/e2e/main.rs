@@ -1,9 +1,11 @@
 //! User stories, run against real API servers and a real Argo CD, with `manifests/install.yaml`
 //! applied unchanged and the real binary holding its ServiceAccount's rights.
 
+mod adoption;
 mod argocd_writes;
 mod availability;
 mod certificates;
+mod credentials;
 mod disasters;
 mod entrances;
 #[path = "../fixtures/mod.rs"]
@@ -13,10 +15,14 @@ mod guard;
 mod impact;
 mod install;
 mod join;
+mod metadata;
 mod observe;
 mod policy;
+mod providers;
 mod removal;
+mod samples;
 mod stage;
+mod tenants;
 mod traffic;
 mod uniqueness;
 mod wire;

@@ -1,0 +1,153 @@
+//! Teams register their own clusters, and nothing of anyone else's.
+
+use lab::{kind, secret_text, unique, until};
+use serde_json::json;
+
+use crate::providers::{assert_says, edit, neighbour, offer, register};
+use crate::stage::{Stage, TYPE_LABEL, kubeconfig, made_up_kubeconfig};
+
+const REFUSED: &str = "TenantRefused";
+
+#[test]
+fn no_mode_or_exemption_loosens_a_tenants_limits() {
+    let team = Stage::new();
+    let [open, unlisted, vault, central] =
+        ["open", "unlisted", "vault", "argocd"].map(|name| neighbour(&team, unique(name)));
+    let rules = ["duplicate-server", "duplicate-name", "name-reserved", "server-not-allowed"];
+    let _warden = team.serve(json!({
+        "mode": "warn",
+        "exemptions": [{"rules": rules, "secrets": ["*/*"], "until": "2999-01-01", "reason": "test"}],
+        "instances": [{"namespace": team.argocd}, {"namespace": central.team}],
+        "registration": {"credentials": "Copy"},
+        "sources": {"clusterProfile": {"secretNamespaces": [vault.team]}},
+        "tenants": [
+            {
+                "namespaces": [team.team],
+                "project": "{namespace}",
+                "namePrefix": "{namespace}-",
+                "labels": {"allowed": {"env": ["dev"], "app": []}, "forced": {"team": "a"}},
+                "servers": ["https://a-*.example:6443"],
+            },
+            {"namespaces": [open.team]},
+        ],
+    }));
+    team.add_capi(
+        "good",
+        json!({"env": "prod", "app": "shop", "team": "b", "addons": "all"}),
+        &made_up_kubeconfig("a-good", "t"),
+    );
+    let name = format!("{}-good", team.team);
+    assert_says(&team, "capi-good", "Registered", "left out: addons, env, team");
+    let good = team.secret(&format!("cluster-{name}")).unwrap();
+    assert_eq!([secret_text(&good, "name"), secret_text(&good, "project")], [&*name, &team.team]);
+    assert_eq!(
+        good["metadata"]["labels"],
+        json!({TYPE_LABEL: "cluster", "app": "shop", "team": "a"})
+    );
+
+    let own = "https://a-new.example:6443";
+    let cases = [
+        (&team, own, json!({"project": "platform"}), REFUSED, "belong to project"),
+        (&team, own, json!({"labels": {"env": "prod"}}), REFUSED, "label env"),
+        (&team, own, json!({"labels": {"team": "b"}}), REFUSED, "label team"),
+        (&team, own, json!({"labels": {"addons": "all"}}), REFUSED, "label addons"),
+        (&team, own, json!({"instances": [central.team]}), REFUSED, "with instance"),
+        (
+            &team,
+            own,
+            json!({"annotations": {"argocd.argoproj.io/skip-reconcile": "true"}}),
+            REFUSED,
+            "annotation",
+        ),
+        (&team, own, json!({"name": "good"}), "Conflict", "belongs to registration"),
+        (&team, "https://b-1.example:6443", json!({}), REFUSED, "may register only"),
+        (&open, "https://kubernetes.default.svc", json!({}), REFUSED, "hub's own address"),
+        (
+            &open,
+            "https://Kubernetes.default.svc.cluster.local.:443/",
+            json!({}),
+            REFUSED,
+            "hub's own address",
+        ),
+        (&open, own, json!({"name": "in-cluster"}), REFUSED, "in-cluster"),
+        (&open, own, json!({"name": format!("{}-next", team.team)}), REFUSED, "another tenant"),
+        (&open, "https://a-good.example:6443", json!({}), "Duplicate", "duplicate-server"),
+        (
+            &open,
+            "https://a.gke.goog",
+            json!({"credentials": "Cloud"}),
+            REFUSED,
+            "lists that tenant's servers",
+        ),
+        (&unlisted, own, json!({}), REFUSED, "may not register clusters"),
+    ];
+    for (n, (stage, server, spec, ..)) in cases.iter().enumerate() {
+        let file = kubeconfig(json!({"server": server}), json!({"token": "t"}));
+        register(stage, &format!("case-{n}"), &file, spec.clone());
+    }
+    vault.put_secret("shared", json!({"token": "t"}));
+    let mut borrowing =
+        offer("secretreader", "a-loan.example:6443", json!({"clusterName": "shared"}));
+    open.apply(&open.profile("loan", borrowing.clone())).ok();
+    borrowing[0]["cluster"]["insecure-skip-tls-verify"] = json!(true);
+    team.apply(&team.profile("loan", borrowing)).ok();
+
+    for (n, (stage, _, _, reason, words)) in cases.into_iter().enumerate() {
+        assert_says(stage, &format!("case-{n}"), reason, words);
+    }
+    assert_says(&open, "clusterprofile-loan", REFUSED, "lists that tenant's servers");
+    assert_says(&team, "clusterprofile-loan", REFUSED, "never with a proxy");
+    assert_eq!(team.list(kind::SECRET, &team.argocd), [good]);
+    assert_eq!(team.list(kind::SECRET, &central.team).len(), 0);
+
+    // Names noted in the status are held to the prefix too.
+    let noted =
+        json!({"status": {"name": "prod", "secrets": [format!("{}/cluster-prod", team.argocd)]}});
+    team.patch_status(kind::REGISTRATION, &team.team, "case-0", &noted).ok();
+    edit(&team, "case-0", json!({"project": null}));
+    team.await_reason("case-0", "Registered");
+    assert!(team.secret(&format!("cluster-{}-case-0", team.team)).is_some());
+}
+
+#[test]
+fn namespaces_under_one_template_do_not_inherit_each_others_secret() {
+    let a = Stage::new();
+    let b = neighbour(&a, unique("team"));
+    let _warden = a.serve(json!({
+        "registration": {"removal": {"grace": "1h"}},
+        "tenants": [{"namespaces": ["team-*"], "project": "{namespace}", "servers": ["https://*.gke.goog"]}],
+    }));
+    let add = |stage: &Stage, host| {
+        let mut profile = stage.profile("prod", offer("google", host, json!({})));
+        profile["metadata"]["labels"] = json!({"multicluster.x-k8s.io/inventory-member-id": "m"});
+        stage.apply(&profile).ok();
+    };
+    add(&a, "a.gke.goog");
+    a.await_reason("clusterprofile-prod", "Registered");
+    a.delete(kind::CLUSTER_PROFILE, &a.team, "prod").ok();
+    let secret = |stage: &Stage| stage.secret(&format!("{}.prod", stage.team)).unwrap();
+    until("its removal has begun", || secret(&a).to_string().contains("goneSince"));
+
+    add(&b, "b.gke.goog");
+    b.await_reason("clusterprofile-prod", "Registered");
+    for stage in [&a, &b] {
+        assert_eq!(secret_text(&secret(stage), "project"), stage.team);
+    }
+}
+
+#[test]
+fn editing_a_namespace_does_not_include_registering_clusters() {
+    let stage = Stage::new();
+    for role in ["edit", "admin"] {
+        let user = unique(role);
+        let (role, who) = (format!("--clusterrole={role}"), format!("--user={user}"));
+        stage.kubectl(&["create", "rolebinding", &user, &role, &who, "-n", &stage.team], "").ok();
+        let user = stage.hub.as_user(&user, &[]);
+        until("the role applies", || {
+            user.request("GET", &kind::SECRET.collection(&stage.team), None).is_ok()
+        });
+        let reply =
+            user.create(&stage.registration("edge", json!({"source": {"capi": {"name": "a"}}})));
+        assert!(reply.message().contains(r#"cannot create resource "clusterregistrations""#));
+    }
+}
