@@ -102,7 +102,11 @@ fn denial(denials: &[Finding]) -> Option<Problem> {
     Some(match denials {
         [] => return None,
         _ if only(&[rules::DUPLICATE_SERVER, rules::DUPLICATE_NAME]) => {
-            Reason::Duplicate.because(findings)
+            // The rules' own advice is for the author of a Secret.
+            let fix = "if that is this cluster, hand it over with `clusterwarden adopt`";
+            let advised = |finding: &Finding| Finding { fix: fix.into(), ..finding.clone() };
+            let findings: Vec<_> = denials.iter().map(|f| advised(f).to_string()).collect();
+            Reason::Duplicate.because(findings.join("; "))
         }
         _ if only(&[rules::PROTECTED]) => Reason::ChangeHeld.because(findings),
         _ => Reason::PolicyDenied.because(findings),

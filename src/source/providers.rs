@@ -56,6 +56,7 @@ impl ProviderFile {
             anyhow!(r#"line {line}: expected {{"providers": [{{"name": ..., "execConfig": {{"command": ...}}}}]}}, with known policies"#)
         })?;
         for provider in &file.providers {
+            ensure!(!provider.name.is_empty(), "a provider has no name");
             let command = Exec::from(provider.exec_config.clone()).command;
             ensure!(
                 !command.is_empty(),
@@ -103,5 +104,23 @@ impl Provider {
             }
         }
         exec
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_bad_file_is_explained_without_being_quoted() {
+        for (provider, says) in [
+            (r#""name": "", "execConfig": {"command": "c"}"#, "has no name"),
+            (r#""name": "n", "execConfig": {}"#, "no execConfig.command"),
+            (r#""name": "n", "execConfig": {"command": "c", "env": "hunter2"}"#, "line 1"),
+        ] {
+            let file = format!(r#"{{"providers": [{{{provider}}}]}}"#);
+            let error = ProviderFile::parse(file.as_bytes()).unwrap_err().to_string();
+            assert!(error.contains(says) && !error.contains("hunter2"), "{error}");
+        }
     }
 }

@@ -4,7 +4,9 @@ use lab::{ArgoCd, eventually, kind, until};
 use serde_json::{Value, json};
 
 use crate::providers::{assert_says, edit, offer, register};
-use crate::stage::{CANARY, MANAGED_BY, Stage, base64, copying, made_up_kubeconfig, token_of};
+use crate::stage::{
+    CANARY, MANAGED_BY, Stage, base64, copying, kubeconfig, made_up_kubeconfig, token_of,
+};
 
 /// Creates a Secret for `https://<name>.example:6443` that a ConfigMap owns, as a tool's CR would.
 fn theirs(stage: &Stage, name: &str, patch: Value) -> Value {
@@ -144,8 +146,14 @@ fn the_command_hands_over_any_secret() {
     });
     theirs(&stage, "orphan", json!({}));
     for name in ["helm", "terraform"] {
-        stage.await_reason(name, "Duplicate");
+        assert_says(&stage, name, "Duplicate", "clusterwarden adopt");
     }
+    // Had it been dialled, it would be unreachable.
+    let silent = lab::Silent::start();
+    let file = kubeconfig(json!({"server": silent.url()}), json!({"token": "t"}));
+    register(&stage, "silent", &file, json!({"credentials": "ServiceAccount"}));
+    assert_says(&stage, "silent", "Observed", "would create Secret");
+    stage.delete(kind::REGISTRATION, &stage.team, "silent").ok();
     let orphan = stage.cli(&["adopt", "old-orphan"]);
     assert!(orphan.code == 2 && orphan.stderr.contains("no ClusterRegistration"), "{orphan:?}");
     let wrong =
