@@ -158,7 +158,10 @@ pub async fn follow(context: &Context) {
             .kinds
             .iter()
             .map(|listed| (&*listed.group, &*listed.kind));
-        for (group, kind) in listed.chain(fixed.map(|(group, kind)| (group, kind))) {
+        for (group, kind) in listed {
+            sources.watch(group, kind);
+        }
+        for (group, kind) in fixed {
             sources.watch(group, kind);
         }
         for (name, watched) in

@@ -179,11 +179,7 @@ fn every_resource() -> PolicyRule {
 }
 
 fn role_ref(kind: &str, name: &str) -> RoleRef {
-    RoleRef {
-        api_group: "rbac.authorization.k8s.io".to_owned().into(),
-        kind: kind.into(),
-        name: name.into(),
-    }
+    RoleRef { api_group: "rbac.authorization.k8s.io".into(), kind: kind.into(), name: name.into() }
 }
 
 fn subject(account: &str) -> Subject {

@@ -100,7 +100,7 @@ pub async fn renew(
         expiration_seconds: Some(ttl.as_secs() as i64),
         ..TokenRequestSpec::default()
     };
-    let request = TokenRequest { spec: spec.into(), ..TokenRequest::default() };
+    let request = TokenRequest { spec, ..TokenRequest::default() };
     let (api, account) =
         (Api::<ServiceAccount>::namespaced(client.clone(), NAMESPACE), account_name(grant));
     let issued = api.create_token_request(&account, &PostParams::default(), &request).await;
