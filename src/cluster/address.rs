@@ -35,6 +35,10 @@ pub enum AddressError {
     Character(String),
     #[error("has no scheme")]
     NoScheme,
+    #[error("has its scheme twice")]
+    TwoSchemes,
+    #[error("is a template that was not filled in")]
+    Unfilled,
     #[error("has no host")]
     NoHost,
     #[error("has a port that is not a number from 1 to 65535")]
@@ -71,6 +75,9 @@ impl Server {
 
 fn reject_odd_characters(address: &str) -> Result<(), AddressError> {
     match text::locate(address, |c| !c.is_ascii_graphic()) {
+        Some(_) if address.contains("<no value>") || address.contains("{{") => {
+            Err(AddressError::Unfilled)
+        }
         Some(place) => Err(AddressError::Character(place)),
         None if address.is_empty() => Err(AddressError::Missing),
         None if address.starts_with(['"', '\'']) => Err(AddressError::Quoted),
@@ -82,6 +89,10 @@ impl Url {
     pub fn parse(address: &str) -> Result<Self, AddressError> {
         reject_odd_characters(address)?;
         let Some((scheme, rest)) = address.split_once("://") else {
+            // This is `https://` once Argo CD has trimmed the slashes.
+            if ["https:", "http:"].contains(&address) {
+                return Err(AddressError::NoHost);
+            }
             // `https:/host` has lost a slash, not its scheme.
             let bare =
                 !address.contains(":/") && Self::parse(&format!("https://{address}")).is_ok();
@@ -89,6 +100,9 @@ impl Url {
         };
         if scheme.is_empty() || !scheme.bytes().all(|b| b.is_ascii_alphanumeric()) {
             return Err(AddressError::Malformed);
+        }
+        if ["https://", "http://"].iter().any(|again| rest.starts_with(again)) {
+            return Err(AddressError::TwoSchemes);
         }
         let (authority, rest) = rest.split_at(rest.find(['/', '?', '#']).unwrap_or(rest.len()));
         let (host, port) = split_port(authority.rsplit('@').next().unwrap_or(authority))?;
@@ -270,6 +284,9 @@ mod tests {
             (" https://a.example", "starts with a space"),
             ("a.example:6443", "has no scheme"),
             ("https://", "has no host"),
+            ("https:", "has no host"),
+            ("https://https://a.example", "scheme twice"),
+            ("https://<no value>", "not filled in"),
             ("https://a.example:65536", "port"),
             ("https://a.example:6443.evil.test", "port"),
             ("https://2852039166", "neither a DNS name nor an IP"),

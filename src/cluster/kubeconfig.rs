@@ -15,6 +15,8 @@ use super::{Redacted, pem, text};
 pub enum KubeconfigError {
     #[error("the kubeconfig cannot be read at line {0}; it may be half written")]
     Syntax(usize),
+    #[error("the kubeconfig is base64-encoded twice")]
+    EncodedTwice,
     #[error("the kubeconfig has no contexts")]
     NoContext,
     #[error(
@@ -57,6 +59,11 @@ pub struct Context {
 
 /// Resolves `wanted`, or else the current context, or else the only one.
 pub fn resolve(bytes: &[u8], wanted: Option<&str>) -> Result<Context, KubeconfigError> {
+    if pem::decode_base64(bytes)
+        .is_some_and(|inner| String::from_utf8_lossy(&inner).contains("clusters"))
+    {
+        return Err(KubeconfigError::EncodedTwice);
+    }
     let text = text::decode(bytes).map_err(|error| KubeconfigError::Syntax(error.line))?;
     let file: Option<File> = serde_saphyr::from_str(&text).map_err(|error| {
         KubeconfigError::Syntax(error.location().map_or(1, |place| place.line() as usize))
@@ -307,6 +314,10 @@ contexts: [{name: one, context: {cluster: a}}, {name: two, context: {cluster: b}
     #[test]
     fn an_empty_or_torn_file_says_so() {
         assert_eq!(resolve(b"", None), Err(KubeconfigError::NoContext));
+        assert_eq!(
+            resolve(pem::encode_base64(TWO).as_bytes(), None),
+            Err(KubeconfigError::EncodedTwice)
+        );
         let torn = resolve(b"users:\n- name: u\n  user: {token: \"abc", None);
         assert_eq!(torn, Err(KubeconfigError::Syntax(3)));
     }

@@ -168,10 +168,7 @@ impl ClusterSecret {
         let hidden = |text: &str| text.contains(config::UNSEEN);
         let mut reading = config::read(raw.bytes(field::CONFIG), true);
         let mut unseen: BTreeSet<_> = reading.unseen.iter().map(|&path| path.to_owned()).collect();
-        // A template can also supply punctuation, so a syntax error around one proves nothing.
-        if hidden(&raw.text(field::CONFIG))
-            && reading.errors.iter().any(|error| error.field == field::CONFIG)
-        {
+        if raw.text(field::CONFIG).trim() == config::UNSEEN {
             reading = Reading::default();
             unseen = [field::CONFIG.to_owned()].into();
         }

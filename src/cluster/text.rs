@@ -13,9 +13,7 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
     let text = match bytes {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes)?.into(),
         [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes)?.into(),
-        _ => Cow::Borrowed(std::str::from_utf8(bytes).map_err(|error| NotText {
-            line: 1 + bytes[..error.valid_up_to()].iter().filter(|&&b| b == b'\n').count(),
-        })?),
+        _ => utf8(bytes)?,
     };
     // DOS editors end a file with Ctrl-Z.
     if !text.contains('\r') && !text.contains('\u{feff}') && !text.ends_with('\x1a') {
@@ -24,6 +22,20 @@ pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
     let text = text.trim_start_matches('\u{feff}').trim_end_matches('\x1a');
     // Concatenating files leaves a byte order mark at the start of a line.
     Ok(text.replace("\r\n", "\n").replace('\r', "\n").replace("\n\u{feff}", "\n").into())
+}
+
+/// An editor set to a legacy code page is forgiven where it makes no difference: in a comment.
+fn utf8(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
+    let text = String::from_utf8_lossy(bytes);
+    let is_harmless = |line: &[u8]| {
+        let Err(error) = std::str::from_utf8(line) else { return true };
+        let before = String::from_utf8_lossy(&line[..error.valid_up_to()]);
+        before.trim_start().starts_with('#')
+            || before.split_once(" #").is_some_and(|(code, _)| !code.contains(['"', '\'']))
+    };
+    let damaged = matches!(text, Cow::Owned(_))
+        .then(|| bytes.split(|&byte| byte == b'\n').position(|line| !is_harmless(line)));
+    damaged.flatten().map_or(Ok(text), |index| Err(NotText { line: index + 1 }))
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, NotText> {
@@ -152,6 +164,7 @@ mod tests {
         for bytes in [saved.as_bytes(), &little, &big, &little[2..], &big[2..]] {
             assert_eq!(decode(bytes).unwrap(), "a: é\nb: 2\n");
         }
+        assert_eq!(decode(b"# caf\xe9\na: 1 # \xe9").unwrap(), "# caf\u{fffd}\na: 1 # \u{fffd}");
         assert_eq!(decode(b"a\nb\n\xe9"), Err(NotText { line: 3 }));
     }
 

@@ -21,7 +21,10 @@ pub fn collect(object: &Node, implied_kind: Option<&str>, contents: &mut Content
     let version = object.string_at(&["apiVersion"]);
     let group = version.split_once('/').filter(|_| !is_encrypted(version)).map(|(group, _)| group);
     let draft = match (group, kind) {
-        (None, "Secret") => secret(object),
+        (None, "Secret") => match misshapen(object, implied_kind) {
+            Some(problem) => return contents.problems.push(problem),
+            None => secret(object),
+        },
         (Some("bitnami.com"), "SealedSecret") => sealed_secret(object),
         (Some("external-secrets.io"), "ExternalSecret") => external_secret(object),
         // Unless told otherwise, SOPS encrypts every value. The keys still tell a Secret.
@@ -49,6 +52,28 @@ fn is_meant_as_cluster(object: &Node) -> bool {
     object.string_at(&["metadata", "labels", keys::TYPE]) == keys::TYPE_CLUSTER
         && has("apiVersion")
         && (has("data") || has("stringData"))
+}
+
+/// What would otherwise show only as a cluster that lacks everything, or not at all.
+fn misshapen(secret: &Node, implied_kind: Option<&str>) -> Option<Problem> {
+    if secret.string_at(&["metadata", "labels", keys::TYPE]) != keys::TYPE_CLUSTER {
+        return None;
+    }
+    let stray = secret.entries().iter().find(|entry| {
+        let squashed = entry.key.to_lowercase().replace(['_', '-'], "");
+        ["spec", "data", "stringdata"].contains(&&*squashed)
+            && !["data", "stringData"].contains(&&*entry.key)
+    });
+    if let Some(entry) = stray {
+        let message = format!(
+            "a Secret has no `{}`; its keys go under a top-level `stringData` or `data`",
+            entry.key
+        );
+        return Some(Problem::new(entry.line, message));
+    }
+    let lacks_version = secret.entry("apiVersion").is_none() && implied_kind != Some("Secret");
+    lacks_version
+        .then(|| Problem::new(secret.line, "the Secret has no apiVersion; write `apiVersion: v1`"))
 }
 
 /// Two objects with no `---` between them are one mapping, in which the last hides the first.

@@ -1,5 +1,7 @@
 //! Recognises values that are encrypted or filled in later, and puts [`UNSEEN`] in their place.
 
+use serde::de::IgnoredAny;
+
 use crate::cluster::config::UNSEEN;
 
 /// Bounds the search for a placeholder's end, which would otherwise be quadratic.
@@ -30,14 +32,20 @@ impl Placeholders {
         let bytes = text.as_bytes();
         let mut masked = String::new();
         let (mut copied, mut at, mut in_string) = (0, 0, false);
+        let mut may_supply_syntax = false;
         while let Some(&byte) = bytes.get(at) {
             let starts_value = at == 0 || in_string && bytes[at - 1] == b'"';
             let length = match byte {
+                b'$' if starts_value && !bytes[at..].starts_with(b"${") => {
+                    variable_length(&bytes[at..])
+                }
                 b'{' | b'$' | b'<' | b'r' => self.inline_length(&bytes[at..]),
                 b'v' | b'>' if starts_value => vault_length(&bytes[at..]),
                 _ => None,
             };
             if let Some(length) = length {
+                let is_value = in_string || text[..at].trim_end().ends_with([':', '\'']);
+                may_supply_syntax |= !is_value || is_control(&text[at..at + length]);
                 let quote = if is_json && !in_string { "\"" } else { "" };
                 masked.extend([&text[copied..at], quote, UNSEEN, quote]);
                 at += length;
@@ -52,7 +60,11 @@ impl Placeholders {
                 1
             };
         }
-        (copied > 0).then(|| masked + &text[copied..])
+        let masked = (copied > 0).then(|| masked + &text[copied..])?;
+        // Where a template may write punctuation, a syntax error proves nothing.
+        let is_opaque =
+            is_json && may_supply_syntax && serde_json::from_str::<IgnoredAny>(&masked).is_err();
+        Some(if is_opaque { UNSEEN.to_owned() } else { masked })
     }
 
     fn inline_length(self, rest: &[u8]) -> Option<usize> {
@@ -70,6 +82,21 @@ impl Placeholders {
 /// SOPS encrypts whole values.
 pub fn is_encrypted(text: &str) -> bool {
     text.starts_with("ENC[") && text.trim_end().ends_with(']')
+}
+
+/// envsubst's `$NAME`. Passwords hold dollar signs too, so only a whole value counts.
+fn variable_length(text: &[u8]) -> Option<usize> {
+    let is_name = |byte: &&u8| byte.is_ascii_uppercase() || byte.is_ascii_digit() || **byte == b'_';
+    let length = 1 + text[1..].iter().take_while(is_name).count();
+    let is_whole = matches!(text.get(length), None | Some(b'"' | b'\n'));
+    (is_whole && text.get(1).is_some_and(u8::is_ascii_uppercase)).then_some(length)
+}
+
+/// A Go template action that decides which text appears.
+fn is_control(placeholder: &str) -> bool {
+    let mut words = placeholder.strip_prefix("{{").unwrap_or_default().split([' ', '-', '}']);
+    let first = words.find(|word| !word.is_empty());
+    matches!(first, Some("if" | "else" | "range" | "with" | "end" | "template" | "include"))
 }
 
 fn closed_by(closer: u8, text: &[u8]) -> Option<usize> {
@@ -135,6 +162,10 @@ mod tests {
             (r#"{"a":"<path:kv/a#b | base64encode>"}"#, r#"{"a":"?"}"#),
             (r#"{"a":"vault:kv/a#b","b":"x ref+awsssm://a/b+ y"}"#, r#"{"a":"?","b":"x ? y"}"#),
             ("ENC[AES256_GCM,data:AA==,type:str]", "?"),
+            (r#"{"a":"$CA_1","b":"$ecret","c":"$A!"}"#, r#"{"a":"?","b":"$ecret","c":"$A!"}"#),
+            (r#"{"a":"${A}",}"#, r#"{"a":"?",}"#),
+            (r#"{"a":1{{ if .b }},"b":2{{ end }}}"#, "?"),
+            (r#"{"a":1,${REST}}"#, "?"),
         ] {
             assert_eq!(masked(json).as_deref(), Some(expected));
         }

@@ -71,7 +71,7 @@ fn judge<'a>(subject: &Subject, detections: Vec<Detection<'a>>) -> Vec<(Detectio
     let restoring = previous.is_none()
         && facts.requester.as_ref().is_some_and(|who| policy.spec.restore.include(who));
     let judged = detections.into_iter().filter_map(|mut detection| {
-        if detection.rule != rules::NOT_CHECKED && secret.is_unseen(&detection.field) {
+        if !detection.despite_unseen && secret.is_unseen(&detection.field) {
             return None;
         }
         let action = configured_action(subject, &detection)?;

@@ -50,7 +50,10 @@ impl Policy {
     fn check_rules(&self) -> Result<(), PolicyError> {
         let spec = &self.spec;
         if spec.version.is_some_and(|version| !(1..=rules::VERSION).contains(&version)) {
-            return invalid("version", format!("this release knows up to {}", rules::VERSION));
+            return invalid(
+                "version",
+                format!("this release knows up to {}, counting from 1", rules::VERSION),
+            );
         }
         let built_in = rules::ALL.iter().map(|rule| rule.id);
         let ids: Vec<&str> = built_in.chain(self.custom.iter().map(|rule| &*rule.id)).collect();
@@ -202,6 +205,7 @@ fn reword(problem: &str) -> String {
     match problem {
         "expected mapping start" => "expected a mapping, like {key: value}",
         "expected sequence start" => "expected a list, like [a, b]",
+        _ if problem.ends_with("expected a nonzero u32") => "must be at least 1",
         "alias references unknown anchor" => "a value that starts with * needs quotes",
         other => other,
     }

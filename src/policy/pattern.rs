@@ -150,6 +150,14 @@ impl FromStr for ServerPattern {
         if host.is_empty() || host.contains(['@', ' ']) {
             return Err(wrong("has no usable host"));
         }
+        if host.parse::<std::net::IpAddr>().is_ok()
+            && path.strip_prefix('/').is_some_and(|bits| bits.parse::<u8>().is_ok())
+        {
+            return Err(format!(
+                "{} is a CIDR range; write it like https://10.*:6443",
+                text::quoted(pattern)
+            ));
+        }
         let shape = Shape::Url {
             scheme: scheme.into(),
             host: Glob::new(&host.trim_matches(['[', ']']).to_ascii_lowercase()),
@@ -282,6 +290,11 @@ mod tests {
                 pattern.parse::<ServerPattern>().unwrap().matches(&Server::parse(server).unwrap());
             assert_eq!(matched, expected, "{pattern} against {server}");
         }
+    }
+
+    #[test]
+    fn a_cidr_range_is_not_taken_for_a_path() {
+        assert!("https://10.0.0.0/8".parse::<ServerPattern>().unwrap_err().contains("CIDR"));
     }
 
     #[test]

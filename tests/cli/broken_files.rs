@@ -87,3 +87,11 @@ fn a_bad_policy_stops_the_check() {
     let run = folder.check(&["--policy", "policy.yaml", "."]).exits(2);
     assert_eq!(run.says("policy.yaml").says("did you mean").stdout, "");
 }
+
+#[test]
+fn a_secret_in_the_wrong_shape_is_named_as_such() {
+    check(&cluster("prod").replace("stringData:", "stringdata:"))
+        .exits(2)
+        .says("has no `stringdata`");
+    check(&cluster("prod").replace("apiVersion: v1", "")).exits(2).says("has no apiVersion");
+}

@@ -109,3 +109,12 @@ spec:
     let indirect = format!("{templated}      templateFrom: [{{configMap: {{name: cluster}}}}]\n");
     assert_eq!(findings(&indirect), ["not-checked data.config", "not-checked data.server"]);
 }
+
+#[test]
+fn a_placeholder_excuses_no_mistake_beside_it() {
+    let templated = cluster("prod").replace(CANARY, "${TOKEN}");
+    let comma = templated.replace("\"${TOKEN}\"", "\"${TOKEN}\",");
+    assert!(check(&comma).exits(1).rules().contains(&"config-syntax".to_owned()));
+    let plain = templated.replace("https://prod.example.com", "http://${HOST}");
+    assert!(check(&plain).exits(1).rules().contains(&"server-plaintext".to_owned()));
+}

@@ -88,7 +88,7 @@ impl Compiled {
                     format!("the rule could not be evaluated: {}", text::shorten(&cause, 200));
                 (
                     message,
-                    "correct its expression in the policy; read optional keys with .?key.orValue(...)",
+                    "correct its expression in the policy; read optional keys with .?key.orValue(...), and test nullable fields with == null",
                 )
             }
         };
@@ -99,6 +99,7 @@ impl Compiled {
             rule: &self.id,
             severity: self.severity,
             since: 1,
+            despite_unseen: false,
             field: self.secret_fields().next().unwrap_or_else(|| "metadata".into()),
             message,
             fix: fix.into(),

@@ -48,6 +48,11 @@ fn invalid_static(config: &Config, report: &mut Report) {
     if let Some(problem) = problem {
         report.add(field::TOKEN, format!("the token {problem}")).value([problem]);
     }
+    if token.starts_with('<') && token.ends_with('>') && !token.contains(' ') {
+        let found =
+            report.add(field::TOKEN, "the token looks like a placeholder that nothing fills in");
+        found.value(["placeholder"]).severity = Severity::Warn;
+    }
     if !config.token.is_empty() && !config.username.is_empty() {
         let message = "a token cannot be combined with username and password";
         report.add(field::USERNAME, message).fix("keep one of them");

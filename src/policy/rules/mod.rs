@@ -24,7 +24,6 @@ pub const DUPLICATE_SERVER: &str = server::DUPLICATE.id;
 pub const DUPLICATE_NAME: &str = name::DUPLICATE.id;
 pub const PROTECTED: &str = impact::PROTECTED.id;
 pub const APPS_AFFECTED: &str = impact::APPS_AFFECTED.id;
-pub const NOT_CHECKED: &str = schema::NOT_CHECKED.id;
 
 /// Users name these ids in policies and alerts, so none may change. Give a new rule the next
 /// `since`, and it will not start denying on an upgrade.

@@ -14,7 +14,8 @@ pub const LABEL_REQUIRED: Rule = Rule {
     summary: "A required label or annotation is missing, or has a value that is not allowed",
     why: "ApplicationSets select clusters by label, so a cluster without one silently misses its \
           Applications. `check` also reports a Secret that looks like a cluster but lacks \
-          `argocd.argoproj.io/secret-type: cluster`, which Argo CD ignores.",
+          `argocd.argoproj.io/secret-type: cluster`, which Argo CD ignores: it denies a \
+          misspelled label, and warns of an absent one.",
     fix: "set it as the policy requires",
     check: required,
 };
@@ -51,6 +52,10 @@ fn unlabelled(&Subject { secret, .. }: &Subject, report: &mut Report) {
     let near = |key: &str| strsim::osa_distance(&key.to_lowercase(), keys::TYPE) <= 3;
     let attempt = secret.labels.iter().chain(&secret.annotations).find(|(key, _)| near(key));
     let has = |path| !secret.bytes(path).is_empty();
+    // A mail relay or a database has a `server` and a `config` too.
+    let is_like_ours = secret.address.is_ok()
+        || secret.reading.config != Config::default()
+        || secret.is_unseen(field::SERVER) && secret.is_unseen(field::CONFIG);
     let (message, severity) = match attempt {
         Some((_, value))
             if strsim::osa_distance(&value.to_lowercase(), keys::TYPE_CLUSTER) <= 2 =>
@@ -60,7 +65,7 @@ fn unlabelled(&Subject { secret, .. }: &Subject, report: &mut Report) {
                 Severity::Deny,
             )
         }
-        None if has(field::SERVER) && has(field::CONFIG) => (
+        None if has(field::SERVER) && has(field::CONFIG) && is_like_ours => (
             "this looks like a cluster, but without the type label Argo CD ignores it",
             Severity::Warn,
         ),

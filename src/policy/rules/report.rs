@@ -26,6 +26,8 @@ pub struct Detection<'a> {
     pub fix: Cow<'a, str>,
     /// `None` for a finding that an earlier one can never excuse.
     pub value: Option<Fingerprint>,
+    /// It holds whatever a placeholder in the field turns out to be.
+    pub despite_unseen: bool,
 }
 
 impl<'a> Detection<'a> {
@@ -66,6 +68,7 @@ impl Report {
             message: message.into(),
             fix: self.rule.fix.into(),
             value: Some(Fingerprint::default()),
+            despite_unseen: false,
         })
     }
 }

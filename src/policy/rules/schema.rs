@@ -105,7 +105,9 @@ pub const NOT_CHECKED: Rule = Rule {
     fix: "pipe the rendered manifest to `clusterwarden check -`, or turn this rule off",
     check: |subject, report| {
         for path in &subject.secret.unseen {
-            report.add(path, "not checked: the value is encrypted or filled in later");
+            report
+                .add(path, "not checked: the value is encrypted or filled in later")
+                .despite_unseen = true;
         }
     },
 };

@@ -23,11 +23,14 @@ fn namespaces_invalid(&Subject { secret, .. }: &Subject, report: &mut Report) {
     if namespaces.is_empty() && secret.text(field::NAMESPACES).contains(',') {
         report.add(field::NAMESPACES, "the list names no namespace, which Argo CD reads as all");
     }
+    if secret.text(field::NAMESPACES).trim_start().starts_with('[') {
+        let message = "this is a JSON list, and Argo CD only splits on commas";
+        report.add(field::NAMESPACES, message).value(&namespaces);
+        return;
+    }
     for name in namespaces.iter().filter(|name| !text::is_dns_label(name)) {
         let hint = if name.contains('*') {
             ": * is not a wildcard here"
-        } else if name.contains(['[', ']', '"']) {
-            ": the list is not JSON"
         } else if name.contains([' ', '\n', ';']) {
             ": only commas separate names"
         } else {

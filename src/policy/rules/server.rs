@@ -53,6 +53,12 @@ fn plaintext(&Subject { secret, .. }: &Subject, report: &mut Report) {
             "server has no scheme, so Argo CD would use plain HTTP"
         }
         Some(url) if url.scheme == "http" => "server uses plain HTTP",
+        None if has_credential
+            && secret.is_unseen(field::SERVER)
+            && secret.server().starts_with("http://") =>
+        {
+            "server uses plain HTTP"
+        }
         _ => return,
     };
     let message = if has_credential {
@@ -62,6 +68,7 @@ fn plaintext(&Subject { secret, .. }: &Subject, report: &mut Report) {
     };
     let found = report.add(field::SERVER, message);
     found.value([&*without_userinfo(&secret.server()), if has_credential { "with" } else { "" }]);
+    found.despite_unseen = true;
     if !has_credential && secret.url().is_some_and(Url::is_cluster_local) {
         found.severity = Severity::Warn;
     }
@@ -143,8 +150,8 @@ pub const DUPLICATE: Rule = Rule {
     why: "Argo CD identifies a cluster by that string and picks one of the Secrets arbitrarily at \
           each lookup, with its credentials and namespaces. Servers that differ by path or query \
           are different clusters.",
-    fix: "edit that Secret instead; to rename it, annotate this one with \
-          clusterwarden.io/replaces: <its name>",
+    fix: "keep one Secret for the cluster; to rename one, annotate the new with \
+          clusterwarden.io/replaces: <the old name>",
     check: |&Subject { secret, facts, .. }, report| {
         if let Some(holder) = rival(secret, &facts.same_server) {
             let message = format!("Secret {holder} already registers this server");

@@ -29,6 +29,7 @@ const SYNONYMS: &[(&str, &str)] = &[
     ("execprovider", field::EXEC),
     ("url", field::SERVER),
     ("kubeconfig", field::CONFIG),
+    ("configjson", field::CONFIG),
 ];
 
 pub const MISPLACED: Rule = Rule {
@@ -50,7 +51,7 @@ pub const UNKNOWN: Rule = Rule {
     since: 1,
     summary: "A data key or `config` field means nothing to Argo CD",
     why: "Argo CD skips it, and drops it the next time it rewrites the Secret.",
-    fix: "remove it, or keep it in a label or annotation",
+    fix: "remove it",
     check: |subject, report| check(subject, report, false),
 };
 
@@ -72,9 +73,18 @@ fn check(&Subject { secret, .. }: &Subject, report: &mut Report, wants_misplaced
         let path = field::child(stray.parent, key);
         match meant {
             Some(meant) if wants_misplaced => {
-                let shown = meant.trim_start_matches("data.config.");
+                let shown = if stray.parent == "data" {
+                    meant
+                } else {
+                    meant.trim_start_matches("data.config.")
+                };
+                let fix = match &*squash(key) {
+                    "kubeconfig" => "write data.config as Argo CD's JSON, or have a ClusterRegistration read the kubeconfig".into(),
+                    "cafile" | "certificateauthority" => format!("put the file's contents, base64-encoded, in {meant}"),
+                    _ => format!("move the value to {meant}"),
+                };
                 let message = format!("Argo CD ignores this; did you mean {shown}?");
-                report.add(path, message).fix(format!("move the value to {meant}")).value([key]);
+                report.add(path, message).fix(fix).value([key]);
             }
             None if !wants_misplaced && !key.contains(config::UNSEEN) => {
                 report.add(path, "Argo CD ignores this field").value([key]);
