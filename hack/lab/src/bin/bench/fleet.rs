@@ -1,0 +1,185 @@
+//! A hub with clusterwarden on it, and a fleet that can grow.
+//!
+//! No server named here exists, and none is dialled: the probe is off and nothing is minted.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use lab::{Hub, Request, Scratch, Warden, kind};
+use serde_json::{Value, json};
+
+pub const ARGOCD: &str = "argocd";
+/// A second instance, for the plain client.
+pub const PLAIN: &str = "plain";
+pub const SOURCES: &str = "fleet";
+const ACCOUNT: &str = "system:serviceaccount:clusterwarden:clusterwarden";
+const WRITERS: usize = 16;
+const PATIENCE: Duration = Duration::from_mins(20);
+
+/// Every built-in rule is on, and each that needs a setting has one.
+const POLICY: &str = r#"
+spec:
+  profile: restricted
+  instances: [{namespace: argocd}, {namespace: plain}]
+  labels: {required: {env: [], region: [], team: []}}
+  managedBy: {allowed: [admin]}
+  servers: {allowed: ["https://*.clusters.invalid:6443"]}
+  exec: {allowed: [{command: argocd-k8s-auth}]}
+  probe: {enabled: false}
+  registration:
+    credentials: Copy
+    cloud: {servers: ["https://*.clusters.invalid:6443"]}
+    removal: {grace: 0s, budget: {percent: 100}}
+"#;
+
+pub struct Fleet {
+    pub hub: Hub,
+    warden: Option<Warden>,
+    /// How many clusters have a number so far.
+    pub size: usize,
+    launcher: PathBuf,
+    _scratch: Scratch,
+}
+
+impl Fleet {
+    pub fn start() -> Self {
+        let (hub, scratch) = (Hub::fresh(), Scratch::new());
+        for namespace in [ARGOCD, PLAIN, SOURCES] {
+            hub.admin().create_namespace(namespace).ok();
+        }
+        // The lab would have it log every request.
+        let binary = std::env::current_exe().expect("our own path").with_file_name("clusterwarden");
+        let launcher = scratch.write(
+            "serve",
+            format!("#!/bin/sh\nRUST_LOG=info exec '{}' \"$@\"\n", binary.display()),
+        );
+        std::fs::set_permissions(&launcher, PermissionsExt::from_mode(0o755))
+            .expect("our own file");
+        let mut fleet = Self { hub, warden: None, size: 0, launcher, _scratch: scratch };
+        fleet.restart();
+        fleet
+    }
+
+    pub fn warden(&self) -> &Warden {
+        self.warden.as_ref().expect("it runs between restarts")
+    }
+
+    /// Returns how long the new process took to be ready.
+    pub fn restart(&mut self) -> Duration {
+        self.warden.take().map(|warden| warden.terminate());
+        let started = Instant::now();
+        self.warden = Some(self.hub.serve(&self.launcher, POLICY, &["--shutdown-delay", "0s"]));
+        started.elapsed()
+    }
+
+    /// Creates ClusterProfiles up to `size`, and returns how long it took until all were registered.
+    pub fn grow(&mut self, size: usize) -> Duration {
+        let (started, before, first) = (Instant::now(), self.registered(), self.size);
+        in_parallel(first..size, |number| {
+            drop(self.hub.admin().create(&profile(&format!("c{number:05}"))).ok())
+        });
+        self.size = size.max(first);
+        wait("the clusters are registered", || self.registered() >= before + self.size - first);
+        started.elapsed()
+    }
+
+    /// Fills the index with hand-written Secrets, which is quicker than generating them.
+    pub fn index(&mut self, size: usize) {
+        let break_glass =
+            self.hub.as_user("admin", &["system:masters", "clusterwarden:break-glass"]);
+        in_parallel(self.size..size, |number| {
+            drop(break_glass.create(&like_generated(ARGOCD, &format!("c{number:05}"))).ok())
+        });
+        self.size = size.max(self.size);
+        self.settle();
+    }
+
+    pub fn registered(&self) -> usize {
+        self.warden()
+            .metric(r#"clusterwarden_registrations{reason="Registered"}"#)
+            .unwrap_or_default() as usize
+    }
+
+    /// Waits until the claims are swept and the server has nothing left to do.
+    pub fn settle(&self) {
+        let claims = "/apis/coordination.k8s.io/v1/namespaces/clusterwarden/leases?limit=2";
+        wait("the claims are swept", || {
+            self.hub.admin().request("GET", claims, None).ok()["items"][1].is_null()
+        });
+        wait("the server is idle", || {
+            let before = crate::usage::cpu(self.warden().process());
+            std::thread::sleep(Duration::from_secs(2));
+            crate::usage::cpu(self.warden().process()) - before <= Duration::from_millis(60)
+        });
+    }
+
+    /// Every write of ours so far, but for the leader's Lease and what stores nothing.
+    pub fn writes(&self) -> usize {
+        let stores = |request: &&Request| {
+            ["create", "update", "patch", "delete", "deletecollection"].contains(&&*request.verb)
+                && !request.dry_run
+                && request.resource != "selfsubjectreviews"
+                && (request.resource != kind::LEASE.plural || request.name != "clusterwarden")
+        };
+        self.hub.requests_by(ACCOUNT).iter().filter(stores).count()
+    }
+}
+
+pub fn server(name: &str) -> String {
+    format!("https://{name}.clusters.invalid:6443")
+}
+
+pub fn labels() -> Value {
+    json!({"env": "prod", "region": "eu-west-1", "team": "platform"})
+}
+
+pub fn profile(name: &str) -> Value {
+    json!({
+        "apiVersion": kind::CLUSTER_PROFILE.api_version,
+        "kind": "ClusterProfile",
+        "metadata": {"namespace": SOURCES, "name": name, "labels": labels(), "annotations": {"gateway.gke.io/endpoint": server(name)}},
+        "spec": {"clusterManager": {"name": "bench"}},
+    })
+}
+
+pub fn cluster_secret(namespace: &str, name: &str, server: &str, config: &Value) -> Value {
+    let mut labels = labels();
+    labels["argocd.argoproj.io/secret-type"] = json!("cluster");
+    let [encoded_name, server, config] =
+        [name, server, &config.to_string()].map(|text| BASE64_STANDARD.encode(text));
+    json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "type": "Opaque",
+        "metadata": {"namespace": namespace, "name": format!("cluster-{name}"), "labels": labels},
+        "data": {"name": encoded_name, "server": server, "config": config},
+    })
+}
+
+/// By hand, the Secret that [`profile`] becomes.
+pub fn like_generated(namespace: &str, name: &str) -> Value {
+    let plugin = json!({"command": "argocd-k8s-auth", "args": ["gcp"], "apiVersion": "client.authentication.k8s.io/v1beta1"});
+    cluster_secret(namespace, name, &server(name), &json!({"execProviderConfig": plugin}))
+}
+
+pub fn in_parallel(numbers: std::ops::Range<usize>, work: impl Fn(usize) + Sync) {
+    let next = AtomicUsize::new(numbers.start);
+    let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|number| *number < numbers.end);
+    std::thread::scope(|scope| {
+        for _ in 0..WRITERS {
+            scope.spawn(|| std::iter::from_fn(take).for_each(&work));
+        }
+    });
+}
+
+/// The lab's own wait is too impatient for ten thousand clusters.
+pub fn wait(what: &str, holds: impl Fn() -> bool) {
+    let started = Instant::now();
+    while !holds() {
+        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}

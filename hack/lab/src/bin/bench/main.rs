@@ -1,0 +1,75 @@
+//! Measures clusterwarden beside its baselines, in one run on loopback. docs/performance.md
+//! describes the method.
+
+mod admission;
+mod constant;
+mod fleet;
+mod inputs;
+mod load;
+mod scale;
+mod table;
+mod usage;
+
+use std::time::Duration;
+
+use fleet::Fleet;
+use table::Table;
+
+const USAGE: &str = "usage: hack/bench [--quick] [admission] [scale] [churn]";
+
+/// How large the run is.
+#[derive(Clone, Copy)]
+struct Size {
+    small: usize,
+    large: usize,
+    unrelated: usize,
+    idle: Duration,
+    churn: Duration,
+}
+
+const FULL: Size = Size {
+    small: 1000,
+    large: 10_000,
+    unrelated: 30_000,
+    idle: Duration::from_mins(1),
+    churn: Duration::from_mins(10),
+};
+/// Shows that the benchmark runs. Its figures mean little.
+const QUICK: Size = Size {
+    small: 50,
+    large: 200,
+    unrelated: 300,
+    idle: Duration::from_secs(5),
+    churn: Duration::from_secs(10),
+};
+
+fn main() {
+    let mut args: Vec<String> = std::env::args().skip(1).collect();
+    if args.first().is_some_and(|first| first == constant::COMMAND) {
+        return constant::serve(&args[1..]);
+    }
+    let size = if args.extract_if(.., |arg| arg == "--quick").count() > 0 { QUICK } else { FULL };
+    if args.iter().any(|arg| !["admission", "scale", "churn"].contains(&&**arg)) {
+        eprintln!("{USAGE}");
+        std::process::exit(2);
+    }
+    let wants = |part: &str| args.is_empty() || args.iter().any(|arg| arg == part);
+
+    let mut table = Table::default();
+    let mut fleet = Fleet::start();
+    if wants("scale") {
+        scale::grow(&mut fleet, size, &mut table);
+    }
+    if wants("admission") {
+        fleet.index(size.large);
+        admission::beside_opa(&fleet, size.large, &mut table);
+        admission::through_the_api_server(&fleet, &mut table);
+    }
+    if wants("scale") {
+        scale::restart(&mut fleet, size, &mut table);
+    }
+    if wants("churn") {
+        scale::churn(&mut fleet, size, &mut table);
+    }
+    table.print();
+}

@@ -1,0 +1,200 @@
+//! The reconciler, as the fleet grows, restarts and churns.
+
+use std::time::{Duration, Instant};
+
+use lab::kind;
+use serde_json::json;
+
+use crate::fleet::{self, ARGOCD, Fleet, PLAIN, SOURCES, in_parallel, wait};
+use crate::table::{Table, millis, quantile};
+use crate::{Size, usage};
+
+const LATENCY_SAMPLES: usize = 200;
+/// Each step adds one cluster, relabels one and removes one.
+const CHURN_STEP: Duration = Duration::from_millis(100);
+
+pub fn grow(fleet: &mut Fleet, size: Size, table: &mut Table) {
+    let (small, large, written) = (size.small, size.large, fleet.writes());
+    let first = fleet.grow(small).as_secs_f64();
+    fleet.settle();
+    table.at_most(
+        "API writes for a new cluster",
+        (fleet.writes() - written) as f64 / small as f64,
+        10.0,
+        "",
+    );
+    table.at_most(
+        &format!("Peak memory, {small} clusters"),
+        usage::peak_mib(fleet.warden().process()),
+        32.0,
+        " MiB",
+    );
+
+    let started = Instant::now();
+    in_parallel(0..small, |n| {
+        drop(fleet.hub.admin().apply(&fleet::like_generated(PLAIN, &format!("p{n:05}"))).ok())
+    });
+    table.ratio(
+        &format!("{small} new clusters at once"),
+        first,
+        ("plain client", started.elapsed().as_secs_f64()),
+        6.0,
+        " s",
+    );
+    fleet.settle();
+    in_parallel(0..small, |n| {
+        drop(fleet.hub.admin().delete(kind::SECRET, PLAIN, &format!("cluster-p{n:05}")).ok())
+    });
+    fleet.settle();
+    latency(fleet, LATENCY_SAMPLES.min(small), table);
+
+    let rest = fleet.grow(large).as_secs_f64();
+    let per_cluster = |seconds: f64, clusters: usize| seconds * 1e3 / clusters as f64;
+    let beside = (&*format!("the first {small}"), per_cluster(first, small));
+    table.ratio(
+        &format!("Time per cluster, up to {large}"),
+        per_cluster(rest, large - small),
+        beside,
+        1.5,
+        " ms",
+    );
+    fleet.settle();
+    table.at_most(
+        &format!("Peak memory, {large} clusters"),
+        usage::peak_mib(fleet.warden().process()),
+        96.0,
+        " MiB",
+    );
+}
+
+/// From just before a source's last write until a read finds its Secret.
+fn latency(fleet: &Fleet, samples: usize, table: &mut Table) {
+    let (admin, before) = (fleet.hub.admin(), fleet.registered());
+    let time = |secret: &str, make_ready: &dyn Fn()| {
+        let started = Instant::now();
+        make_ready();
+        while admin.get(kind::SECRET, ARGOCD, secret).is_none() {
+            assert!(started.elapsed() < Duration::from_mins(1), "Secret {secret} was not written");
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        let elapsed = millis(started.elapsed());
+        // One at a time: the status and the Event come after the Secret.
+        std::thread::sleep(Duration::from_millis(50));
+        elapsed
+    };
+    let profiles = (0..samples).map(|n| {
+        time(&format!("{SOURCES}.late-{n}"), &|| {
+            drop(admin.create(&fleet::profile(&format!("late-{n}"))).ok())
+        })
+    });
+    table.at_most(
+        "p99 from a ready ClusterProfile to its Secret",
+        quantile(profiles, 0.99),
+        100.0,
+        " ms",
+    );
+
+    let clusters = (0..samples).map(|n| {
+        let name = format!("capi-{n}");
+        let kubeconfig = json!({
+            "clusters": [{"name": "c", "cluster": {"server": fleet::server(&name)}}],
+            "users": [{"name": "u", "user": {"token": "token"}}],
+            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+        });
+        let metadata = json!({"namespace": SOURCES, "name": format!("{name}-kubeconfig")});
+        admin.create(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"value": kubeconfig.to_string()}})).ok();
+        let metadata = json!({"namespace": SOURCES, "name": name, "labels": fleet::labels()});
+        admin.create(&json!({"apiVersion": kind::CAPI_CLUSTER.api_version, "kind": "Cluster", "metadata": metadata, "spec": {"paused": false}})).ok();
+        let ready = json!({"status": {"initialization": {"controlPlaneInitialized": true}}});
+        time(&format!("cluster-{name}"), &|| drop(admin.patch_status(kind::CAPI_CLUSTER, SOURCES, &name, &ready).ok()))
+    });
+    table.at_most(
+        "p99 from a ready CAPI Cluster to its Secret",
+        quantile(clusters, 0.99),
+        100.0,
+        " ms",
+    );
+
+    in_parallel(0..samples, |n| {
+        admin.delete(kind::CLUSTER_PROFILE, SOURCES, &format!("late-{n}")).ok();
+        admin.delete(kind::CAPI_CLUSTER, SOURCES, &format!("capi-{n}")).ok();
+    });
+    wait("the samples are gone", || fleet.registered() == before);
+    fleet.settle();
+}
+
+pub fn restart(fleet: &mut Fleet, size: Size, table: &mut Table) {
+    let (registered, written) = (fleet.registered(), fleet.writes());
+    let restart = |fleet: &mut Fleet| {
+        let ready_after = fleet.restart();
+        wait("every registration is looked at", || fleet.registered() == registered);
+        fleet.settle();
+        (ready_after, usage::peak_mib(fleet.warden().process()))
+    };
+    let (ready_after, alone) = restart(fleet);
+    table.at_most(
+        &format!("Restart with {registered} clusters: admitting after"),
+        ready_after.as_secs_f64(),
+        10.0,
+        " s",
+    );
+    let after_restart = fleet.writes();
+    table.at_most("Restart: writes", (after_restart - written) as f64, 0.0, "");
+    std::thread::sleep(size.idle);
+    table.at_most(
+        &format!("Writes in {} idle seconds", size.idle.as_secs()),
+        (fleet.writes() - after_restart) as f64,
+        0.0,
+        "",
+    );
+
+    in_parallel(0..size.unrelated, |n| {
+        let metadata = json!({"namespace": "default", "name": format!("unrelated-{n}")});
+        fleet.hub.admin().create(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"key": "x".repeat(1024)}})).ok();
+    });
+    let work = format!("Peak memory after a restart among {} unrelated Secrets", size.unrelated);
+    table.ratio(&work, restart(fleet).1, ("without them", alone), 1.05, " MiB");
+}
+
+pub fn churn(fleet: &mut Fleet, size: Size, table: &mut Table) {
+    const ALIVE: u32 = 50;
+    fleet.grow(size.small);
+    let (admin, started, mut samples) = (fleet.hub.admin(), Instant::now(), Vec::new());
+    for step in (0..).take_while(|_| started.elapsed() < size.churn) {
+        admin.create(&fleet::profile(&format!("churn-{step}"))).ok();
+        if step >= ALIVE {
+            let relabel = json!({"metadata": {"labels": {"ring": "two"}}});
+            admin
+                .patch(
+                    kind::CLUSTER_PROFILE,
+                    SOURCES,
+                    &format!("churn-{}", step - ALIVE / 2),
+                    &relabel,
+                )
+                .ok();
+            admin.delete(kind::CLUSTER_PROFILE, SOURCES, &format!("churn-{}", step - ALIVE)).ok();
+        }
+        samples.push(fleet.warden().process().rss_kib() as f64 / 1024.0);
+        std::thread::sleep(
+            (started + CHURN_STEP * (step + 1)).saturating_duration_since(Instant::now()),
+        );
+    }
+    // The first fifth is left to warm up.
+    let fifth = |index: usize| {
+        quantile(
+            samples
+                .chunks(samples.len().div_ceil(5))
+                .nth(index)
+                .expect("five parts")
+                .iter()
+                .copied(),
+            0.5,
+        )
+    };
+    let work = format!(
+        "Memory at the end of {} s of churn ({} clusters came and went)",
+        size.churn.as_secs(),
+        samples.len()
+    );
+    table.ratio(&work, fifth(4), ("the second fifth", fifth(1)), 1.05, " MiB");
+}
