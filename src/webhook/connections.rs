@@ -67,3 +67,19 @@ impl Drop for Slot {
         self.connections.open.lock().1.remove(&self.id);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_connections_never_displaces_one_that_sends_reviews() {
+        let connections = Arc::new(Connections::default());
+        let api_server = connections.admit();
+        api_server.note_review();
+        let flood: Vec<_> = (0..2 * MAX_CONNECTIONS).map(|_| connections.admit()).collect();
+        let is_open = |slot: &Slot| !slot.state.evicted.is_cancelled();
+        assert!(is_open(&api_server) && !is_open(&flood[0]) && flood.last().is_some_and(is_open));
+        assert_eq!(flood.iter().filter(|slot| is_open(slot)).count(), MAX_CONNECTIONS - 1);
+    }
+}

@@ -32,7 +32,7 @@ fn leaf_and_ca_rotate_under_continuous_writes() {
     let replicas = [serve(), serve()];
     // The API server keeps its connections, so only a new one shows what a replica presents.
     let all_present = |cert: &str| {
-        let wires = replicas.each_ref().map(|it| Wire::open(it, &ca_bundle(&stage)).unwrap());
+        let wires = replicas.each_ref().map(|it| Wire::trusted(it, &stage));
         wires.iter().all(|wire| wire.presents(cert))
     };
     let await_new = |key: &str| {
@@ -87,20 +87,21 @@ fn trust_comes_before_readiness_and_heals_without_touching_anything_else() {
     until("it admits", admits);
 
     let first = stored(&stage, "ca.crt");
-    edit_webhooks(&stage, |webhook| webhook["clientConfig"]["caBundle"] = Value::Null);
-    until("the bundle is back", || ca_bundle(&stage) == first && admits());
-
     Traffic::during(&stage, |traffic| {
         let lose_the_secret = || {
             stage.delete(kind::SECRET, US, SECRET).ok();
             until("a new certificate is served", || {
                 let (ca, cert) = (stored(&stage, "ca.crt"), stored(&stage, "tls.crt"));
-                let wire = Wire::open(&warden, &ca_bundle(&stage)).unwrap();
+                let wire = Wire::trusted(&warden, &stage);
                 !ca.is_empty() && ca != first && wire.presents(&cert)
             });
         };
         traffic.phase("Certificate Secret deleted", lose_the_secret).assert_flawless();
     });
+
+    let second = stored(&stage, "ca.crt");
+    edit_webhooks(&stage, |webhook| webhook["clientConfig"]["caBundle"] = Value::Null);
+    until("the bundle is back", || ca_bundle(&stage).contains(&second) && admits());
     assert_eq!(but_for_the_bundle(), declared);
 
     // An uninstall is not undone, and the self-test tells of it.

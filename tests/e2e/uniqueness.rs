@@ -139,3 +139,38 @@ fn an_update_that_keeps_server_and_name_costs_no_api_call() {
     stage.patch(kind::SECRET, &stage.argocd, "cluster-alpha", &rename).ok();
     until("a new name costs a claim", || calls().len() > before.len());
 }
+
+#[test]
+fn a_claim_that_cannot_be_made_is_said_and_fails_no_write() {
+    let stage = Stage::new();
+    let warden = stage.serve(json!({}));
+    let refusal = "
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: no-claim}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [coordination.k8s.io], apiVersions: [v1], operations: [CREATE], resources: [leases]}
+  validations:
+    - expression: object.spec.?holderIdentity.orValue('') != 'cluster-unclaimed'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: no-claim}
+spec: {policyName: no-claim, validationActions: [Deny]}
+";
+    stage.kubectl(&["create", "-f", "-"], refusal).ok();
+    let claim = json!({
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {"name": "trial", "namespace": "clusterwarden"},
+        "spec": {"holderIdentity": "cluster-unclaimed"},
+    });
+    until("claims are refused", || stage.dry_run(&claim).message().contains("no-claim"));
+
+    let reply = stage.create(&stage.cluster_secret("unclaimed"));
+    assert!(reply.is_ok() && reply.warnings[0].contains("a duplicate could go unnoticed"));
+    assert_eq!(warden.metric("clusterwarden_claim_failures_total"), Some(1.0));
+    stage.kubectl(&["delete", "-f", "-"], refusal).ok();
+}

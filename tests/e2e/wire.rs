@@ -89,6 +89,18 @@ impl Wire {
         Ok(Self(StreamOwned::new(tls, stream)))
     }
 
+    /// Panics unless the API server trusts the replica. Only a bundle that has changed since it
+    /// was read excuses a failed handshake.
+    #[track_caller]
+    pub fn trusted(warden: &Warden, hub: &Api) -> Self {
+        let bundle = ca_bundle(hub);
+        Self::open(warden, &bundle).unwrap_or_else(|error| {
+            let newer = ca_bundle(hub);
+            assert!(newer != bundle, "caBundle does not vouch for the replica: {error}");
+            Self::open(warden, &newer).unwrap()
+        })
+    }
+
     pub fn presents(&self, cert: &str) -> bool {
         let expected = CertificateDer::from_pem_slice(cert.as_bytes()).unwrap();
         self.0.conn.peer_certificates().unwrap()[0] == expected
