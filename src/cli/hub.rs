@@ -38,7 +38,12 @@ impl HubArgs {
             .context("cannot use the kubeconfig")
     }
 
-    fn read_kubeconfig(&self) -> anyhow::Result<Option<Kubeconfig>> {
+    pub fn with_context(&self, context: Option<&str>) -> Self {
+        let context = context.map(String::from).or_else(|| self.context.clone());
+        Self { kubeconfig: self.kubeconfig.clone(), context }
+    }
+
+    pub fn read_kubeconfig(&self) -> anyhow::Result<Option<Kubeconfig>> {
         let listed = std::env::var_os("KUBECONFIG").filter(|list| !list.is_empty());
         let mut paths: Vec<_> = match listed {
             Some(list) => std::env::split_paths(&list).collect(),

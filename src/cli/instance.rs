@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
-use futures::TryStreamExt;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
 
 use super::hub::{HubArgs, client};
-use crate::cluster::{RawSecret, address, field};
+use super::live;
+use crate::cluster::{RawSecret, address, field, text};
 use crate::fleet::list;
 use crate::runtime::api_error;
 
@@ -23,15 +23,20 @@ pub struct Instance {
 #[derive(clap::Args)]
 pub struct InstanceArgs {
     /// Argo CD's namespace
-    #[arg(short, long, default_value = "argocd")]
+    #[arg(short, long, default_value = "argocd", value_parser = namespace)]
     namespace: String,
 }
 
+pub fn namespace(name: &str) -> Result<String, &'static str> {
+    let valid = text::is_dns_label(name).then(|| name.to_owned());
+    valid.ok_or("a namespace's name is lower-case letters, digits and dashes")
+}
+
 impl InstanceArgs {
-    pub async fn connect(self, hub: &HubArgs) -> anyhow::Result<Instance> {
+    pub async fn connect(&self, hub: &HubArgs) -> anyhow::Result<Instance> {
         let mut config = hub.config().await?;
         config.read_timeout = Some(READ_DEADLINE);
-        Ok(Instance { client: client(config)?, namespace: self.namespace })
+        Ok(Instance { client: client(config)?, namespace: self.namespace.clone() })
     }
 }
 
@@ -41,8 +46,10 @@ impl Instance {
     }
 
     pub async fn secrets(&self) -> anyhow::Result<Vec<RawSecret>> {
-        let listed = list::cluster_secrets(self.api()).map_ok(RawSecret::from).try_collect().await;
-        listed.map_err(failed(format!("list the Secrets in {}", self.namespace)))
+        let (mut secrets, scope) = (Vec::new(), format!("namespace {}", self.namespace));
+        let listed = live::for_each(list::cluster_secrets(self.api()), |s| secrets.push(s)).await;
+        listed.map_err(|error| anyhow!(error.about_secrets(&scope)))?;
+        Ok(secrets)
     }
 
     /// Finds a cluster by its Secret's name, its own name or its server.

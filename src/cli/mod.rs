@@ -1,25 +1,41 @@
 //! The command line, a file per command.
 
+mod add;
 mod adopt;
 mod approve;
 mod audit;
 mod check;
 mod completions;
+mod consent;
+mod edit;
 mod explain;
 mod files;
+mod gate;
 mod generate;
+mod get;
 mod hub;
 mod instance;
 mod invite;
 mod join;
 mod join_file;
+mod list;
 mod live;
 mod output;
 mod parallel;
+mod pause;
+mod receipt;
 mod release;
 mod report;
+mod rm;
 mod serve;
+mod set;
+mod summary;
+mod survey;
+mod table;
+mod workload;
 
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -40,6 +56,17 @@ enum Command {
     Check(check::Args),
     Audit(audit::Args),
     Explain(explain::Args),
+    List(list::Args),
+    Get(get::Args),
+    Add(add::Args),
+    Set(set::Args),
+    Rm(rm::Args),
+    /// Stop repairing one generated Secret, so that a fix by hand stays
+    ///
+    /// This also lifts the rule generated-edit. Every other rule still applies.
+    Pause(pause::Args),
+    /// Repair a paused Secret again, which undoes any edits to what is generated
+    Resume(pause::Args),
     Adopt(adopt::Args),
     Release(release::Args),
     Invite(invite::Args),
@@ -60,14 +87,26 @@ enum Outcome {
     Failed = 2,
 }
 
+/// An error that ends a command as [`Outcome::Refused`].
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Refusal(String);
+
 /// Runs the program with the arguments of this process.
 pub fn run() -> ExitCode {
-    let Cli { hub, command } = Cli::parse();
+    let Cli { hub, command } = Cli::parse_from(arguments());
     let result = match command {
         Command::Serve(args) => block_on(serve::run(args, &hub)),
         Command::Check(args) => check::run(args, &hub),
         Command::Audit(args) => block_on(audit::run(args, &hub)),
         Command::Explain(args) => explain::run(args),
+        Command::List(args) => block_on(list::run(args, &hub)),
+        Command::Get(args) => block_on(get::run(args, &hub)),
+        Command::Add(args) => block_on(add::run(args, &hub)),
+        Command::Set(args) => block_on(set::run(args, &hub)),
+        Command::Rm(args) => block_on(rm::run(args, &hub)),
+        Command::Pause(args) => block_on(pause::run(pause::Switch::Pause, args, &hub)),
+        Command::Resume(args) => block_on(pause::run(pause::Switch::Resume, args, &hub)),
         Command::Adopt(args) => block_on(adopt::run(args, &hub)),
         Command::Release(args) => block_on(release::run(args, &hub)),
         Command::Invite(args) => block_on(invite::run(args, &hub)),
@@ -78,9 +117,17 @@ pub fn run() -> ExitCode {
     };
     let outcome = result.unwrap_or_else(|error| {
         output::error(format_args!("{error:#}"));
-        Outcome::Failed
+        if error.is::<Refusal>() { Outcome::Refused } else { Outcome::Failed }
     });
     ExitCode::from(outcome as u8)
+}
+
+/// As a kubectl plugin, help and errors name the command as it was typed.
+fn arguments() -> impl Iterator<Item = OsString> {
+    std::env::args_os().enumerate().map(|(index, argument)| {
+        let is_plugin = index == 0 && Path::new(&argument).ends_with("kubectl-clusterwarden");
+        if is_plugin { "kubectl clusterwarden".into() } else { argument }
+    })
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<Outcome>>) -> anyhow::Result<Outcome> {

@@ -5,11 +5,13 @@ use std::io::{self, ErrorKind, Write};
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Context;
+use serde::Serialize;
 
 use crate::cluster::text;
 
 pub const ERROR: Style = AnsiColor::Red.on_default().bold();
 pub const WARNING: Style = AnsiColor::Yellow.on_default().bold();
+pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const STRONG: Style = Style::new().bold();
 pub const FAINT: Style = Style::new().dimmed();
 
@@ -22,6 +24,15 @@ pub fn print(bytes: impl AsRef<[u8]>) -> anyhow::Result<()> {
     write(io::stdout().lock(), bytes.as_ref())
 }
 
+pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
+    print(super::report::json::pretty(value)?)
+}
+
+pub fn print_yaml(value: &impl Serialize) -> anyhow::Result<()> {
+    let unfolded = serde_saphyr::ser_options! { prefer_block_scalars: false };
+    print(serde_saphyr::to_string_with_options(value, unfolded)?)
+}
+
 fn write(mut out: impl Write, bytes: &[u8]) -> anyhow::Result<()> {
     match out.write_all(bytes).and_then(|()| out.flush()) {
         // A reader such as `head` has seen enough, which changes nothing about the result.
@@ -32,6 +43,10 @@ fn write(mut out: impl Write, bytes: &[u8]) -> anyhow::Result<()> {
 
 pub fn error(message: impl Display) {
     remark(ERROR, "error", &message.to_string());
+}
+
+pub fn warning(message: impl Display) {
+    remark(WARNING, "warning", &message.to_string());
 }
 
 pub fn note(message: impl Display) {

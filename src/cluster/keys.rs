@@ -15,6 +15,7 @@ pub const REPLACES: &str = "clusterwarden.io/replaces";
 pub const PAUSED: &str = "clusterwarden.io/paused";
 pub const RELEASE: &str = "clusterwarden.io/release";
 pub const ADOPT: &str = "clusterwarden.io/adopt";
+pub const GRANT: &str = "clusterwarden.io/grant";
 pub const IGNORE: &str = "clusterwarden.io/ignore";
 pub const REGISTER: &str = "clusterwarden.io/register";
 

@@ -7,6 +7,7 @@ pub mod follow;
 mod index;
 pub mod kinds;
 pub mod list;
+pub mod prober;
 pub mod watch;
 
 pub use follow::follow;

@@ -8,7 +8,8 @@ use super::{Policy, Requester};
 use crate::cluster::{Metadata, RawSecret, keys, last_applied};
 
 /// Put back when an update drops them, as `argocd cluster set --annotation` does.
-const RESTORED: [&str; 4] = [keys::MANAGED_BY, keys::PROTECTED, keys::REGISTRATION, keys::RECORD];
+const RESTORED: [&str; 5] =
+    [keys::MANAGED_BY, keys::PROTECTED, keys::REGISTRATION, keys::RECORD, keys::GRANT];
 
 /// Without a `requester`, as for a file, the creator is not known and so not stamped.
 pub fn apply(

@@ -81,6 +81,14 @@ impl Policy {
                 return invalid(path, format!("write the Secret {bare} as NAMESPACE/{bare}"));
             }
         }
+        let overrides = self.spec.overrides.iter().enumerate();
+        let probes = overrides.map(|(index, o)| (format!("overrides[{index}].probe"), &o.probe));
+        for (path, probe) in probes.chain([("probe".to_owned(), &self.spec.probe)]) {
+            if probe.interval.is_some_and(|interval| interval.0 < SHORTEST_INTERVAL) {
+                let problem = "must be at least 1s; to stop probing, set enabled: false";
+                return invalid(format!("{path}.interval"), problem);
+            }
+        }
         if self.audit_interval() < SHORTEST_INTERVAL {
             return invalid("audit.interval", "must be at least 1s");
         }

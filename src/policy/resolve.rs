@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use super::custom::Compiled;
 use super::file::{
-    AllowedExec, Budget, Cloud, Credentials, Instance, MetadataRules, Mode, Names, Override,
+    AllowedExec, Budget, Cloud, Credentials, Instance, MetadataRules, Mode, Names, Override, Probe,
     Profile, Propagation, Registration, RegistrationMode, RuleActions, Spec, Tenant,
 };
 use super::pattern::{Glob, ServerPattern, Version, allows, any_matches};
-use crate::cluster::Metadata;
 use crate::cluster::record::ReclaimPolicy;
+use crate::cluster::{Metadata, RawSecret};
 
 const DEFAULT_INSTANCE: &str = "argocd";
 const DEFAULT_VERSION: Version = Version(3, 4);
@@ -56,6 +56,8 @@ pub struct RegistrationSettings<'a> {
     pub labels: Option<&'a Propagation>,
     pub annotations: Option<&'a Propagation>,
     pub cloud: Option<&'a Cloud>,
+    pub probes: bool,
+    pub requires_connection: bool,
     pub check_interval: Duration,
     pub grace: Duration,
     pub drain: Option<Duration>,
@@ -120,8 +122,22 @@ impl Policy {
         self.overlay(self.spec.overrides.iter().find(|candidate| candidate.name == name))
     }
 
+    /// How often a Secret's connection is tested, if at all. An override selects a hand-written
+    /// Secret by its own namespace and labels.
+    pub fn probe_interval(&self, secret: &RawSecret) -> Option<Duration> {
+        let settings = match secret.record() {
+            Some(record) => self.registration_under(&record.overridden_by),
+            None => self.registration(&secret.namespace, &secret.labels),
+        };
+        settings.probes.then_some(settings.check_interval)
+    }
+
+    pub fn probes_any(&self) -> bool {
+        self.spec.overrides.iter().map(Some).chain([None]).any(|chosen| self.overlay(chosen).probes)
+    }
+
     fn overlay<'a>(&'a self, chosen: Option<&'a Override>) -> RegistrationSettings<'a> {
-        let layers = Layers { chosen, general: &self.spec.registration };
+        let layers = Layers { chosen, general: &self.spec };
         let own_budget = chosen.filter(|chosen| chosen.registration.removal.budget.is_some());
         let first_instance = std::slice::from_ref(&self.first_instance().namespace);
         RegistrationSettings {
@@ -136,10 +152,9 @@ impl Policy {
             labels: layers.pick(|r| r.labels.as_ref()),
             annotations: layers.pick(|r| r.annotations.as_ref()),
             cloud: layers.pick(|r| r.cloud.as_ref()),
-            check_interval: (chosen
-                .and_then(|chosen| chosen.probe.interval)
-                .or(self.spec.probe.interval))
-            .map_or(DEFAULT_CHECK_INTERVAL, |interval| interval.0),
+            probes: layers.probe(|p| p.enabled).unwrap_or(true),
+            requires_connection: layers.probe(|p| p.required).unwrap_or(false),
+            check_interval: layers.probe(|p| p.interval).map_or(DEFAULT_CHECK_INTERVAL, |i| i.0),
             grace: layers.pick(|r| r.removal.grace).map_or(DEFAULT_GRACE, |grace| grace.0),
             drain: layers.pick(|r| r.removal.drain).map(|drain| drain.0).filter(|d| !d.is_zero()),
             budget: layers.pick(|r| r.removal.budget).unwrap_or_default(),
@@ -150,14 +165,20 @@ impl Policy {
 
 struct Layers<'a> {
     chosen: Option<&'a Override>,
-    general: &'a Registration,
+    general: &'a Spec,
 }
 
 impl<'a> Layers<'a> {
     fn pick<T>(&self, setting: impl Fn(&'a Registration) -> Option<T>) -> Option<T> {
         self.chosen
             .and_then(|chosen| setting(&chosen.registration))
-            .or_else(|| setting(self.general))
+            .or_else(|| setting(&self.general.registration))
+    }
+
+    fn probe<T>(&self, setting: impl Fn(&Probe) -> Option<T>) -> Option<T> {
+        self.chosen
+            .and_then(|chosen| setting(&chosen.probe))
+            .or_else(|| setting(&self.general.probe))
     }
 }
 

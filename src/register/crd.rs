@@ -14,6 +14,7 @@ use crate::source::Kind;
 use crate::source::join::Invitation;
 
 pub const READY: &str = "Ready";
+pub const CONNECTED: &str = "Connected";
 
 /// Registers one cluster with Argo CD, and keeps its Secret in step with the source.
 #[skip_serializing_none]
@@ -30,6 +31,8 @@ pub const READY: &str = "Ready";
     printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
     printcolumn = r#"{"name":"Server","type":"string","jsonPath":".status.server"}"#,
     printcolumn = r#"{"name":"Secret","type":"string","jsonPath":".status.secrets[0]"}"#,
+    printcolumn = r#"{"name":"Connection","type":"string","jsonPath":".status.conditions[?(@.type==\"Connected\")].reason"}"#,
+    printcolumn = r#"{"name":"Version","type":"string","priority":1,"jsonPath":".status.kubernetesVersion"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#,
     printcolumn = r#"{"name":"Message","type":"string","priority":1,"jsonPath":".status.conditions[?(@.type==\"Ready\")].message"}"#
 )]
@@ -143,6 +146,8 @@ pub struct Status {
     pub server: Option<String>,
     /// The generated Secrets, as namespace/name.
     pub secrets: Option<Vec<String>>,
+    /// The version that the cluster last reported.
+    pub kubernetes_version: Option<String>,
     /// When the credential in the Secret ends, if it does.
     pub credential_expiry: Option<Time>,
     /// In observe mode, what applying would do.

@@ -37,6 +37,7 @@ pub use crd::{JoinSource, Spec};
 pub use intent::object_name;
 pub use plan::is_same_server;
 pub use reason::{Problem, Reason};
+pub use status::jitter;
 
 use crate::fleet::Key;
 use crate::runtime::reload::Current;

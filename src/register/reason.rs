@@ -26,6 +26,7 @@ pub enum Reason {
     ChangeHeld,
     ClusterUnreachable,
     AccessFailed,
+    NotConnected,
     HubError,
     AwaitingJoin,
     AwaitingApproval,
@@ -55,6 +56,7 @@ impl Reason {
                 | Conflict
                 | ClusterUnreachable
                 | AccessFailed
+                | NotConnected
                 | HubError
                 | RBACFailed
         )

@@ -12,13 +12,14 @@ use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::crd::{InvitationStatus, READY, Status};
+use super::crd::{CONNECTED, InvitationStatus, READY, Status};
 use super::target::Stored;
 use super::{ClusterRegistration, Context, Problem, Reason};
 use crate::cluster::{address, field, text};
 use crate::fleet::Key;
 use crate::runtime::events::Notice;
 use crate::runtime::metrics::Metrics;
+use crate::runtime::server::Shared;
 
 const MAX_MESSAGE_CHARS: usize = 4000;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -76,7 +77,7 @@ impl Report {
         text::shorten(&text::printable(&parts.join("; ")), MAX_MESSAGE_CHARS).into_owned()
     }
 
-    fn status(&self, registration: &ClusterRegistration) -> Status {
+    fn status(&self, registration: &ClusterRegistration, shared: &Shared) -> Status {
         let mut status = registration.status.clone().unwrap_or_default();
         let (reason, generation) = (self.reason(), registration.metadata.generation);
         set_condition(
@@ -106,19 +107,43 @@ impl Report {
             .or(status.server);
         status.credential_expiry =
             self.secrets.iter().filter_map(|stored| stored.secret.expiry()).min().map(Time);
+        self.note_connection(&mut status, shared);
         status
+    }
+
+    /// Until there is a result, as after a restart, the status keeps the last one.
+    fn note_connection(&self, status: &mut Status, shared: &Shared) {
+        let policy = shared.policy();
+        let secrets = self.secrets.iter().map(|stored| stored.secret.raw());
+        let probed = secrets.filter(|secret| policy.probe_interval(secret).is_some());
+        let results: Option<Vec<_>> = probed.map(|secret| shared.connections.of(secret)).collect();
+        let Some(results) = results else { return };
+        let Some(worst) = results.into_iter().min_by_key(|found| !found.state.is_failure()) else {
+            status.conditions.retain(|condition| condition.type_ != CONNECTED);
+            status.kubernetes_version = None;
+            return;
+        };
+        set_condition(
+            &mut status.conditions,
+            CONNECTED,
+            worst.state.verdict(),
+            worst.state.as_str(),
+            worst.message,
+            status.observed_generation,
+        );
+        status.kubernetes_version = worst.version.or(status.kubernetes_version.take());
     }
 }
 
 pub fn set_condition(
     conditions: &mut Vec<Condition>,
     kind: &str,
-    holds: bool,
+    holds: impl Into<Option<bool>>,
     reason: &str,
     message: String,
     generation: Option<i64>,
 ) {
-    let status = if holds { "True" } else { "False" };
+    let status = holds.into().map_or("Unknown", |holds| if holds { "True" } else { "False" });
     let before = conditions.iter().position(|condition| condition.type_ == kind);
     let since = before.map(|index| &conditions[index]).filter(|before| before.status == status);
     let condition = Condition {
@@ -150,7 +175,7 @@ pub async fn publish(
             note,
         })
     };
-    let status = report.status(registration);
+    let status = report.status(registration, &context.shared);
     let changed = registration.status.as_ref() != Some(&status);
     if changed {
         let patch = json!([

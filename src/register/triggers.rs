@@ -143,6 +143,7 @@ pub async fn follow(context: &Context) {
         join_all(registrations),
         join_all(secrets),
         cluster_secrets(context),
+        connections(context),
         settings(context)
     );
 }
@@ -252,6 +253,16 @@ async fn cluster_secrets(context: &Context) {
             context.states.blocked().iter().for_each(|key| context.triggers.request(key));
         }
         context.sources.wake_removal.notify_one();
+    }
+}
+
+/// The status follows the probe, and a token that the cluster has stopped accepting is replaced.
+async fn connections(context: &Context) {
+    let mut changes = context.shared.connections.subscribe();
+    while let Some(secret) = changes.recv().await {
+        if let Some(entry) = context.shared.fleet.entry(&secret) {
+            entry.generated.iter().for_each(|made| context.triggers.request(&made.registration));
+        }
     }
 }
 

@@ -33,13 +33,17 @@ impl Failure {
     /// only its status code is kept.
     pub fn of(error: &kube::Error, doing: &str) -> Self {
         match error {
-            kube::Error::Api(status) => match status.code {
-                401 => Self::Unauthorized,
-                403 => Self::Forbidden(doing.to_owned()),
-                code => Self::Status(code, doing.to_owned()),
-            },
+            kube::Error::Api(status) => Self::of_status(status.code, doing),
             kube::Error::SerdeError(_) | kube::Error::FromUtf8(_) => Self::NotKubernetes,
             other => Self::of_transport(other).unwrap_or(Self::Network),
+        }
+    }
+
+    pub(super) fn of_status(code: u16, doing: &str) -> Self {
+        match code {
+            401 => Self::Unauthorized,
+            403 => Self::Forbidden(doing.to_owned()),
+            code => Self::Status(code, doing.to_owned()),
         }
     }
 

@@ -7,6 +7,7 @@ pub mod access;
 mod client;
 mod failure;
 mod footprint;
+pub mod probe;
 mod rights;
 mod token;
 

@@ -27,6 +27,8 @@ pub struct Metrics {
     pub leader: Gauge,
     pub index_stale: Gauges<1>,
     pub cluster_secrets: Gauges<2>,
+    pub cluster_connections: Gauges<2>,
+    pub cluster_connection_failing: Gauges<3>,
     pub audit_findings: Gauges<3>,
     pub credential_expiry: Gauges<2>,
     pub reconciles: Family<Fixed<1>, Counter>,
@@ -72,6 +74,16 @@ impl Default for Metrics {
                 "Whether the index of an instance's Secrets may be behind",
             ),
             cluster_secrets: add(r, "cluster_secrets", "Cluster Secrets, by instance and state"),
+            cluster_connections: add(
+                r,
+                "cluster_connections",
+                "Cluster Secrets, by instance and the result of their last probe",
+            ),
+            cluster_connection_failing: add(
+                r,
+                "cluster_connection_failing",
+                "The first hundred Secrets whose last probe failed",
+            ),
             audit_findings: add(
                 r,
                 "audit_findings",
@@ -108,6 +120,8 @@ impl Metrics {
         self.enforcing.clear();
         self.enforcement_expected.clear();
         self.cluster_secrets.clear();
+        self.cluster_connections.clear();
+        self.cluster_connection_failing.clear();
         self.audit_findings.clear();
         self.credential_expiry.clear();
         self.registrations.clear();

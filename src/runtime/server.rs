@@ -45,6 +45,7 @@ pub struct Shared {
     pub scope: Scope,
     pub policy: Current<Policy>,
     pub fleet: Arc<Fleet>,
+    pub connections: Arc<fleet::prober::Connections>,
     pub metrics: Arc<Metrics>,
     pub events: Events,
     /// Who the API server says we are.
@@ -78,6 +79,7 @@ pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
         scope: options.scope,
         policy,
         fleet: Arc::default(),
+        connections: Arc::default(),
         identity: Arc::default(),
         metrics,
     };
@@ -145,6 +147,7 @@ async fn lead(shared: Shared, admits: bool, reconcile: Option<Current<ProviderFi
     shared.identity.wait().await;
     let mut tasks = tokio::task::JoinSet::new();
     tasks.spawn(fleet::audit::run(shared.clone()));
+    tasks.spawn(fleet::prober::run(shared.clone()));
     if admits {
         tasks.spawn(webhook::claims::sweep(shared.clone()));
         tasks.spawn(webhook::self_test::run(shared.clone(), reconcile.is_some()));

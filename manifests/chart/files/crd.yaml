@@ -25,6 +25,13 @@ spec:
     - jsonPath: .status.secrets[0]
       name: Secret
       type: string
+    - jsonPath: .status.conditions[?(@.type=="Connected")].reason
+      name: Connection
+      type: string
+    - jsonPath: .status.kubernetesVersion
+      name: Version
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -354,6 +361,10 @@ spec:
                 - expires
                 - inboxUID
                 type: object
+              kubernetesVersion:
+                description: The version that the cluster last reported.
+                nullable: true
+                type: string
               name:
                 description: The cluster's name in Argo CD.
                 nullable: true

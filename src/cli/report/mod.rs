@@ -3,7 +3,7 @@
 //! No format shows a source excerpt, since the source holds credentials.
 
 mod github;
-mod json;
+pub mod json;
 mod plain;
 mod sarif;
 

@@ -153,8 +153,11 @@ pub struct Override {
 pub struct Probe {
     /// Whether connections are tested. Default true.
     pub enabled: Option<bool>,
-    /// How often that is done, and how often a minted account is checked for drift. Default 1m.
+    /// How often that is done, and how often a minted account is checked for drift. At least 1s.
+    /// Default 1m.
     pub interval: Option<Period>,
+    /// Generate a cluster's first Secret only once its connection works. Default false.
+    pub required: Option<bool>,
 }
 
 /// Limits that no mode or exemption loosens.

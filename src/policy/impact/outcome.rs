@@ -93,6 +93,18 @@ impl Fate {
         matches!(self, Self::Deleted(_) | Self::Recreated(_))
     }
 
+    /// Completes "it would be ...".
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Deleted(Workloads::Deleted) => "deleted with its workloads",
+            Self::Deleted(Workloads::Left) => "deleted, leaving its workloads",
+            Self::Recreated(Workloads::Deleted) => "recreated with its workloads",
+            Self::Recreated(Workloads::Left) => "recreated, leaving its workloads",
+            Self::Orphaned => "orphaned",
+            Self::Retargeted => "retargeted",
+        }
+    }
+
     fn describe(self, number: usize) -> String {
         let applications = text::count(number, "Application");
         let their = if number == 1 { "its" } else { "their" };

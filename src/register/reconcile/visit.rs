@@ -1,11 +1,12 @@
 //! What a pass does in the workload cluster.
 
 use super::{Common, Pass, Target};
-use crate::cluster::Redacted;
 use crate::cluster::config::Config;
+use crate::cluster::{RawSecret, Redacted, field};
+use crate::fleet::prober::PROBE;
 use crate::register::intent::Intent;
-use crate::register::{Problem, mint, plan, status};
-use crate::remote::access;
+use crate::register::{Problem, Reason, mint, plan, status, target};
+use crate::remote::{self, access};
 
 impl Pass<'_, '_> {
     /// The token that this very grant already has in some Secret.
@@ -27,6 +28,23 @@ impl Pass<'_, '_> {
 
     /// Does what has to be done in the workload cluster, and puts a minted token in the route.
     pub(super) async fn visit(
+        &mut self,
+        intent: &Intent,
+        common: &mut Common<'_>,
+        targets: &[Target],
+    ) -> Result<(), Problem> {
+        self.set_up_access(intent, common, targets).await?;
+        let is_first = self.report.secrets.is_empty()
+            && target::noted(self.registration).next().is_none()
+            && targets.iter().all(|target| target.stored.is_none());
+        if is_first && common.settings.requires_connection {
+            let namespaces = self.registration.spec.namespaces.clone().unwrap_or_default();
+            self.remotely(require_connection(common, &namespaces)).await?;
+        }
+        Ok(())
+    }
+
+    async fn set_up_access(
         &mut self,
         intent: &Intent,
         common: &mut Common<'_>,
@@ -65,4 +83,28 @@ impl Pass<'_, '_> {
         common.route.config = Config { token, ..common.route.config.clone() };
         Ok(())
     }
+}
+
+async fn require_connection(common: &Common<'_>, namespaces: &[String]) -> Result<(), Problem> {
+    let (route, mut candidate) = (&common.route, RawSecret::default());
+    candidate.set(field::SERVER, route.server.expose().clone());
+    candidate.set(field::NAMESPACES, namespaces.join(","));
+    plan::set_config(&mut candidate, &route.config, None);
+    let found = PROBE.run_settled(&candidate.into()).await;
+    if found.state.is_success() {
+        return Ok(());
+    }
+    if let (Some(mint), Some(grant)) = (&route.mint, &common.grant) {
+        // No Secret will record this token, so nothing would revoke it later.
+        let revocation = remote::within_deadline(PROBE.deadline, async {
+            access::revoke(&remote::connect(route.server.expose(), &mint.with).await?, grant).await
+        });
+        if let Err(failure) = revocation.await {
+            tracing::warn!(grant = grant.id, %failure, "cannot revoke an unused token");
+        }
+    }
+    Err(Reason::NotConnected.because(format!(
+        "the policy requires a working connection first (probe.required): {}",
+        found.message
+    )))
 }

@@ -1,0 +1,230 @@
+//! The way by which every command changes a cluster Secret.
+//!
+//! A change is judged here by the core, and then by the hub in a dry run, so that the hub's own
+//! policy and RBAC have their say before anything is changed anywhere.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow};
+use jiff::Timestamp;
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::Secret;
+use kube::Resource;
+use kube::api::{DeleteParams, PostParams, Preconditions};
+use kube::core::Request;
+
+use super::hub::HubArgs;
+use super::instance::{Instance, InstanceArgs, failed};
+use super::{Refusal, live, output, summary};
+use crate::cluster::{ClusterSecret, RawSecret, field};
+use crate::policy::impact::Impact;
+use crate::policy::{self, Facts, Identity, Policy, Roster, defaults};
+use crate::runtime::policy_file;
+
+#[derive(clap::Args)]
+pub struct GateArgs {
+    #[command(flatten)]
+    instance: InstanceArgs,
+    /// The policy to check the change with, before the hub does [default: the baseline profile]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// Check everything, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub struct Gate {
+    pub instance: Instance,
+    /// The instance's cluster Secrets.
+    pub fleet: Vec<RawSecret>,
+    pub dry_run: bool,
+    policy: Policy,
+}
+
+/// A Secret as it was read. A change to it fails if another has come first.
+pub struct Stored {
+    object: Secret,
+    pub secret: ClusterSecret,
+}
+
+#[derive(Clone, Copy)]
+pub enum Change<'a> {
+    Create(&'a ClusterSecret),
+    Update(&'a Stored, &'a ClusterSecret),
+    Delete(&'a Stored),
+}
+
+impl GateArgs {
+    pub async fn open(&self, hub: &HubArgs) -> anyhow::Result<Gate> {
+        let policy = policy_file::load(self.policy.as_deref())?;
+        let instance = self.instance.connect(hub).await?;
+        Ok(Gate { fleet: instance.secrets().await?, instance, dry_run: self.dry_run, policy })
+    }
+}
+
+impl Gate {
+    /// By name, server or Secret.
+    pub async fn find(&self, cluster: &str) -> anyhow::Result<Stored> {
+        self.read(&self.instance.find(&self.fleet, cluster)?.name).await
+    }
+
+    pub async fn read(&self, name: &str) -> anyhow::Result<Stored> {
+        let object = self.instance.api().get(name).await;
+        let object = object.map_err(failed(format!("read Secret {name}")))?;
+        Ok(Stored { secret: RawSecret::from(object.clone()).into(), object })
+    }
+
+    /// The Secret as the webhook would complete it.
+    pub fn with_defaults(&self, mut next: RawSecret, stored: Option<&Stored>) -> ClusterSecret {
+        defaults::apply(&mut next, stored.map(|stored| stored.secret.raw()), &self.policy, None);
+        next.into()
+    }
+
+    /// Shows the warnings, and returns what the change would do to Applications if that is known.
+    pub async fn review(&self, change: Change<'_>) -> anyhow::Result<Option<Impact>> {
+        let facts = self.facts(change).await?;
+        let findings = match change {
+            Change::Create(next) => policy::evaluate(next, None, &self.policy, &facts),
+            Change::Update(stored, next) => {
+                policy::evaluate(next, Some(&stored.secret), &self.policy, &facts)
+            }
+            Change::Delete(stored) => {
+                policy::evaluate_deletion(&stored.secret, &self.policy, &facts)
+            }
+        };
+        let (denials, warnings): (Vec<_>, Vec<_>) = findings.iter().partition(|f| f.denies());
+        if !denials.is_empty() {
+            denials.iter().for_each(output::error);
+            let title = summary::title(change.subject());
+            return Err(Refusal(format!("the policy denies this for {title}")).into());
+        }
+        let mut warnings: BTreeSet<_> = warnings.iter().map(ToString::to_string).collect();
+        warnings.extend(self.send(change, true).await?);
+        warnings.iter().for_each(output::warning);
+        Ok(facts.impact)
+    }
+
+    /// Under `--dry-run`, the review was all that there is to do.
+    pub async fn commit(&self, change: Change<'_>) -> anyhow::Result<()> {
+        if !self.dry_run {
+            self.send(change, false).await?;
+        }
+        Ok(())
+    }
+
+    /// `done` completes "cluster edge ...".
+    pub fn announce(&self, secret: &RawSecret, done: &str) -> anyhow::Result<()> {
+        let suffix = if self.dry_run { " (dry run)" } else { "" };
+        output::print(format!("{} {done}{suffix}\n", summary::title(secret)))
+    }
+
+    async fn facts(&self, change: Change<'_>) -> anyhow::Result<Facts> {
+        let (Instance { client, namespace }, subject) = (&self.instance, change.subject());
+        let mut facts = Facts::at(Timestamp::now());
+        let mut roster = Roster::default();
+        self.fleet.iter().for_each(|secret| roster.insert(&Identity::of(secret)));
+        roster.add_neighbours(&Identity::of(subject), &mut facts);
+        let project = subject.text(field::PROJECT);
+        if !project.is_empty() && !matches!(change, Change::Delete(_)) {
+            let projects = live::projects(client, namespace).await;
+            facts.project_exists = projects.map(|names| names.contains(&*project));
+        }
+        let (before, after) = match change {
+            Change::Create(_) => return Ok(facts),
+            Change::Update(stored, next) => (stored.secret.raw(), Some(next.raw())),
+            Change::Delete(stored) => (stored.secret.raw(), None),
+        };
+        let held: Vec<_> = Identity::of(before).keys().collect();
+        let twins = self.fleet.iter().filter(|other| {
+            other.name != before.name && Identity::of(other).keys().any(|key| held.contains(&key))
+        });
+        let twins: Vec<_> = twins.cloned().collect();
+        let deployments = live::deployments(client, namespace).await?;
+        facts.impact = deployments.map(|all| all.forecast(before, after, &twins));
+        Ok(facts)
+    }
+
+    /// Returns the hub's warnings, which the typed client would drop.
+    async fn send(&self, change: Change<'_>, dry_run: bool) -> anyhow::Result<Vec<String>> {
+        let (subject, namespace) = (change.subject(), &self.instance.namespace);
+        let writing = || failed(format!("write Secret {}", subject.id()));
+        let request = change.request(dry_run)?.map(Into::into);
+        let (head, body) =
+            self.instance.client.send(request).await.map_err(writing())?.into_parts();
+        if head.status.is_success() {
+            let headers = head.headers.get_all(http::header::WARNING);
+            return Ok(headers.iter().map(|header| warning_text(header.as_bytes())).collect());
+        }
+        let body = body.collect_bytes().await.map_err(writing())?;
+        let status: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
+        let (message, id) = (status["message"].as_str().unwrap_or("no reason given"), subject.id());
+        Err(match (head.status.as_u16(), change) {
+            (409, Change::Create(_)) => Refusal(format!(
+                "Secret {id} exists, and is not this cluster; choose another --name"
+            ))
+            .into(),
+            (409, _) => anyhow!("Secret {id} was changed meanwhile; run the command again"),
+            (404, Change::Create(_)) => anyhow!(
+                "the hub has no namespace {namespace}; name Argo CD's with -n, and the hub with \
+                 --hub-context"
+            ),
+            // Other admission controllers deny with any status.
+            (code, _) if code == 422 || message.contains(" denied ") => {
+                Refusal(format!("the hub refuses this: {message}")).into()
+            }
+            (code, _) => anyhow!("cannot write Secret {id}: {message} (HTTP {code})"),
+        })
+    }
+}
+
+impl<'a> Change<'a> {
+    pub fn to(next: &'a ClusterSecret, from: Option<&'a Stored>) -> Self {
+        from.map_or(Self::Create(next), |stored| Self::Update(stored, next))
+    }
+
+    fn subject(self) -> &'a ClusterSecret {
+        match self {
+            Self::Create(next) | Self::Update(_, next) => next,
+            Self::Delete(stored) => &stored.secret,
+        }
+    }
+
+    fn request(self, dry_run: bool) -> anyhow::Result<http::Request<Vec<u8>>> {
+        let RawSecret { namespace, name, .. } = self.subject().raw();
+        let secrets = Request::new(Secret::url_path(&(), Some(namespace)));
+        let params = PostParams { dry_run, field_manager: Some("clusterwarden-cli".into()) };
+        let request = match self {
+            Self::Create(next) => secrets.create(&params, body(Secret::default(), next)?),
+            Self::Update(stored, next) => {
+                secrets.replace(name, &params, body(stored.object.clone(), next)?)
+            }
+            Self::Delete(stored) => {
+                let (uid, resource_version) = (
+                    stored.object.metadata.uid.clone(),
+                    stored.object.meta().resource_version.clone(),
+                );
+                let preconditions = Some(Preconditions { uid, resource_version });
+                secrets.delete(name, &DeleteParams { dry_run, preconditions, ..Default::default() })
+            }
+        };
+        request.context("cannot build the request")
+    }
+}
+
+/// Whatever else `object` has, such as finalizers and owners, it keeps.
+fn body(mut object: Secret, next: &RawSecret) -> serde_json::Result<Vec<u8>> {
+    object.metadata.name = Some(next.name.clone());
+    object.metadata.labels = Some(next.labels.clone());
+    object.metadata.annotations = Some(next.annotations.clone());
+    let data =
+        next.data.iter().map(|(key, value)| (key.clone(), ByteString(value.expose().clone())));
+    object.data = Some(data.collect());
+    serde_json::to_vec(&object)
+}
+
+/// The header reads `299 - "text"`, with quotes and backslashes escaped as in JSON.
+fn warning_text(header: &[u8]) -> String {
+    let header = String::from_utf8_lossy(header);
+    serde_json::from_str(header.trim_start_matches("299 - ")).unwrap_or_else(|_| header.into())
+}

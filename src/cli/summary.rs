@@ -1,0 +1,109 @@
+//! A cluster as `list` and `get` show it. Pure.
+//!
+//! It is built from a list of fields that hold no credential, each with its control characters
+//! escaped, so that no format can show more. Scripts depend on the keys, so none may change.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::cluster::{ClusterSecret, Metadata, RawSecret, address, field, keys, text};
+use crate::policy::{self, Action, Finding, Policy};
+use crate::remote::probe::Connectivity;
+
+pub const REDACTED: &str = "<redacted>";
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Summary {
+    pub name: String,
+    pub server: String,
+    pub namespace: String,
+    pub secret: String,
+    pub source: Option<String>,
+    pub registration: Option<String>,
+    pub managed_by: Option<String>,
+    pub paused: bool,
+    pub protected: bool,
+    pub project: Option<String>,
+    pub namespaces: Vec<String>,
+    pub cluster_resources: bool,
+    pub shard: Option<i64>,
+    pub labels: Metadata,
+    pub annotations: Metadata,
+    /// The kind of credential, such as `token`.
+    pub credential: Option<&'static str>,
+    pub credential_expiry: Option<Timestamp>,
+    pub connection: Option<Connectivity>,
+    pub kubernetes_version: Option<String>,
+    pub findings: Vec<Remark>,
+}
+
+#[derive(Serialize)]
+pub struct Remark {
+    pub rule: String,
+    pub action: Action,
+    pub field: String,
+    pub message: String,
+    pub fix: String,
+}
+
+impl Summary {
+    pub fn new(secret: &ClusterSecret, findings: Vec<Finding>, policy: &Policy) -> Self {
+        let present = |value: &str| (!value.is_empty()).then(|| shown(value));
+        let mut labels = shown_metadata(&secret.labels);
+        labels.remove(keys::TYPE);
+        let mut annotations = shown_metadata(&secret.annotations);
+        annotations.retain(|key, _| !key.starts_with("clusterwarden.io/"));
+        let remark = |Finding { action, rule, field, message, fix }| Remark {
+            rule,
+            action,
+            field,
+            message,
+            fix,
+        };
+        Self {
+            name: shown(&secret.text(field::NAME)),
+            server: text::printable(&address::redact(&secret.server())).into_owned(),
+            namespace: secret.namespace.clone(),
+            secret: secret.name.clone(),
+            source: secret.record().map(|record| shown(&record.source.to_string())),
+            registration: secret.annotation(keys::REGISTRATION).map(shown),
+            managed_by: secret.annotation(keys::MANAGED_BY).map(shown),
+            paused: secret.is_generated() && secret.is_marked(keys::PAUSED),
+            protected: policy::is_protected(secret, policy),
+            project: present(&secret.text(field::PROJECT)),
+            namespaces: secret.namespaces().iter().map(|name| shown(name)).collect(),
+            cluster_resources: secret.cluster_resources(),
+            shard: secret.shard(),
+            labels,
+            annotations,
+            credential: secret.config().map(|config| config.auth().as_str()),
+            credential_expiry: secret.expiry(),
+            connection: None,
+            kubernetes_version: None,
+            findings: findings.into_iter().map(remark).collect(),
+        }
+    }
+}
+
+/// How a message names a cluster.
+pub fn title(secret: &RawSecret) -> String {
+    format!("cluster {} (Secret {})", shown(&secret.text(field::NAME)), secret.id())
+}
+
+/// Any value can be a URL with a password: Argo CD names a nameless cluster after its server.
+pub fn shown(value: &str) -> String {
+    let safe = if value.contains("://") { address::redact(value) } else { value.to_owned() };
+    text::printable(&safe).into_owned()
+}
+
+/// Deployment tools keep copies of the whole Secret in annotations, and not only those we know.
+pub fn shown_metadata(metadata: &Metadata) -> Metadata {
+    let entries = metadata.iter().map(|(key, value)| {
+        let could_be_copy = keys::OBJECT_COPIES.contains(&key.as_str())
+            || value.len() > 200
+            || value.contains(['{', '\n']);
+        (shown(key), if could_be_copy { REDACTED.to_owned() } else { shown(value) })
+    });
+    entries.collect()
+}

@@ -1,0 +1,122 @@
+//! Judges and probes stored clusters, for `list` and `get`.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use indicatif::ProgressBar;
+use jiff::Timestamp;
+use kube::Client;
+use tokio::time::{Instant, sleep_until};
+
+use super::live;
+use super::summary::Summary;
+use crate::cluster::{ClusterSecret, RawSecret, field, keys};
+use crate::policy::pattern::Period;
+use crate::policy::{self, Facts, Identity, Policy, Roster};
+use crate::remote::probe::{self, Probe, Vantage};
+use crate::remote::within_deadline;
+use crate::runtime::policy_file;
+
+/// As many as fit under the lowest usual limit on open files, which is 256.
+const CONCURRENCY: usize = 200;
+/// Between one probe's start and the next. All at once, their handshakes could keep a busy machine
+/// past the deadline, and healthy clusters would seem silent.
+const PACE: Duration = Duration::from_millis(15);
+
+#[derive(clap::Args)]
+pub struct SurveyArgs {
+    /// The policy file [default: the baseline profile]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    #[command(flatten)]
+    pub probing: ProbeArgs,
+}
+
+#[derive(clap::Args)]
+pub struct ProbeArgs {
+    /// Do not test connections
+    #[arg(long)]
+    pub no_probe: bool,
+    /// How long a cluster has to answer
+    #[arg(long, value_name = "DURATION", default_value = "5s")]
+    timeout: Period,
+}
+
+impl ProbeArgs {
+    pub fn probe(&self) -> Probe {
+        Probe { vantage: Vantage::Workstation, deadline: self.timeout.0 }
+    }
+}
+
+impl SurveyArgs {
+    pub fn policy(&self) -> anyhow::Result<Policy> {
+        policy_file::load(self.policy.as_deref())
+    }
+}
+
+/// `fleet` holds the `chosen` Secrets and all that they could duplicate.
+pub async fn summarise(
+    hub: &Client,
+    chosen: Vec<RawSecret>,
+    fleet: &[RawSecret],
+    policy: &Policy,
+    probing: &ProbeArgs,
+) -> anyhow::Result<Vec<Summary>> {
+    let mut roster = Roster::default();
+    fleet.iter().for_each(|secret| roster.insert(&Identity::of(secret)));
+    let mut projects = HashMap::new();
+    for secret in chosen.iter().filter(|secret| !secret.bytes(field::PROJECT).is_empty()) {
+        if !projects.contains_key(&secret.namespace) {
+            projects.insert(secret.namespace.clone(), live::projects(hub, &secret.namespace).await);
+        }
+    }
+    let judge = |mut raw: RawSecret| {
+        let mut facts = Facts::at(Timestamp::now());
+        roster.add_neighbours(&Identity::of(&raw), &mut facts);
+        let names = projects.get(&raw.namespace).and_then(Option::as_ref);
+        facts.project_exists = names.map(|names| names.contains(&*raw.text(field::PROJECT)));
+        let manager = raw.annotations.entry(keys::MANAGED_BY.into());
+        manager.or_insert_with(|| keys::UNKNOWN_MANAGER.into());
+        let secret = ClusterSecret::from(raw);
+        let findings = policy::evaluate(&secret, None, policy, &facts);
+        (Summary::new(&secret, findings, policy), secret)
+    };
+    let judged: Vec<_> = chosen.into_iter().map(judge).collect();
+    let mut summaries = if probing.no_probe {
+        judged.into_iter().map(|(summary, _)| summary).collect()
+    } else {
+        probe_all(hub, judged, probing.probe()).await?
+    };
+    summaries.sort_by_cached_key(|s| (s.namespace.clone(), s.name.clone(), s.secret.clone()));
+    Ok(summaries)
+}
+
+async fn probe_all(
+    hub: &Client,
+    clusters: Vec<(Summary, ClusterSecret)>,
+    probe: Probe,
+) -> anyhow::Result<Vec<Summary>> {
+    // It draws on standard error, and only if that is a terminal.
+    let bar = ProgressBar::new(clusters.len() as u64);
+    let mut start = Instant::now();
+    let probes = stream::iter(clusters).map(|(summary, secret)| {
+        let hub = hub.clone();
+        start = Instant::now().max(start + PACE);
+        tokio::spawn(async move {
+            sleep_until(start).await;
+            let found = probe.run(&secret).await;
+            let kubernetes_version = if secret.is_in_cluster() {
+                within_deadline(probe.deadline, probe::version(&hub)).await.unwrap_or_default()
+            } else {
+                found.version.clone()
+            };
+            Summary { connection: Some(found), kubernetes_version, ..summary }
+        })
+    });
+    let finished: Vec<_> =
+        probes.buffer_unordered(CONCURRENCY).inspect(|_| bar.inc(1)).collect().await;
+    bar.finish_and_clear();
+    Ok(finished.into_iter().collect::<Result<_, _>>()?)
+}

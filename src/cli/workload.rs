@@ -1,0 +1,99 @@
+//! A workload cluster, as a context of the user's own kubeconfig names it.
+
+use anyhow::{Context, anyhow, bail};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::config::KubeConfigOptions;
+use kube::{Api, Client, ResourceExt};
+
+use super::hub::HubArgs;
+use super::instance::failed;
+use crate::cluster::config::{Config, Tls};
+use crate::cluster::{ClusterSecret, pem, text};
+use crate::register::is_same_server;
+use crate::runtime::api_error;
+
+pub struct Workload {
+    pub server: String,
+    /// How to reach it. Nothing in here comes from the context's user.
+    pub route: Config,
+    as_user: kube::Config,
+}
+
+impl Workload {
+    pub async fn find(hub: &HubArgs, name: &str) -> anyhow::Result<Self> {
+        let Some(kubeconfig) = hub.read_kubeconfig()? else {
+            bail!("there is no kubeconfig in which to find context {name}; pass --kubeconfig");
+        };
+        let Some(context) = kubeconfig.contexts.iter().find(|context| context.name == name) else {
+            let names = kubeconfig.contexts.iter().map(|context| &*context.name);
+            let fix = match text::closest(name, names) {
+                Some(near) => format!("did you mean {near}?"),
+                None => "`kubectl config get-contexts` lists them".into(),
+            };
+            bail!("the kubeconfig has no context {name}; {fix}");
+        };
+        let wanted = context.context.as_ref().map(|context| &context.cluster);
+        let entry = kubeconfig.clusters.iter().find(|entry| Some(&entry.name) == wanted);
+        let cluster = entry.and_then(|entry| entry.cluster.clone()).unwrap_or_default();
+        let options = KubeConfigOptions { context: Some(name.to_owned()), ..Default::default() };
+        let as_user = kube::Config::from_custom_kubeconfig(kubeconfig, &options).await;
+        let as_user = as_user.with_context(|| format!("cannot use context {name}"))?;
+
+        let insecure = cluster.insecure_skip_tls_verify.unwrap_or_default();
+        let bundle = match (&cluster.certificate_authority_data, &cluster.certificate_authority) {
+            (Some(data), _) => pem::decode_base64(data.trim()).unwrap_or_default(),
+            (None, Some(path)) => {
+                std::fs::read(path).with_context(|| format!("cannot read {path}"))?
+            }
+            (None, None) => Vec::new(),
+        };
+        let route = Config {
+            proxy_url: cluster.proxy_url.unwrap_or_default().into(),
+            disable_compression: cluster.disable_compression.unwrap_or_default(),
+            tls: Tls {
+                insecure,
+                server_name: cluster.tls_server_name.unwrap_or_default(),
+                ca: if insecure { Vec::new() } else { certificates(&bundle) }.into(),
+                ..Tls::default()
+            },
+            ..Config::default()
+        };
+        let server = cluster.server.unwrap_or_default().trim_end_matches('/').to_owned();
+        Ok(Self { server, route, as_user })
+    }
+
+    /// Acts as the user, and so may run their credential plugin.
+    pub fn client(&self) -> anyhow::Result<Client> {
+        Client::try_from(self.as_user.clone()).map_err(|error| {
+            let cause = api_error::describe(&error);
+            anyhow!("cannot use the context's credentials: {}", text::shorten(&cause, 300))
+        })
+    }
+
+    pub fn is_cluster_of(&self, secret: &ClusterSecret) -> bool {
+        let ca = &self.route.tls.ca;
+        is_same_server(&self.server, &secret.server())
+            || !ca.is_empty() && secret.config().is_some_and(|config| config.tls.ca == *ca)
+    }
+
+    pub async fn is_hub(&self, hub: &Client) -> anyhow::Result<bool> {
+        let identify = async |client: Client| {
+            let found = Api::<Namespace>::all(client).get_metadata("kube-system").await;
+            let doing = "read namespace kube-system, to tell whether this is the hub";
+            found.map(|namespace| namespace.uid()).map_err(failed(doing.into()))
+        };
+        Ok(identify(self.client()?).await? == identify(hub.clone()).await?)
+    }
+}
+
+/// A CA file can hold a private key as well, which must not reach the Secret.
+fn certificates(bundle: &[u8]) -> Vec<u8> {
+    let mut kept = String::new();
+    for block in pem::blocks(bundle).iter().filter(|block| block.is_certificate()) {
+        let encoded = pem::encode_base64(block.der.expose());
+        let lines: Vec<_> = encoded.as_bytes().chunks(64).map(String::from_utf8_lossy).collect();
+        let lines = lines.join("\n");
+        kept += &format!("-----BEGIN CERTIFICATE-----\n{lines}\n-----END CERTIFICATE-----\n");
+    }
+    kept.into()
+}
