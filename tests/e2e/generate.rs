@@ -262,6 +262,16 @@ fn a_source_crd_may_arrive_later_in_an_older_version() {
 }
 
 #[test]
+fn a_registration_may_come_before_its_kubeconfig_secret() {
+    let stage = Stage::new();
+    let _warden = stage.serve(copying());
+    stage.create(&stage.registration("edge", json!({"source": {"secret": {"name": "late"}}}))).ok();
+    stage.await_reason("edge", "SourceNotFound");
+    stage.put_secret("late", json!({"value": made_up_kubeconfig("edge", "token")}));
+    stage.await_secret("cluster-edge", |secret| token_of(secret) == "token");
+}
+
+#[test]
 fn a_registration_names_exactly_one_source() {
     let stage = Stage::new();
     for source in [json!({}), json!({"capi": {"name": "a"}, "secret": {"name": "b"}})] {

@@ -4,6 +4,7 @@ use kube::api::DynamicObject;
 
 use super::{Common, Pass, join};
 use crate::cluster::record::{Grant, SourceRef};
+use crate::fleet::Key;
 use crate::policy::RegistrationSettings;
 use crate::register::intent::{self, Intent, Sighting};
 use crate::register::{Problem, Reason, credentials, sources};
@@ -18,6 +19,11 @@ impl Pass<'_, '_> {
             .registration
             .source()
             .ok_or_else(|| Reason::SpecInvalid.because("spec.source names no source"))?;
+        // A Secret that does not exist yet is in no watch of sources.
+        if Kind::of(&source.group) == Kind::Secret {
+            let secret = Key::new(&source.namespace, &source.name);
+            self.context.triggers.depend(&Key::of(self.registration), secret);
+        }
         let found = match self.registration.spec.source.join {
             Some(_) => Ok(Some(join::blank_source())),
             None => sources::read(self.context, &source, self.policy).await,
