@@ -37,6 +37,7 @@ tests:
       - {series: 'clusterwarden_audit_findings{rule="config-syntax",action="deny"}', values: 1x30}
       - {series: 'clusterwarden_audit_findings{rule="credential-expiring",action="warn"}', values: 1x30}
       - {series: 'clusterwarden_registrations{reason="PolicyDenied"}', values: 1x30}
+      - {series: 'clusterwarden_cluster_connection_failing{secret="edge"}', values: 1x30}
       - {series: 'clusterwarden_removals_held{reason="Budget"}', values: 1x30}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
@@ -53,3 +54,4 @@ tests:
           - {labels: '{alertname="ClusterwardenCredentialExpiring"}', value: 1}
           - {labels: '{alertname="ClusterwardenRegistrationFailing"}', value: 1}
           - {labels: '{alertname="ClusterwardenRemovalHeld"}', value: 1}
+          - {labels: '{alertname="ClusterwardenClusterUnreachable"}', value: 1}

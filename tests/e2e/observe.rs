@@ -31,16 +31,22 @@ fn dashboard_queries() -> Vec<String> {
 #[test]
 fn every_query_names_a_metric_that_is_exported() {
     let stage = Stage::new();
-    let warden = stage.serve(copying());
+    let mut policy = copying();
+    policy["probe"] = json!({"enabled": true});
+    let warden = stage.serve(policy);
+    // The probe dials these, and is refused.
+    let closed_port = || format!("https://127.0.0.1:{}", lab::free_port());
     // A metric with labels has no series until the thing that it counts has happened.
     let (mut secret, pair) =
         (stage.cluster_secret("alpha"), Authority::new().client("argocd", &[]));
     let tls = json!({"insecure": true, "certData": base64(pair.cert), "keyData": base64(pair.key)});
     secret["stringData"]["config"] = json!(json!({"tlsClientConfig": tls}).to_string());
+    secret["stringData"]["server"] = json!(closed_port());
     stage.create(&secret).ok();
     assert_eq!(warden.post("/validate", b"{".to_vec()).code, 400);
     for name in ["held", "removed"] {
-        stage.add_capi(name, json!({}), &made_up_kubeconfig(name, "token"));
+        let source = kubeconfig(json!({"server": closed_port()}), json!({"token": "token"}));
+        stage.add_capi(name, json!({}), &source);
         stage.await_reason(&format!("capi-{name}"), "Registered");
     }
     let pause = json!({"metadata": {"annotations": {"clusterwarden.io/paused": "true"}}});
@@ -65,9 +71,10 @@ fn every_query_names_a_metric_that_is_exported() {
         let name = family.split(' ').next().unwrap();
         assert!(page.contains(&format!("| `{name}")), "docs/monitoring.md lacks {name}");
     }
-    // Only the capped list of expiries may name a cluster.
+    // Only the capped lists may name a cluster.
     for line in metrics.lines().filter(|line| line.contains("alpha")) {
-        assert!(line.starts_with("clusterwarden_credential_expiry_timestamp_seconds"), "{line}");
+        let capped = ["_credential_expiry_timestamp_seconds{", "_cluster_connection_failing{"];
+        assert!(capped.iter().any(|name| line.contains(name)), "{line}");
     }
 }
 

@@ -59,6 +59,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A cluster's credential in {{ $labels.argocd }} is near its end, or past it.
+      - alert: ClusterwardenClusterUnreachable
+        expr: max by (argocd, secret) (clusterwarden_cluster_connection_failing) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The cluster in {{ $labels.argocd }}/{{ $labels.secret }} fails its probe.
       - alert: ClusterwardenRegistrationFailing
         expr: >-
           max by (reason) (clusterwarden_registrations{
