@@ -483,6 +483,10 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [applications, applicationsets, appprojects]
     verbs: [list, watch]
+  # Confirm that a project is missing before denying for it.
+  - apiGroups: [argoproj.io]
+    resources: [appprojects]
+    verbs: [get]
   # Report what happened, and read back what was already reported.
   - apiGroups: [events.k8s.io]
     resources: [events]

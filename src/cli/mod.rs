@@ -131,7 +131,10 @@ fn arguments() -> impl Iterator<Item = OsString> {
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<Outcome>>) -> anyhow::Result<Outcome> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    // A large node would otherwise give a small pod a thread, and a heap, for each of its cores.
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(4);
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let result = runtime.block_on(command);
     // A name lookup that hangs must not keep the process alive.
     runtime.shutdown_background();

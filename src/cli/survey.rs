@@ -40,7 +40,7 @@ pub struct ProbeArgs {
     #[arg(long)]
     pub no_probe: bool,
     /// How long a cluster has to answer
-    #[arg(long, value_name = "DURATION", default_value = "5s")]
+    #[arg(long, value_name = "DURATION", default_value = "4s")]
     timeout: Period,
 }
 

@@ -3,15 +3,15 @@
 use std::collections::{HashMap, HashSet};
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::Api;
-use kube::api::{NotUsed, Object};
+use kube::api::{ApiResource, GroupVersionKind, NotUsed, Object};
+use kube::{Api, Client};
 use serde_json::Value;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::index::{APPLICATION, APPLICATION_SET, Instance, PROJECT};
+use super::index::{APPLICATION, APPLICATION_SET, Instance, PROJECT, Sight};
 use super::watch::{self, Change, Mirror};
 use super::{Key, kinds};
-use crate::cluster::keys;
+use crate::cluster::{keys, text};
 use crate::policy::impact::{Application, ApplicationSet};
 use crate::runtime::reload;
 use crate::runtime::server::Shared;
@@ -90,13 +90,24 @@ async fn argo(
         shared.fleet.update(namespace, |instance| match change {
             Change::Put(object) => store(instance, &Key::of(&object).name, Some(&to_json(object))),
             Change::Gone(key, _) => store(instance, &key.name, None),
-            Change::Current => drop(instance.visible.insert(kind, true)),
+            Change::Current => drop(instance.sight.insert(kind, Sight::Listed)),
             // Failing to list Argo CD's objects must not keep us from becoming ready.
-            Change::Behind => drop(instance.visible.entry(kind).or_insert(false)),
-            Change::Unavailable => drop(instance.visible.insert(kind, false)),
+            Change::Behind => drop(instance.sight.entry(kind).or_insert(Sight::Failing)),
+            Change::Unavailable => drop(instance.sight.insert(kind, Sight::Unavailable)),
         });
     };
     kinds::follow(&shared.client, Some(namespace), (ARGO_GROUP, kind, &["v1alpha1"]), apply).await;
+}
+
+/// Reads live, for a project that was made a moment ago.
+pub async fn has_project(client: &Client, namespace: &str, name: &str) -> bool {
+    let kind = GroupVersionKind::gvk(ARGO_GROUP, "v1alpha1", PROJECT);
+    let projects = Api::<ArgoObject>::namespaced_with(
+        client.clone(),
+        namespace,
+        &ApiResource::from_gvk(&kind),
+    );
+    text::is_dns_subdomain(name) && projects.get_metadata(name).await.is_ok()
 }
 
 pub fn to_json(mut object: ArgoObject) -> Value {

@@ -69,8 +69,17 @@ pub(super) struct Instance {
     pub behind: bool,
     pub projects: HashSet<String>,
     pub deployments: Deployments,
-    /// Which of Argo CD's kinds are listed in full, and which we cannot list at all.
-    pub visible: HashMap<&'static str, bool>,
+    pub sight: HashMap<&'static str, Sight>,
+}
+
+/// How much we know of one of Argo CD's kinds.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Sight {
+    Listed,
+    /// It is served, but no list has succeeded yet.
+    Failing,
+    /// It is not installed, or we may not read it.
+    Unavailable,
 }
 
 pub(super) const PROJECT: &str = "AppProject";
@@ -79,12 +88,12 @@ pub(super) const APPLICATION_SET: &str = "ApplicationSet";
 
 impl Instance {
     fn sees(&self, kind: &str) -> bool {
-        self.visible.get(kind) == Some(&true)
+        self.sight.get(kind) == Some(&Sight::Listed)
     }
 
     fn is_settled(&self) -> bool {
         self.loaded
-            && [PROJECT, APPLICATION, APPLICATION_SET].iter().all(|k| self.visible.contains_key(k))
+            && [PROJECT, APPLICATION, APPLICATION_SET].iter().all(|k| self.sight.contains_key(k))
     }
 
     fn remove(&mut self, name: &str) -> Option<Arc<Entry>> {
@@ -213,6 +222,16 @@ impl Fleet {
         twins: &[RawSecret],
     ) -> Option<Impact> {
         self.deployments(&before.namespace, |all| all.forecast(before, after, twins))
+    }
+
+    /// Whether Applications that we ought to see have not been listed yet.
+    pub fn awaits_deployments(&self, namespace: &str) -> bool {
+        let awaits = |instance: &Instance| {
+            [APPLICATION, APPLICATION_SET]
+                .iter()
+                .any(|kind| instance.sight.get(kind).is_none_or(|sight| *sight == Sight::Failing))
+        };
+        self.read(namespace, awaits).unwrap_or(false)
     }
 
     pub fn deployments<T>(

@@ -10,6 +10,6 @@ pub mod list;
 pub mod prober;
 pub mod watch;
 
-pub use follow::follow;
+pub use follow::{follow, has_project};
 pub use index::{Entry, Fleet, SecretChange};
 pub use watch::{Key, Scope};

@@ -167,6 +167,16 @@ async fn standing(
             .all(|source| Kind::of(&source.group) == Kind::Profile)
             && (same_server || same_member)
             && tenant::are_one(search.policy, &owner.namespace, &intent.registration.namespace);
+        // The registration that a person wrote may be next in the backup, with its labels.
+        if record.source == intent.source
+            && !record.discovered
+            && record.is_of_another(&stored.uid())
+            && owner != intent.registration
+        {
+            return Ok(Standing::Blocks(Reason::Conflict.because(format!(
+                "Secret {id} is a restored copy that waits for its registration {owner}; restore that, or delete the Secret"
+            ))));
+        }
         let takeable = owner == intent.registration
             || twin_profile && record.gone_since.is_some() && !record.unlisted
             || record.source == intent.source

@@ -15,7 +15,8 @@ use tracing::{debug, info, warn};
 use super::claims::Claims;
 use super::respond::Verdict;
 use super::review::Review;
-use crate::cluster::{ClusterSecret, RawSecret};
+use crate::cluster::{ClusterSecret, RawSecret, field};
+use crate::fleet;
 use crate::policy::file::Mode;
 use crate::policy::{self, Facts, Finding, Identity, Policy, Requester, defaults, rules};
 use crate::runtime::api_error;
@@ -57,9 +58,8 @@ impl Case<'_> {
         self.findings.iter().any(Finding::denies)
     }
 
-    fn is_denied_as_duplicate(&self) -> bool {
-        let duplicate = [rules::DUPLICATE_SERVER, rules::DUPLICATE_NAME];
-        self.findings.iter().any(|finding| finding.denies() && duplicate.contains(&&*finding.rule))
+    fn is_denied_by(&self, rules: &[&str]) -> bool {
+        self.findings.iter().any(|finding| finding.denies() && rules.contains(&&*finding.rule))
     }
 }
 
@@ -189,15 +189,23 @@ impl Admission {
                 found.is_ok_and(|found| found.metadata.deletion_timestamp.is_some());
             return case.facts.namespace_terminating;
         };
-        if !case.is_denied_as_duplicate() {
-            return false;
+        let mut corrected = false;
+        if case.is_denied_by(&[rules::DUPLICATE_SERVER, rules::DUPLICATE_NAME])
+            && let Some(stored) = self.read_neighbours(namespace, &case.facts).await
+        {
+            let mut roster = policy::Roster::default();
+            stored.iter().for_each(|secret| roster.insert(&Identity::of(secret)));
+            (case.facts.same_server, case.facts.same_name) = (Vec::new(), Vec::new());
+            roster.add_neighbours(identity, &mut case.facts);
+            corrected = true;
         }
-        let Some(stored) = self.read_neighbours(namespace, &case.facts).await else { return false };
-        let mut roster = policy::Roster::default();
-        stored.iter().for_each(|secret| roster.insert(&Identity::of(secret)));
-        (case.facts.same_server, case.facts.same_name) = (Vec::new(), Vec::new());
-        roster.add_neighbours(identity, &mut case.facts);
-        true
+        if let Some(new) =
+            case.new.as_ref().filter(|_| case.is_denied_by(&[rules::PROJECT_UNKNOWN]))
+            && fleet::has_project(&self.shared.client, namespace, &new.text(field::PROJECT)).await
+        {
+            (case.facts.project_exists, corrected) = (Some(true), true);
+        }
+        corrected
     }
 
     /// Claims the server and name that the write gains, and frees those that it gives up.

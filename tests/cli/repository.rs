@@ -100,3 +100,10 @@ fn the_requester_is_known_only_if_named() {
     assert_eq!(check(&["--as", "sam"]).exits(1).rules(), ["managed-by"]);
     check(&["--as", "sam", "--as-group", "oncall"]).passes();
 }
+
+#[test]
+fn a_result_that_is_clean_for_the_wrong_reason_gets_a_note() {
+    check("").exits(0).says("no cluster Secrets in the input");
+    let moved = cluster("prod").replace("prod.example.com", "other.example.com");
+    check(&stream(&[cluster("prod"), moved])).exits(0).says("defined again with another server");
+}

@@ -3,6 +3,7 @@
 use lab::{Crd, Hub, Kind, kind, until};
 use serde_json::{Value, json};
 
+use crate::impact::application_set;
 use crate::removal::{
     add, assert_intact, await_hold, await_record, await_settled, delete, kill, record, register,
     remove_a_control, secret_of, with_grace,
@@ -23,12 +24,39 @@ pub fn withdraw_rights(stage: &Stage, from: Kind) -> Value {
     rules
 }
 
+/// Stores an object in a version that the API server then fails to convert, so that lists fail.
+fn make_unreadable(stage: &Stage, kind: Kind, namespace: &str, name: &str) {
+    let (group, _) = kind.api_version.split_once('/').unwrap();
+    let crd = format!("{}.{group}", kind.plural);
+    let mut served = stage.get(kind::CRD, "", &crd).unwrap()["spec"]["versions"][0].take();
+    let mut stored = served.clone();
+    (served["storage"], stored["name"]) = (json!(false), json!("v1alpha9"));
+    stage.patch(kind::CRD, "", &crd, &json!({"spec": {"versions": [served, stored]}})).ok();
+    let older = Kind { api_version: format!("{group}/v1alpha9").leak(), ..kind };
+    let touch = json!({"metadata": {"annotations": {"stored": "anew"}}});
+    until("it is stored in the other version", || {
+        stage.patch(older, namespace, name, &touch).is_ok()
+    });
+    let nobody = json!({"url": format!("https://127.0.0.1:{}", lab::free_port())});
+    let webhook = json!({"clientConfig": nobody, "conversionReviewVersions": ["v1"]});
+    let conversion = json!({"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}});
+    stage.patch(kind::CRD, "", &crd, &conversion).ok();
+    let path = kind.path(namespace, name);
+    until("it cannot be read", || stage.request("GET", &path, None).code == 500);
+}
+
 fn assert_untroubled(stage: &Stage, secrets: &[Value]) {
     assert_intact(stage, secrets);
     for secret in secrets {
         let now = stage.secret(secret["metadata"]["name"].as_str().unwrap()).unwrap();
         assert_eq!(record(&now)["goneSince"], Value::Null);
     }
+}
+
+fn restore(stage: &Stage, secret: &mut Value) {
+    let metadata = secret["metadata"].as_object_mut().unwrap();
+    metadata.retain(|key, _| ["name", "namespace", "labels", "annotations"].contains(&&**key));
+    *secret = stage.create(secret).ok();
 }
 
 fn patch_cluster(stage: &Stage, name: &str, patch: Value) {
@@ -68,21 +96,7 @@ fn an_api_server_that_restarts_refuses_us_or_fails_mid_list_removes_nothing() {
         let ignored = json!({"clusterwarden.io/ignore": "true"});
         stage.create(&stage.capi_cluster(&format!("filler-{number}"), ignored)).ok();
     }
-    let mut served = stage.get(kind::CRD, "", CAPI_CRD).unwrap()["spec"]["versions"][0].take();
-    let mut stored = served.clone();
-    (served["storage"], stored["name"]) = (json!(false), json!("v1alpha9"));
-    stage.patch(kind::CRD, "", CAPI_CRD, &json!({"spec": {"versions": [served, stored]}})).ok();
-    let older = Kind { api_version: "cluster.x-k8s.io/v1alpha9", ..kind::CAPI_CLUSTER };
-    let touch = json!({"metadata": {"annotations": {"stored": "anew"}}});
-    until("it is stored in the other version", || {
-        stage.patch(older, &stage.team, "z", &touch).is_ok()
-    });
-    let nobody = json!({"url": format!("https://127.0.0.1:{}", lab::free_port())});
-    let webhook = json!({"clientConfig": nobody, "conversionReviewVersions": ["v1"]});
-    let conversion = json!({"spec": {"conversion": {"strategy": "Webhook", "webhook": webhook}}});
-    stage.patch(kind::CRD, "", CAPI_CRD, &conversion).ok();
-    let path = kind::CAPI_CLUSTER.path(&stage.team, "z");
-    until("it cannot be read", || stage.request("GET", &path, None).code == 500);
+    make_unreadable(&stage, kind::CAPI_CLUSTER, &stage.team, "z");
 
     let since = stage.hub.requests_by(ACCOUNT).len();
     let warden = stage.serve(with_grace("1s"));
@@ -92,6 +106,27 @@ fn an_api_server_that_restarts_refuses_us_or_fails_mid_list_removes_nothing() {
     remove_a_control(&stage);
     assert!(warden.log().contains("cannot tell whether the source is gone"));
     assert_untroubled(&stage, &secrets);
+}
+
+#[test]
+fn labels_change_within_the_budget_while_applications_cannot_be_listed() {
+    let stage = Stage::on(Hub::fresh());
+    stage.create(&application_set(&stage, "addons")).ok();
+    make_unreadable(&stage, kind::APPLICATION_SET, &stage.argocd, "addons");
+    let _warden = stage.serve(with_grace("1s"));
+    let names = ["a", "b", "c", "d"];
+    let secrets = add(&stage, &names, &json!({"env": "prod"}));
+
+    for name in names {
+        patch_cluster(&stage, name, json!({"metadata": {"labels": {"env": "dev"}}}));
+        if name != "d" {
+            stage.await_secret(&format!("cluster-{name}"), |it| {
+                it["metadata"]["labels"]["env"] == "dev"
+            });
+        }
+    }
+    assert!(stage.await_reason("capi-d", "ChangeHeld").contains("label env"));
+    assert_intact(&stage, &secrets[3..]);
 }
 
 #[test]
@@ -216,11 +251,7 @@ fn secrets_restored_before_their_sources_wait_for_them() {
     stage.await_removal("cluster-late");
     stage.await_removal("cluster-never");
 
-    for secret in &mut backup {
-        let metadata = secret["metadata"].as_object_mut().unwrap();
-        metadata.retain(|key, _| ["name", "namespace", "labels", "annotations"].contains(&&**key));
-        *secret = stage.create(secret).ok();
-    }
+    backup.iter_mut().for_each(|secret| restore(&stage, secret));
     await_hold(&stage, "late", "Restored");
     await_hold(&stage, "never", "Restored");
     kill(&stage, warden);
@@ -232,6 +263,30 @@ fn secrets_restored_before_their_sources_wait_for_them() {
     delete(&stage, &["late"]);
     stage.await_removal("cluster-late");
     assert_eq!(record(&secret_of(&stage, "never"))["held"], "Restored");
+}
+
+#[test]
+fn a_source_restored_before_its_registration_does_not_lose_its_labels() {
+    let stage = Stage::new();
+    let warden = stage.serve(with_grace("1s"));
+    let spec = json!({"source": {"capi": {"name": "a"}}, "labels": {"ring": "one"}});
+    let registration = stage.registration("by-hand", spec);
+    stage.create(&registration).ok();
+    stage.await_reason("by-hand", "SourceNotFound");
+    let mut backup = add(&stage, &["a"], &json!({}));
+    delete(&stage, &["a"]);
+    stage.delete(kind::REGISTRATION, &stage.team, "by-hand").ok();
+    stage.await_removal("cluster-a");
+
+    kill(&stage, warden);
+    let _warden = stage.serve(with_grace("1s"));
+    restore(&stage, &mut backup[0]);
+    stage.add_capi("a", json!({}), &made_up_kubeconfig("a", "token"));
+    assert!(stage.await_reason("capi-a", "Conflict").contains("waits for its registration"));
+    assert_intact(&stage, &backup);
+    stage.create(&registration).ok();
+    stage.await_reason("by-hand", "Registered");
+    assert_intact(&stage, &backup);
 }
 
 #[test]

@@ -4,14 +4,14 @@
 mod applied;
 mod live;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
 use super::hub::{self, HubArgs};
 use super::report::{Entry, Failure, Format, Report};
-use super::{Outcome, block_on, files, parallel};
+use super::{Outcome, block_on, files, output, parallel};
 use crate::cluster::{ClusterSecret, RawSecret, text};
 use crate::manifest::{self, Contents, Manifest};
 use crate::policy::{self, Facts, Finding, Identity, Policy, Requester, Roster};
@@ -69,6 +69,7 @@ pub fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let mut report = Report::default();
     let base = gather(&args.base, namespace, &mut report);
     let candidates = gather(&args.paths, namespace, &mut report);
+    note_surprises(&candidates, &report);
     if args.live {
         return block_on(async {
             let client = hub::client(hub.config().await?)?;
@@ -99,6 +100,24 @@ pub fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     });
     report.entries.extend(judged.into_iter().flatten());
     report.print(args.output)
+}
+
+/// These break no rule, but a clean result would mislead.
+fn note_surprises(candidates: &[Candidate], report: &Report) {
+    let mut defined = HashMap::new();
+    for candidate in candidates.iter().filter(|candidate| candidate.manifest.secret.is_cluster()) {
+        let secret = &candidate.manifest.secret;
+        let place = (candidate.argument, &secret.namespace, candidate.holder());
+        if defined.insert(place, secret.server()).is_some_and(|server| server != secret.server()) {
+            let (file, line, id) = (&candidate.file, candidate.manifest.lines.object, secret.id());
+            output::note(format_args!(
+                "{file}:{line}: Secret {id} is defined again with another server, and only one would be stored"
+            ));
+        }
+    }
+    if defined.is_empty() && report.failures.is_empty() {
+        output::note("there are no cluster Secrets in the input");
+    }
 }
 
 fn gather(paths: &[PathBuf], namespace: &str, report: &mut Report) -> Vec<Candidate> {

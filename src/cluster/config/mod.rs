@@ -1,6 +1,7 @@
 //! The `config` key: how Argo CD connects and authenticates.
 
 mod diagnose;
+mod json;
 mod read;
 
 use std::collections::BTreeMap;

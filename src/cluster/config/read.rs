@@ -6,11 +6,10 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
-use std::fmt;
 
-use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
+use super::json::{self, fold, is_null, kind, replace_invalid, unquote};
 use super::{Aws, Config, Exec, Tls, UNSEEN, diagnose};
 use crate::cluster::{Fingerprint, Redacted, field, pem};
 
@@ -178,8 +177,7 @@ impl Reader {
         if is_null(raw) || self.is_unseen(path, raw) {
             return Vec::new();
         }
-        let entries = serde_json::Deserializer::from_str(raw.get()).deserialize_map(Entries);
-        entries.unwrap_or_else(|_| {
+        json::entries(raw).unwrap_or_else(|| {
             self.mistyped(path, raw, wanted);
             Vec::new()
         })
@@ -291,89 +289,5 @@ impl Reader {
             problem: problem.to_owned(),
             value: Fingerprint::of([key]),
         });
-    }
-}
-
-/// Go replaces each invalid byte, where `from_utf8_lossy` replaces each run.
-fn replace_invalid(bytes: &[u8]) -> Cow<'_, str> {
-    if let Ok(text) = std::str::from_utf8(bytes) {
-        return text.into();
-    }
-    let replaced = |chunk: std::str::Utf8Chunk| {
-        chunk.valid().to_owned() + &"\u{fffd}".repeat(chunk.invalid().len())
-    };
-    bytes.utf8_chunks().map(replaced).collect()
-}
-
-/// The Kelvin sign and the long s are the only characters that Go folds into ASCII letters.
-fn fold(key: &str) -> Cow<'_, str> {
-    if key.is_ascii() {
-        key.into()
-    } else {
-        key.replace('\u{212a}', "k").replace('\u{17f}', "s").into()
-    }
-}
-
-fn is_null(raw: &RawValue) -> bool {
-    raw.get() == "null"
-}
-
-fn kind(raw: &RawValue) -> &'static str {
-    match raw.get().as_bytes().first() {
-        Some(b'"') => "a string",
-        Some(b'{') => "an object",
-        Some(b'[') => "a list",
-        Some(b't' | b'f') => "a boolean",
-        _ => "a number",
-    }
-}
-
-fn unquote(raw: &RawValue) -> Option<Cow<'_, str>> {
-    let inner = raw.get().strip_prefix('"')?.strip_suffix('"')?;
-    if !inner.contains('\\') {
-        return Some(inner.into());
-    }
-    serde_json::Deserializer::from_str(raw.get()).deserialize_bytes(Lossy).ok().map(Cow::Owned)
-}
-
-/// Reads a string in which a lone surrogate becomes U+FFFD instead of an error.
-struct Lossy;
-
-impl Visitor<'_> for Lossy {
-    type Value = String;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a string")
-    }
-
-    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
-        const SURROGATE_LEAD: u8 = 0xed;
-        let mut text = String::with_capacity(bytes.len());
-        for chunk in bytes.utf8_chunks() {
-            text.push_str(chunk.valid());
-            if chunk.invalid().first() == Some(&SURROGATE_LEAD) {
-                text.push(char::REPLACEMENT_CHARACTER);
-            }
-        }
-        Ok(text)
-    }
-}
-
-/// Reads an object's entries in order, repeats included.
-struct Entries;
-
-impl<'de> Visitor<'de> for Entries {
-    type Value = Vec<(Cow<'de, str>, &'de RawValue)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut entries = Vec::new();
-        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            entries.push((unquote(key).unwrap_or_default(), value));
-        }
-        Ok(entries)
     }
 }

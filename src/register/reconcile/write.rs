@@ -102,12 +102,14 @@ impl Pass<'_, '_> {
             config: &common.route.config,
             grant: common.grant.as_ref(),
         };
-        match held.zip(stored) {
-            Some((problem, stored)) => {
-                plan::hold_back(desired, stored, problem, Some(Hold::Budget), &judge)
-            }
-            None => plan::plan(desired, stored, &judge),
+        if let Some((problem, stored)) = held.zip(stored) {
+            return plan::hold_back(desired, stored, problem, Some(Hold::Budget), &judge);
         }
+        let mut plan = plan::plan(desired, stored, &judge);
+        let relabels = (plan.next.as_ref().zip(stored))
+            .is_some_and(|(next, stored)| next.labels != stored.secret.labels);
+        plan.deletes_applications |= relabels && fleet.awaits_deployments(&target.instance);
+        plan
     }
 
     pub(super) async fn apply(
@@ -150,7 +152,7 @@ impl Pass<'_, '_> {
                     .map(|next| plan::changes(&stored.secret, next))
                     .unwrap_or_default();
                 let held = Reason::ChangeHeld.because(format!(
-                    "changing {} would delete Applications, and {}; to go ahead, run `clusterwarden release -n {} {}`",
+                    "changing {} could delete Applications, and {}; to go ahead, run `clusterwarden release -n {} {}`",
                     changes.join(", "),
                     Hold::Budget.explanation(),
                     target.instance,
