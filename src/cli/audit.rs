@@ -3,11 +3,10 @@
 //! A first pass learns who holds each server and name, and a second judges. So no more than a
 //! page of credentials is in memory at a time.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use futures::StreamExt;
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 use kube::api::{Api, ListParams};
@@ -16,9 +15,9 @@ use super::hub::{self, HubArgs};
 use super::live::{self, ReadError, for_each};
 use super::report::{Entry, Failure, Format, Report};
 use super::{Outcome, output};
-use crate::cluster::{ClusterSecret, RawSecret, field, keys, text};
+use crate::cluster::{RawSecret, field, keys, text};
 use crate::fleet::list;
-use crate::policy::{self, Facts, Identity, Policy, Roster};
+use crate::policy::{self, Identity, Policy, Roster};
 use crate::runtime::policy_file;
 
 /// Check the cluster Secrets of a live hub
@@ -136,7 +135,9 @@ impl Audit {
         let Self { policy, report, .. } = self;
         for_each(secrets, |secret: RawSecret| {
             report.clusters += usize::from(secret.is_cluster());
-            report.entries.extend(judge_stored(secret, policy, &survey.roster, projects.as_ref()));
+            let facts = live::facts(&secret, &survey.roster, projects.as_ref());
+            let (secret, findings) = policy::evaluate_stored(secret, policy, &facts);
+            report.entries.extend(findings.into_iter().map(|finding| Entry::new(&secret, finding)));
         })
         .await
     }
@@ -146,26 +147,4 @@ impl Audit {
         let message = error.about_secrets(scope);
         self.report.failures.push(Failure { file: None, line: None, message });
     }
-}
-
-/// A stored Secret is judged as it is, without the defaults that a new one would gain.
-fn judge_stored(
-    mut secret: RawSecret,
-    policy: &Policy,
-    roster: &Roster,
-    projects: Option<&HashSet<String>>,
-) -> Vec<Entry> {
-    let mut facts = Facts::at(Timestamp::now());
-    roster.add_neighbours(&Identity::of(&secret), &mut facts);
-    facts.project_exists = projects.map(|names| names.contains(&*secret.text(field::PROJECT)));
-    if secret.annotation(keys::MANAGED_BY).is_none() {
-        secret.annotations.insert(keys::MANAGED_BY.to_owned(), keys::UNKNOWN_MANAGER.to_owned());
-    }
-    let secret = ClusterSecret::from(secret);
-    let findings = if secret.is_cluster() {
-        policy::evaluate(&secret, None, policy, &facts)
-    } else {
-        policy::report_unlabelled(&secret, policy, &facts)
-    };
-    findings.into_iter().map(|finding| Entry::new(&secret, finding)).collect()
 }

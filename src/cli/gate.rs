@@ -7,8 +7,6 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
-use jiff::Timestamp;
-use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Resource;
 use kube::api::{DeleteParams, PostParams, Preconditions};
@@ -121,15 +119,12 @@ impl Gate {
 
     async fn facts(&self, change: Change<'_>) -> anyhow::Result<Facts> {
         let (Instance { client, namespace }, subject) = (&self.instance, change.subject());
-        let mut facts = Facts::at(Timestamp::now());
-        let mut roster = Roster::default();
-        self.fleet.iter().for_each(|secret| roster.insert(&Identity::of(secret)));
-        roster.add_neighbours(&Identity::of(subject), &mut facts);
-        let project = subject.text(field::PROJECT);
-        if !project.is_empty() && !matches!(change, Change::Delete(_)) {
-            let projects = live::projects(client, namespace).await;
-            facts.project_exists = projects.map(|names| names.contains(&*project));
-        }
+        let projects =
+            match subject.bytes(field::PROJECT).is_empty() || matches!(change, Change::Delete(_)) {
+                true => None,
+                false => live::projects(client, namespace).await,
+            };
+        let mut facts = live::facts(subject, &Roster::of(&self.fleet), projects.as_ref());
         let (before, after) = match change {
             Change::Create(_) => return Ok(facts),
             Change::Update(stored, next) => (stored.secret.raw(), Some(next.raw())),
@@ -195,10 +190,14 @@ impl<'a> Change<'a> {
         let secrets = Request::new(Secret::url_path(&(), Some(namespace)));
         let params = PostParams { dry_run, field_manager: Some("clusterwarden-cli".into()) };
         let request = match self {
-            Self::Create(next) => secrets.create(&params, body(Secret::default(), next)?),
-            Self::Update(stored, next) => {
-                secrets.replace(name, &params, body(stored.object.clone(), next)?)
+            Self::Create(next) => {
+                secrets.create(&params, serde_json::to_vec(&next.put_in(Secret::default()))?)
             }
+            Self::Update(stored, next) => secrets.replace(
+                name,
+                &params,
+                serde_json::to_vec(&next.put_in(stored.object.clone()))?,
+            ),
             Self::Delete(stored) => {
                 let (uid, resource_version) = (
                     stored.object.metadata.uid.clone(),
@@ -210,17 +209,6 @@ impl<'a> Change<'a> {
         };
         request.context("cannot build the request")
     }
-}
-
-/// Whatever else `object` has, such as finalizers and owners, it keeps.
-fn body(mut object: Secret, next: &RawSecret) -> serde_json::Result<Vec<u8>> {
-    object.metadata.name = Some(next.name.clone());
-    object.metadata.labels = Some(next.labels.clone());
-    object.metadata.annotations = Some(next.annotations.clone());
-    let data =
-        next.data.iter().map(|(key, value)| (key.clone(), ByteString(value.expose().clone())));
-    object.data = Some(data.collect());
-    serde_json::to_vec(&object)
 }
 
 /// The header reads `299 - "text"`, with quotes and backslashes escaped as in JSON.

@@ -6,14 +6,17 @@ use std::time::Duration;
 
 use anyhow::Context;
 use futures::{Stream, TryStreamExt};
+use jiff::Timestamp;
 use kube::Client;
-use kube::api::{Api, ApiResource, GroupVersionKind, ListParams};
+use kube::api::ListParams;
 use serde_json::Value;
 
 use super::output;
-use crate::fleet::follow::{ARGO_GROUP, ArgoObject, to_json};
+use crate::cluster::{RawSecret, field};
+use crate::fleet::follow::{ArgoObject, argo_api, to_json};
 use crate::fleet::{Key, list};
 use crate::policy::impact::{Application, ApplicationSet, Deployments};
+use crate::policy::{Facts, Identity, Roster};
 use crate::runtime::api_error;
 
 /// For each request, so that a large hub may take as long as it needs.
@@ -60,14 +63,21 @@ pub async fn projects(client: &Client, namespace: &str) -> Option<HashSet<String
     None
 }
 
+/// The facts about one Secret, from what was read of its namespace.
+pub fn facts(secret: &RawSecret, roster: &Roster, projects: Option<&HashSet<String>>) -> Facts {
+    let mut facts = Facts::at(Timestamp::now());
+    roster.add_neighbours(&Identity::of(secret), &mut facts);
+    facts.project_exists = projects.map(|names| names.contains(&*secret.text(field::PROJECT)));
+    facts
+}
+
 async fn list_argo(
     client: &Client,
     namespace: &str,
     kind: &str,
     mut visit: impl FnMut(&str, &Value),
 ) -> Result<(), ReadError> {
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(ARGO_GROUP, "v1alpha1", kind));
-    let api = Api::<ArgoObject>::namespaced_with(client.clone(), namespace, &resource);
+    let api = argo_api(client, namespace, kind);
     for_each(list::paged(api, ListParams::default()), |object: ArgoObject| {
         visit(&Key::of(&object).name, &to_json(object));
     })

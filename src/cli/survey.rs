@@ -6,15 +6,14 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use indicatif::ProgressBar;
-use jiff::Timestamp;
 use kube::Client;
 use tokio::time::{Instant, sleep_until};
 
 use super::live;
 use super::summary::Summary;
-use crate::cluster::{ClusterSecret, RawSecret, field, keys};
+use crate::cluster::{ClusterSecret, RawSecret, field};
 use crate::policy::pattern::Period;
-use crate::policy::{self, Facts, Identity, Policy, Roster};
+use crate::policy::{self, Policy, Roster};
 use crate::remote::probe::{self, Probe, Vantage};
 use crate::remote::within_deadline;
 use crate::runtime::policy_file;
@@ -64,23 +63,17 @@ pub async fn summarise(
     policy: &Policy,
     probing: &ProbeArgs,
 ) -> anyhow::Result<Vec<Summary>> {
-    let mut roster = Roster::default();
-    fleet.iter().for_each(|secret| roster.insert(&Identity::of(secret)));
+    let roster = Roster::of(fleet);
     let mut projects = HashMap::new();
     for secret in chosen.iter().filter(|secret| !secret.bytes(field::PROJECT).is_empty()) {
         if !projects.contains_key(&secret.namespace) {
             projects.insert(secret.namespace.clone(), live::projects(hub, &secret.namespace).await);
         }
     }
-    let judge = |mut raw: RawSecret| {
-        let mut facts = Facts::at(Timestamp::now());
-        roster.add_neighbours(&Identity::of(&raw), &mut facts);
-        let names = projects.get(&raw.namespace).and_then(Option::as_ref);
-        facts.project_exists = names.map(|names| names.contains(&*raw.text(field::PROJECT)));
-        let manager = raw.annotations.entry(keys::MANAGED_BY.into());
-        manager.or_insert_with(|| keys::UNKNOWN_MANAGER.into());
-        let secret = ClusterSecret::from(raw);
-        let findings = policy::evaluate(&secret, None, policy, &facts);
+    let judge = |raw: RawSecret| {
+        let facts =
+            live::facts(&raw, &roster, projects.get(&raw.namespace).and_then(Option::as_ref));
+        let (secret, findings) = policy::evaluate_stored(raw, policy, &facts);
         (Summary::new(&secret, findings, policy), secret)
     };
     let judged: Vec<_> = chosen.into_iter().map(judge).collect();

@@ -6,6 +6,7 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use jiff::Timestamp;
+use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 
 use super::address::{self, AddressError, Server, Url};
@@ -49,6 +50,16 @@ impl From<Secret> for RawSecret {
 }
 
 impl RawSecret {
+    /// Puts it in `object`, which keeps all else that it has, such as finalizers and owners.
+    pub fn put_in(&self, mut object: Secret) -> Secret {
+        object.metadata.name = Some(self.name.clone());
+        object.metadata.labels = Some(self.labels.clone());
+        object.metadata.annotations = Some(self.annotations.clone());
+        let data =
+            self.data.iter().map(|(key, value)| (key.clone(), ByteString(value.expose().clone())));
+        Secret { data: Some(data.collect()), ..object }
+    }
+
     /// `namespace/name`, or the name alone for a manifest that leaves its namespace open.
     pub fn id(&self) -> String {
         match &*self.namespace {

@@ -14,7 +14,7 @@ use kube::{Api, ResourceExt};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Key, SecretChange, list};
-use crate::cluster::{ClusterSecret, Fingerprint, RawSecret, keys};
+use crate::cluster::{Fingerprint, RawSecret, keys};
 use crate::policy::{self, Action, Identity};
 use crate::runtime::events::{self, Notice};
 use crate::runtime::metrics::{Snapshot, tally};
@@ -157,13 +157,9 @@ impl Auditor {
 
     async fn judge(&mut self, secret: Secret) {
         let (key, uid) = (Key::of(&secret), secret.uid().unwrap_or_default());
-        let mut raw = RawSecret::from(secret);
-        raw.annotations
-            .entry(keys::MANAGED_BY.into())
-            .or_insert_with(|| keys::UNKNOWN_MANAGER.into());
+        let raw = RawSecret::from(secret);
         let facts = self.shared.fleet.facts(&raw, &Identity::of(&raw));
-        let secret = ClusterSecret::from(raw);
-        let findings = policy::evaluate(&secret, None, &self.shared.policy(), &facts);
+        let (secret, findings) = policy::evaluate_stored(raw, &self.shared.policy(), &facts);
 
         let note = findings.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
         let event = (!findings.is_empty())

@@ -99,15 +99,15 @@ async fn argo(
     kinds::follow(&shared.client, Some(namespace), (ARGO_GROUP, kind, &["v1alpha1"]), apply).await;
 }
 
+pub fn argo_api(client: &Client, namespace: &str, kind: &str) -> Api<ArgoObject> {
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(ARGO_GROUP, "v1alpha1", kind));
+    Api::namespaced_with(client.clone(), namespace, &resource)
+}
+
 /// Reads live, for a project that was made a moment ago.
 pub async fn has_project(client: &Client, namespace: &str, name: &str) -> bool {
-    let kind = GroupVersionKind::gvk(ARGO_GROUP, "v1alpha1", PROJECT);
-    let projects = Api::<ArgoObject>::namespaced_with(
-        client.clone(),
-        namespace,
-        &ApiResource::from_gvk(&kind),
-    );
-    text::is_dns_subdomain(name) && projects.get_metadata(name).await.is_ok()
+    text::is_dns_subdomain(name)
+        && argo_api(client, namespace, PROJECT).get_metadata(name).await.is_ok()
 }
 
 pub fn to_json(mut object: ArgoObject) -> Value {

@@ -6,7 +6,7 @@ use super::file::{Exemption, Mode, Profile, RuleAction};
 use super::pattern::{allows, any_matches};
 use super::rules::{self, Detection, Severity, Subject};
 use super::{Action, Facts, Finding, Policy};
-use crate::cluster::{ClusterSecret, text};
+use crate::cluster::{ClusterSecret, RawSecret, keys, text};
 
 /// Judges a cluster Secret, or with `previous` an update of one. Denials come first.
 ///
@@ -38,6 +38,24 @@ pub fn evaluate(
         }
     }
     findings(judged)
+}
+
+/// Judges a Secret as a hub stores it: without the defaults that a new one would gain, and with no
+/// blame for predating us.
+pub fn evaluate_stored(
+    mut secret: RawSecret,
+    policy: &Policy,
+    facts: &Facts,
+) -> (ClusterSecret, Vec<Finding>) {
+    if secret.annotation(keys::MANAGED_BY).is_none() {
+        secret.annotations.insert(keys::MANAGED_BY.into(), keys::UNKNOWN_MANAGER.into());
+    }
+    let secret = ClusterSecret::from(secret);
+    let findings = match secret.is_cluster() {
+        true => evaluate(&secret, None, policy, facts),
+        false => report_unlabelled(&secret, policy, facts),
+    };
+    (secret, findings)
 }
 
 /// Judges the deletion of a cluster Secret, or the removal of its type label.

@@ -19,7 +19,7 @@ mod roster;
 pub mod rules;
 pub mod selector;
 
-pub use evaluate::{evaluate, evaluate_deletion, report_unlabelled};
+pub use evaluate::{evaluate, evaluate_deletion, evaluate_stored, report_unlabelled};
 pub use facts::{Facts, Neighbour, Requester};
 pub use finding::{Action, Finding};
 pub use protection::is_protected;

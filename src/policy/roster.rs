@@ -41,6 +41,12 @@ impl Identity {
 pub struct Roster(HashMap<Fingerprint, Vec<Neighbour>>);
 
 impl Roster {
+    pub fn of(secrets: &[RawSecret]) -> Self {
+        let mut roster = Self::default();
+        secrets.iter().for_each(|secret| roster.insert(&Identity::of(secret)));
+        roster
+    }
+
     pub fn insert(&mut self, identity: &Identity) {
         for key in identity.keys() {
             let holders = self.0.entry(key).or_insert_with(|| Vec::with_capacity(1));

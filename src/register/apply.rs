@@ -3,8 +3,6 @@
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
-use k8s_openapi::ByteString;
-use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::api::PostParams;
 use tokio::sync::{Mutex, MutexGuard};
@@ -84,16 +82,7 @@ async fn send(
     stored: Option<&Stored>,
     next: &RawSecret,
 ) -> kube::Result<Stored> {
-    let mut object: Secret = stored.map(|stored| stored.shell.clone()).unwrap_or_default();
-    object.metadata.name = Some(next.name.clone());
-    object.metadata.labels = Some(next.labels.clone());
-    object.metadata.annotations = Some(next.annotations.clone());
-    object.data = Some(
-        next.data
-            .iter()
-            .map(|(key, value)| (key.clone(), ByteString(value.expose().clone())))
-            .collect(),
-    );
+    let mut object = next.put_in(stored.map(|stored| stored.shell.clone()).unwrap_or_default());
     // Its former owner's deletion would take the Secret along.
     if stored.is_some_and(|stored| !stored.secret.is_generated()) {
         object.metadata.owner_references = None;

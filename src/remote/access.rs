@@ -144,3 +144,8 @@ pub(super) async fn delete<K: Object>(api: &Api<K>, name: &str) -> Result<(), Fa
         _ => Ok(()),
     }
 }
+
+/// Stands in for a token while we find out whether one may be minted at all.
+pub fn unminted() -> Redacted<String> {
+    "to-be-minted".to_owned().into()
+}

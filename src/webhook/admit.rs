@@ -193,10 +193,8 @@ impl Admission {
         if case.is_denied_by(&[rules::DUPLICATE_SERVER, rules::DUPLICATE_NAME])
             && let Some(stored) = self.read_neighbours(namespace, &case.facts).await
         {
-            let mut roster = policy::Roster::default();
-            stored.iter().for_each(|secret| roster.insert(&Identity::of(secret)));
             (case.facts.same_server, case.facts.same_name) = (Vec::new(), Vec::new());
-            roster.add_neighbours(identity, &mut case.facts);
+            policy::Roster::of(&stored).add_neighbours(identity, &mut case.facts);
             corrected = true;
         }
         if let Some(new) =

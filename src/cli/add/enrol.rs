@@ -16,8 +16,6 @@ use crate::remote::probe::{Connectivity, State};
 use crate::remote::{Footprint, access, within_deadline};
 
 const DEADLINE: Duration = Duration::from_secs(30);
-/// Stands in for the token while we find out whether one may be minted at all.
-const UNMINTED: &str = "to-be-minted";
 
 pub struct Enrolment<'a> {
     pub args: &'a Args,
@@ -38,7 +36,7 @@ impl Enrolment<'_> {
         let mut noted = wanted.raw().clone();
         Receipt { grant: grant.clone(), context: self.args.cluster_context.clone() }
             .note_on(&mut noted)?;
-        let unminted = draft::with_token(&noted.into(), UNMINTED.to_owned().into());
+        let unminted = draft::with_token(&noted.into(), access::unminted());
 
         self.gate.review(Change::to(&unminted, stored)).await?.iter().for_each(consent::show);
         let is_reachable_here = self.reach(&unminted).await?;

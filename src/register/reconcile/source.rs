@@ -8,10 +8,8 @@ use crate::fleet::Key;
 use crate::policy::RegistrationSettings;
 use crate::register::intent::{self, Intent, Sighting};
 use crate::register::{Problem, Reason, credentials, sources};
+use crate::remote::access;
 use crate::source::{Kind, Secrets, Surroundings};
-
-/// Stands in for a token while we find out whether one may be minted at all.
-const UNMINTED: &str = "to-be-minted";
 
 impl Pass<'_, '_> {
     pub(super) async fn follow_source(&mut self) -> Result<(), Problem> {
@@ -105,7 +103,7 @@ impl Pass<'_, '_> {
             common.grant =
                 Some(Grant { made_with: mint.origin.clone(), ..mint.request.grant(&holder) });
             common.route.config.token =
-                self.current_token(&common).unwrap_or_else(|| UNMINTED.to_owned().into());
+                self.current_token(&common).unwrap_or_else(access::unminted);
         }
         // Nothing is dialled or minted for a Secret that would be refused.
         let mut targets = Vec::new();
