@@ -3,12 +3,11 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use lab::{Authority, Hub, KeyPair, Process, Scratch, free_port, kind};
+use lab::{Api, Authority, KeyPair, Kind, Process, Scratch, free_port, kind};
 use serde_json::{Value, json};
 
 use crate::constant::Constant;
-use crate::fleet::{self, ARGOCD, Fleet};
+use crate::fleet::{self, Fleet};
 use crate::load::{SERVICE, Target};
 use crate::table::{Table, millis, quantile};
 use crate::{inputs, usage};
@@ -41,7 +40,7 @@ pub fn beside_opa(fleet: &Fleet, indexed: usize, table: &mut Table) {
     for (name, secret) in inputs::secrets() {
         // Both must really be looking at their index.
         let mut duplicate = secret.clone();
-        duplicate["data"]["server"] = json!(BASE64_STANDARD.encode(fleet::server("c00007")));
+        duplicate["data"]["server"] = json!(inputs::base64(fleet::server("c00007")));
         assert!(sides[..2].iter().all(|(_, target)| !target.allows(&inputs::review(&duplicate))));
 
         let review = inputs::review(&secret);
@@ -92,30 +91,50 @@ fn start_opa(pair: &KeyPair, indexed: usize, scratch: &Scratch) -> (Process, u16
     (process, port)
 }
 
-/// An API server keeps its connections to a webhook, so the constant server gets a hub of its
-/// own, and the requests alternate between the two.
+/// Each configuration gets a twin that calls the constant server for exactly the requests that
+/// ours skips, those of the break-glass group. So one API server takes both kinds, in turn.
 pub fn through_the_api_server(fleet: &Fleet, table: &mut Table) {
-    let (floor, authority) = (Hub::fresh(), Authority::new());
-    let constant = Constant::start(&authority.server(&[SERVICE]));
-    let _routed = floor.router().register(constant.port, constant.health_port);
-    floor.admin().create_namespace(ARGOCD).ok();
-    for kind in [kind::MUTATING_WEBHOOK, kind::VALIDATING_WEBHOOK] {
-        let mut configuration =
-            floor.admin().get(kind, "", "clusterwarden").expect("it is installed");
-        for webhook in configuration["webhooks"].as_array_mut().expect("it has webhooks") {
-            webhook["clientConfig"]["caBundle"] = json!(BASE64_STANDARD.encode(authority.pem()));
+    const TWIN: &str = "constant";
+    let (admin, authority) = (fleet.hub.admin(), Authority::new());
+    let constant = Constant::start(&authority.server(&["127.0.0.1"]));
+    let kinds = [kind::MUTATING_WEBHOOK, kind::VALIDATING_WEBHOOK];
+    let shipped = kinds.map(|kind| admin.get(kind, "", "clusterwarden").expect("it is installed"));
+    for (kind, configuration) in kinds.into_iter().zip(&shipped) {
+        // Both are called by address, since the lab's Service leads to one server only.
+        let calling = |port: u16| {
+            let mut copy = configuration.clone();
+            for webhook in webhooks(&mut copy) {
+                let path = webhook["clientConfig"]["service"].take()["path"].take();
+                let url = format!("https://127.0.0.1:{port}{}", path.as_str().expect("a path"));
+                webhook["clientConfig"]["url"] = json!(url);
+            }
+            copy
+        };
+        let mut twin = calling(constant.port);
+        twin["metadata"] = json!({"name": TWIN});
+        for webhook in webhooks(&mut twin) {
+            webhook["clientConfig"]["caBundle"] = json!(inputs::base64(authority.pem()));
+            let condition = &mut webhook["matchConditions"][0]["expression"];
+            *condition = json!(format!("!({})", condition.as_str().expect("an expression")));
         }
-        floor.admin().replace(&configuration).ok();
+        admin.create(&twin).ok();
+        overwrite(admin, kind, &calling(fleet.warden().webhook_port()));
     }
-    for (name, secret) in inputs::secrets() {
-        lab::until("the constant server is called", || floor.admin().dry_run(&secret).is_ok());
-        let time = |hub: &Hub| {
+
+    let (plain, break_glass) =
+        (fleet.hub.as_user("admin", &["system:masters"]), fleet.break_glass());
+    let [certificate, token] = inputs::secrets();
+    let mut stamped = token.1.clone();
+    stamped["metadata"]["annotations"] = json!({"clusterwarden.io/managed-by": "admin"});
+    for (name, secret) in [certificate, token, ("token, needing no patch", stamped)] {
+        fleet.settle();
+        let time = |user: &Api| {
             let sent = Instant::now();
-            hub.admin().dry_run(&secret).ok();
+            user.dry_run(&secret).ok();
             millis(sent.elapsed())
         };
         let (ours, theirs): (Vec<_>, Vec<_>) =
-            (0..DRY_RUNS).map(|_| (time(&fleet.hub), time(&floor))).unzip();
+            (0..DRY_RUNS).map(|_| (time(&plain), time(&break_glass))).unzip();
         let beside = ("constant server", quantile(theirs, 0.5));
         table.ratio(
             &format!("Median dry-run create, {name}"),
@@ -125,4 +144,21 @@ pub fn through_the_api_server(fleet: &Fleet, table: &mut Table) {
             " ms",
         );
     }
+
+    drop(constant);
+    assert!(
+        break_glass.dry_run(&inputs::secrets()[1].1).message().contains("failed calling webhook")
+    );
+    for (kind, configuration) in kinds.into_iter().zip(&shipped) {
+        admin.delete(kind, "", TWIN).ok();
+        overwrite(admin, kind, configuration);
+    }
+}
+
+fn webhooks(configuration: &mut Value) -> &mut [Value] {
+    configuration["webhooks"].as_array_mut().expect("it has webhooks")
+}
+
+fn overwrite(admin: &Api, kind: Kind, configuration: &Value) {
+    admin.patch(kind, "", "clusterwarden", &json!({"webhooks": configuration["webhooks"]})).ok();
 }

@@ -20,27 +20,25 @@ pub const COMMAND: &str = "constant";
 pub struct Constant {
     pub process: Process,
     pub port: u16,
-    pub health_port: u16,
     _scratch: Scratch,
 }
 
 impl Constant {
     pub fn start(pair: &KeyPair) -> Self {
-        let (scratch, port, health_port) = (Scratch::new(), free_port(), free_port());
+        let (scratch, port) = (Scratch::new(), free_port());
         let mut command = Command::new(std::env::current_exe().expect("our own path"));
         command
             .arg(COMMAND)
             .arg(scratch.write("cert", &pair.cert))
             .arg(scratch.write("key", &pair.key));
-        let process =
-            Process::spawn(COMMAND, command.args([port, health_port].map(|port| port.to_string())));
-        process.wait_ready(|| std::net::TcpStream::connect(("127.0.0.1", health_port)).is_ok());
-        Self { process, port, health_port, _scratch: scratch }
+        let process = Process::spawn(COMMAND, command.arg(port.to_string()));
+        process.wait_ready(|| std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+        Self { process, port, _scratch: scratch }
     }
 }
 
 pub fn serve(args: &[String]) {
-    let [cert, key, port, health_port] = args else { panic!("expected a pair and two ports") };
+    let [cert, key, port] = args else { panic!("expected a pair and a port") };
     let chain = vec![CertificateDer::from_pem_file(cert).expect("a certificate")];
     let config = rustls::ServerConfig::builder_with_provider(crate::load::crypto())
         .with_safe_default_protocol_versions()
@@ -49,18 +47,8 @@ pub fn serve(args: &[String]) {
         .with_single_cert(chain, PrivateKeyDer::from_pem_file(key).expect("a key"))
         .expect("a pair");
     let tls = tokio_rustls::TlsAcceptor::from(Arc::new(config));
-    tokio::runtime::Runtime::new().expect("a runtime").block_on(async {
-        let bind = async |port: &str| {
-            TcpListener::bind(format!("127.0.0.1:{port}")).await.expect("a free port")
-        };
-        let (webhook, health) = (bind(port).await, bind(health_port).await);
-        tokio::spawn(async move {
-            while let Ok((stream, _)) = health.accept().await {
-                tokio::spawn(
-                    http1::Builder::new().serve_connection(TokioIo::new(stream), service_fn(allow)),
-                );
-            }
-        });
+    crate::load::runtime().block_on(async {
+        let webhook = TcpListener::bind(format!("127.0.0.1:{port}")).await.expect("a free port");
         while let Ok((stream, _)) = webhook.accept().await {
             stream.set_nodelay(true).expect("a TCP socket");
             let handshake = tls.accept(stream);

@@ -1,14 +1,14 @@
 //! A hub with clusterwarden on it, and a fleet that can grow.
 //!
-//! No server named here exists, and none is dialled: the probe is off and nothing is minted.
+//! Each cluster is a path on a closed loopback port, so its probe is made and refused.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use lab::{Hub, Request, Scratch, Warden, kind};
+use lab::{Api, Hub, Request, Scratch, Warden, kind};
 use serde_json::{Value, json};
 
 pub const ARGOCD: &str = "argocd";
@@ -26,12 +26,13 @@ spec:
   instances: [{namespace: argocd}, {namespace: plain}]
   labels: {required: {env: [], region: [], team: []}}
   managedBy: {allowed: [admin]}
-  servers: {allowed: ["https://*.clusters.invalid:6443"]}
+  servers: {allowed: ["https://*.clusters.invalid:6443", "https://127.0.0.1:*/*"]}
+  exemptions: [{rules: [server-loopback], secrets: ["*"], reason: the lab is on loopback}]
   exec: {allowed: [{command: argocd-k8s-auth}]}
-  probe: {enabled: false}
+  probe: {interval: 1h}
   registration:
     credentials: Copy
-    cloud: {servers: ["https://*.clusters.invalid:6443"]}
+    cloud: {servers: ["https://127.0.0.1:*/*"]}
     removal: {grace: 0s, budget: {percent: 100}}
 "#;
 
@@ -51,10 +52,9 @@ impl Fleet {
             hub.admin().create_namespace(namespace).ok();
         }
         // The lab would have it log every request.
-        let binary = std::env::current_exe().expect("our own path").with_file_name("clusterwarden");
         let launcher = scratch.write(
             "serve",
-            format!("#!/bin/sh\nRUST_LOG=info exec '{}' \"$@\"\n", binary.display()),
+            format!("#!/bin/sh\nRUST_LOG=info exec '{}' \"$@\"\n", binary().display()),
         );
         std::fs::set_permissions(&launcher, PermissionsExt::from_mode(0o755))
             .expect("our own file");
@@ -88,13 +88,16 @@ impl Fleet {
 
     /// Fills the index with hand-written Secrets, which is quicker than generating them.
     pub fn index(&mut self, size: usize) {
-        let break_glass =
-            self.hub.as_user("admin", &["system:masters", "clusterwarden:break-glass"]);
+        let break_glass = self.break_glass();
         in_parallel(self.size..size, |number| {
             drop(break_glass.create(&like_generated(ARGOCD, &format!("c{number:05}"))).ok())
         });
         self.size = size.max(self.size);
         self.settle();
+    }
+
+    pub fn break_glass(&self) -> Api {
+        self.hub.as_user("admin", &["system:masters", "clusterwarden:break-glass"])
     }
 
     pub fn registered(&self) -> usize {
@@ -108,6 +111,16 @@ impl Fleet {
         let claims = "/apis/coordination.k8s.io/v1/namespaces/clusterwarden/leases?limit=2";
         wait("the claims are swept", || {
             self.hub.admin().request("GET", claims, None).ok()["items"][1].is_null()
+        });
+        wait("every cluster is probed", || {
+            let metrics = self.warden().metrics();
+            let total = |name: &str| -> usize {
+                let series = metrics
+                    .lines()
+                    .filter(|line| line.starts_with(&format!("clusterwarden_{name}{{")));
+                series.filter_map(|line| line.rsplit(' ').next()?.parse::<usize>().ok()).sum()
+            };
+            total("cluster_connections") == total("cluster_secrets")
         });
         wait("the server is idle", || {
             let before = crate::usage::cpu(self.warden().process());
@@ -128,8 +141,13 @@ impl Fleet {
     }
 }
 
+pub fn binary() -> PathBuf {
+    std::env::current_exe().expect("our own path").with_file_name("clusterwarden")
+}
+
 pub fn server(name: &str) -> String {
-    format!("https://{name}.clusters.invalid:6443")
+    static CLOSED: LazyLock<u16> = LazyLock::new(lab::free_port);
+    format!("https://127.0.0.1:{}/{name}", *CLOSED)
 }
 
 pub fn labels() -> Value {
@@ -149,7 +167,7 @@ pub fn cluster_secret(namespace: &str, name: &str, server: &str, config: &Value)
     let mut labels = labels();
     labels["argocd.argoproj.io/secret-type"] = json!("cluster");
     let [encoded_name, server, config] =
-        [name, server, &config.to_string()].map(|text| BASE64_STANDARD.encode(text));
+        [name, server, &config.to_string()].map(crate::inputs::base64);
     json!({
         "apiVersion": "v1",
         "kind": "Secret",

@@ -8,8 +8,16 @@ use crate::fleet::{ARGOCD, cluster_secret};
 
 const SERVER: &str = "https://new.clusters.invalid:6443";
 
-/// A Secret with an RSA-2048 client certificate, as kubeadm issues, and one with a token.
+pub fn base64(bytes: impl AsRef<[u8]>) -> String {
+    BASE64_STANDARD.encode(bytes)
+}
+
 pub fn secrets() -> [(&'static str, Value); 2] {
+    configs().map(|(kind, config)| (kind, cluster_secret(ARGOCD, "new", SERVER, &config)))
+}
+
+/// One with an RSA-2048 client certificate, as kubeadm issues, and one with a token.
+pub fn configs() -> [(&'static str, Value); 2] {
     let scratch = Scratch::new();
     for arguments in [
         "genrsa -traditional -out ca.key 2048",
@@ -21,13 +29,11 @@ pub fn secrets() -> [(&'static str, Value); 2] {
         openssl.current_dir(scratch.path()).args(arguments.split(' '));
         lab::run(openssl, "").ok();
     }
-    let file = |name: &str| {
-        BASE64_STANDARD.encode(std::fs::read(scratch.path().join(name)).expect("openssl wrote it"))
-    };
+    let file =
+        |name: &str| base64(std::fs::read(scratch.path().join(name)).expect("openssl wrote it"));
     let certificate = json!({"tlsClientConfig": {"insecure": false, "caData": file("ca.crt"), "certData": file("client.crt"), "keyData": file("client.key")}});
     let token = json!({"bearerToken": token(), "tlsClientConfig": {"insecure": false, "caData": file("ca.crt")}});
     [("certificate", certificate), ("token", token)]
-        .map(|(kind, config)| (kind, cluster_secret(ARGOCD, "new", SERVER, &config)))
 }
 
 /// In the shape and size of a ServiceAccount's lasting token.

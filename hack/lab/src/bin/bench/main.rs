@@ -2,9 +2,11 @@
 //! describes the method.
 
 mod admission;
+mod commands;
 mod constant;
 mod fleet;
 mod inputs;
+mod latency;
 mod load;
 mod scale;
 mod table;
@@ -15,7 +17,7 @@ use std::time::Duration;
 use fleet::Fleet;
 use table::Table;
 
-const USAGE: &str = "usage: hack/bench [--quick] [admission] [scale] [churn]";
+const USAGE: &str = "usage: hack/bench [--quick] [admission] [scale] [churn] [others]";
 
 /// How large the run is.
 #[derive(Clone, Copy)]
@@ -23,6 +25,7 @@ struct Size {
     small: usize,
     large: usize,
     unrelated: usize,
+    applications: usize,
     idle: Duration,
     churn: Duration,
 }
@@ -31,6 +34,7 @@ const FULL: Size = Size {
     small: 1000,
     large: 10_000,
     unrelated: 30_000,
+    applications: 20_000,
     idle: Duration::from_mins(1),
     churn: Duration::from_mins(10),
 };
@@ -39,6 +43,7 @@ const QUICK: Size = Size {
     small: 50,
     large: 200,
     unrelated: 300,
+    applications: 200,
     idle: Duration::from_secs(5),
     churn: Duration::from_secs(10),
 };
@@ -49,27 +54,36 @@ fn main() {
         return constant::serve(&args[1..]);
     }
     let size = if args.extract_if(.., |arg| arg == "--quick").count() > 0 { QUICK } else { FULL };
-    if args.iter().any(|arg| !["admission", "scale", "churn"].contains(&&**arg)) {
+    if args.iter().any(|arg| !["admission", "scale", "churn", "others"].contains(&&**arg)) {
         eprintln!("{USAGE}");
         std::process::exit(2);
     }
     let wants = |part: &str| args.is_empty() || args.iter().any(|arg| arg == part);
 
     let mut table = Table::default();
-    let mut fleet = Fleet::start();
-    if wants("scale") {
-        scale::grow(&mut fleet, size, &mut table);
-    }
-    if wants("admission") {
-        fleet.index(size.large);
-        admission::beside_opa(&fleet, size.large, &mut table);
-        admission::through_the_api_server(&fleet, &mut table);
-    }
-    if wants("scale") {
-        scale::restart(&mut fleet, size, &mut table);
+    if wants("scale") || wants("admission") {
+        let mut fleet = Fleet::start();
+        if wants("scale") {
+            scale::grow(&mut fleet, size, &mut table);
+        }
+        if wants("admission") {
+            fleet.index(size.large);
+            admission::beside_opa(&fleet, size.large, &mut table);
+            admission::through_the_api_server(&fleet, &mut table);
+        }
+        if wants("scale") {
+            scale::restart(&mut fleet, size, &mut table);
+        }
     }
     if wants("churn") {
-        scale::churn(&mut fleet, size, &mut table);
+        scale::churn(&mut Fleet::start(), size, &mut table);
+    }
+    if wants("others") {
+        commands::check(size, &mut table);
+        let mut fleet = Fleet::start();
+        commands::list(&fleet, &mut table);
+        latency::among_silent_clusters(&fleet, &mut table);
+        scale::applications(&mut fleet, size, &mut table);
     }
     table.print();
 }

@@ -6,8 +6,8 @@ use lab::kind;
 use serde_json::json;
 
 use crate::fleet::{self, ARGOCD, Fleet, PLAIN, SOURCES, in_parallel, wait};
-use crate::table::{Table, millis, quantile};
-use crate::{Size, usage};
+use crate::table::{Table, quantile};
+use crate::{Size, latency, usage};
 
 const LATENCY_SAMPLES: usize = 200;
 /// Each step adds one cluster, relabels one and removes one.
@@ -46,7 +46,7 @@ pub fn grow(fleet: &mut Fleet, size: Size, table: &mut Table) {
         drop(fleet.hub.admin().delete(kind::SECRET, PLAIN, &format!("cluster-p{n:05}")).ok())
     });
     fleet.settle();
-    latency(fleet, LATENCY_SAMPLES.min(small), table);
+    latency::from_source_to_secret(fleet, LATENCY_SAMPLES.min(small), table);
 
     let rest = fleet.grow(large).as_secs_f64();
     let per_cluster = |seconds: f64, clusters: usize| seconds * 1e3 / clusters as f64;
@@ -65,62 +65,6 @@ pub fn grow(fleet: &mut Fleet, size: Size, table: &mut Table) {
         96.0,
         " MiB",
     );
-}
-
-/// From just before a source's last write until a read finds its Secret.
-fn latency(fleet: &Fleet, samples: usize, table: &mut Table) {
-    let (admin, before) = (fleet.hub.admin(), fleet.registered());
-    let time = |secret: &str, make_ready: &dyn Fn()| {
-        let started = Instant::now();
-        make_ready();
-        while admin.get(kind::SECRET, ARGOCD, secret).is_none() {
-            assert!(started.elapsed() < Duration::from_mins(1), "Secret {secret} was not written");
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        let elapsed = millis(started.elapsed());
-        // One at a time: the status and the Event come after the Secret.
-        std::thread::sleep(Duration::from_millis(50));
-        elapsed
-    };
-    let profiles = (0..samples).map(|n| {
-        time(&format!("{SOURCES}.late-{n}"), &|| {
-            drop(admin.create(&fleet::profile(&format!("late-{n}"))).ok())
-        })
-    });
-    table.at_most(
-        "p99 from a ready ClusterProfile to its Secret",
-        quantile(profiles, 0.99),
-        100.0,
-        " ms",
-    );
-
-    let clusters = (0..samples).map(|n| {
-        let name = format!("capi-{n}");
-        let kubeconfig = json!({
-            "clusters": [{"name": "c", "cluster": {"server": fleet::server(&name)}}],
-            "users": [{"name": "u", "user": {"token": "token"}}],
-            "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
-        });
-        let metadata = json!({"namespace": SOURCES, "name": format!("{name}-kubeconfig")});
-        admin.create(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"value": kubeconfig.to_string()}})).ok();
-        let metadata = json!({"namespace": SOURCES, "name": name, "labels": fleet::labels()});
-        admin.create(&json!({"apiVersion": kind::CAPI_CLUSTER.api_version, "kind": "Cluster", "metadata": metadata, "spec": {"paused": false}})).ok();
-        let ready = json!({"status": {"initialization": {"controlPlaneInitialized": true}}});
-        time(&format!("cluster-{name}"), &|| drop(admin.patch_status(kind::CAPI_CLUSTER, SOURCES, &name, &ready).ok()))
-    });
-    table.at_most(
-        "p99 from a ready CAPI Cluster to its Secret",
-        quantile(clusters, 0.99),
-        100.0,
-        " ms",
-    );
-
-    in_parallel(0..samples, |n| {
-        admin.delete(kind::CLUSTER_PROFILE, SOURCES, &format!("late-{n}")).ok();
-        admin.delete(kind::CAPI_CLUSTER, SOURCES, &format!("capi-{n}")).ok();
-    });
-    wait("the samples are gone", || fleet.registered() == before);
-    fleet.settle();
 }
 
 pub fn restart(fleet: &mut Fleet, size: Size, table: &mut Table) {
@@ -154,6 +98,43 @@ pub fn restart(fleet: &mut Fleet, size: Size, table: &mut Table) {
     });
     let work = format!("Peak memory after a restart among {} unrelated Secrets", size.unrelated);
     table.ratio(&work, restart(fleet).1, ("without them", alone), 1.05, " MiB");
+}
+
+pub fn applications(fleet: &mut Fleet, size: Size, table: &mut Table) {
+    let peak_after_restart = |fleet: &mut Fleet| {
+        fleet.restart();
+        fleet.settle();
+        usage::peak_mib(fleet.warden().process())
+    };
+    let without = peak_after_restart(fleet);
+    let (admin, api_version) = (fleet.hub.admin(), kind::APPLICATION.api_version);
+    let spec = |server: &str| {
+        let source = json!({"repoURL": "https://git.invalid/addons", "path": "monitoring"});
+        json!({"project": "default", "source": source, "destination": {"server": server}})
+    };
+    let template = json!({"metadata": {"name": "addons-{{name}}"}, "spec": spec("{{server}}")});
+    let set = json!({
+        "apiVersion": api_version,
+        "kind": "ApplicationSet",
+        "metadata": {"namespace": ARGOCD, "name": "addons"},
+        "spec": {"generators": [{"clusters": {}}], "template": template},
+    });
+    let uid = admin.create(&set).ok()["metadata"]["uid"].take();
+    let owner = json!({"apiVersion": api_version, "kind": "ApplicationSet", "name": "addons", "uid": uid, "controller": true});
+    let resource =
+        json!({"version": "v1", "kind": "ConfigMap", "name": "r".repeat(40), "status": "Synced"});
+    in_parallel(0..size.applications, |n| {
+        let application = json!({
+            "apiVersion": api_version,
+            "kind": "Application",
+            "metadata": {"namespace": ARGOCD, "name": format!("addons-c{n:05}"), "ownerReferences": [owner]},
+            "spec": spec(&fleet::server(&format!("c{n:05}"))),
+            "status": {"resources": vec![&resource; 20]},
+        });
+        admin.create(&application).ok();
+    });
+    let work = format!("Peak memory added by {} Applications", size.applications);
+    table.at_most(&work, peak_after_restart(fleet) - without, 20.0, " MiB");
 }
 
 pub fn churn(fleet: &mut Fleet, size: Size, table: &mut Table) {

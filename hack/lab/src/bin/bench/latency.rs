@@ -1,0 +1,110 @@
+//! How soon a change to a source reaches its Secret.
+
+use std::time::{Duration, Instant};
+
+use lab::{Silent, kind};
+use serde_json::{Value, json};
+
+use crate::fleet::{self, ARGOCD, Fleet, SOURCES, in_parallel, wait};
+use crate::inputs;
+use crate::table::{Table, millis, quantile};
+
+const SILENT: usize = 50;
+
+pub fn from_source_to_secret(fleet: &Fleet, samples: usize, table: &mut Table) {
+    let (admin, before) = (fleet.hub.admin(), fleet.registered());
+    let profiles = (0..samples).map(|n| {
+        let create = || drop(admin.create(&fleet::profile(&format!("late-{n}"))).ok());
+        time(fleet, &format!("{SOURCES}.late-{n}"), "", create)
+    });
+    let work = "p99 from a ready ClusterProfile to its Secret";
+    table.at_most(work, quantile(profiles, 0.99), 100.0, " ms");
+
+    let put_token = |name: &str, token: &str| {
+        let cluster = json!({"server": fleet::server(name)});
+        put_kubeconfig(fleet, name, &kubeconfig(&cluster, token));
+    };
+    let clusters = (0..samples).map(|n| {
+        let name = format!("capi-{n}");
+        put_token(&name, "first");
+        let metadata = json!({"namespace": SOURCES, "name": name, "labels": fleet::labels()});
+        let api_version = kind::CAPI_CLUSTER.api_version;
+        let cluster = json!({"apiVersion": api_version, "kind": "Cluster", "metadata": metadata, "spec": {"paused": false}});
+        admin.create(&cluster).ok();
+        let ready = json!({"status": {"initialization": {"controlPlaneInitialized": true}}});
+        let make_ready = || drop(admin.patch_status(kind::CAPI_CLUSTER, SOURCES, &name, &ready).ok());
+        time(fleet, &format!("cluster-{name}"), "", make_ready)
+    });
+    let work = "p99 from a ready CAPI Cluster to its Secret";
+    table.at_most(work, quantile(clusters, 0.99), 100.0, " ms");
+
+    let rotations = (0..samples).map(|n| {
+        let rotate = || put_token(&format!("capi-{n}"), "rotated");
+        time(fleet, &format!("cluster-capi-{n}"), "rotated", rotate)
+    });
+    let work = "p99 from a rotated kubeconfig to its Secret";
+    table.at_most(work, quantile(rotations, 0.99), 1000.0, " ms");
+
+    in_parallel(0..samples, |n| {
+        admin.delete(kind::CLUSTER_PROFILE, SOURCES, &format!("late-{n}")).ok();
+        admin.delete(kind::CAPI_CLUSTER, SOURCES, &format!("capi-{n}")).ok();
+    });
+    wait("the samples are gone", || fleet.registered() == before);
+    fleet.settle();
+}
+
+pub fn among_silent_clusters(fleet: &Fleet, table: &mut Table) {
+    let (admin, silent, healthy) = (fleet.hub.admin(), Silent::start(), lab::workload());
+    let register = |name: &str, kubeconfig: &str| {
+        put_kubeconfig(fleet, name, kubeconfig);
+        let source = json!({"secret": {"name": format!("{name}-kubeconfig")}});
+        let registration = json!({
+            "apiVersion": kind::REGISTRATION.api_version,
+            "kind": "ClusterRegistration",
+            "metadata": {"namespace": SOURCES, "name": name},
+            "spec": {"source": source, "credentials": "ServiceAccount", "labels": fleet::labels()},
+        });
+        admin.create(&registration).ok();
+    };
+    for n in 0..SILENT {
+        let (server, ca) = (format!("{}/{n}", silent.url()), inputs::base64(healthy.ca_pem()));
+        let cluster = json!({"server": server, "certificate-authority-data": ca});
+        register(&format!("silent-{n}"), &kubeconfig(&cluster, "token"));
+    }
+    let elapsed =
+        time(fleet, "cluster-healthy", "", || register("healthy", &healthy.kubeconfig_text()));
+    let work = format!("Minting for a healthy cluster, beside {SILENT} that never answer");
+    table.at_most(&work, elapsed, 2000.0, " ms");
+    admin.delete_all(kind::REGISTRATION, SOURCES).ok();
+}
+
+/// In ms, from just before a write until a read finds the Secret with `wanted` in its config.
+fn time(fleet: &Fleet, secret: &str, wanted: &str, write: impl FnOnce()) -> f64 {
+    let is_there = |found: Value| lab::secret_text(&found, "config").contains(wanted);
+    let started = Instant::now();
+    write();
+    while !fleet.hub.admin().get(kind::SECRET, ARGOCD, secret).is_some_and(is_there) {
+        assert!(started.elapsed() < Duration::from_mins(1), "Secret {secret} was not written");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    let elapsed = millis(started.elapsed());
+    // One at a time: the status and the Event come after the Secret.
+    std::thread::sleep(Duration::from_millis(50));
+    elapsed
+}
+
+fn kubeconfig(cluster: &Value, token: &str) -> String {
+    json!({
+        "clusters": [{"name": "c", "cluster": cluster}],
+        "users": [{"name": "u", "user": {"token": token}}],
+        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+    })
+    .to_string()
+}
+
+fn put_kubeconfig(fleet: &Fleet, cluster: &str, text: &str) {
+    let metadata = json!({"namespace": SOURCES, "name": format!("{cluster}-kubeconfig")});
+    let data = json!({"value": inputs::base64(text)});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data});
+    fleet.hub.admin().apply(&secret).ok();
+}
