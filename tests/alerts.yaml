@@ -6,6 +6,7 @@ tests:
     input_series:
       - {series: 'clusterwarden_leader{pod="a"}', values: 1x30}
       - {series: 'clusterwarden_leader{pod="b"}', values: 0x30}
+      - {series: clusterwarden_reachable, values: 1x30}
       - {series: clusterwarden_enforcing, values: 0x30}
       - {series: clusterwarden_enforcement_expected, values: 0x30}
       - {series: clusterwarden_certificate_expiry_timestamp_seconds, values: 864000x30}
@@ -25,6 +26,7 @@ tests:
     interval: 1m
     input_series:
       - {series: clusterwarden_leader, values: 0x30}
+      - {series: clusterwarden_reachable, values: 0x30}
       - {series: clusterwarden_enforcing, values: 0x30}
       - {series: clusterwarden_enforcement_expected, values: 1x30}
       - {series: clusterwarden_certificate_expiry_timestamp_seconds, values: 86400x30}
@@ -44,6 +46,7 @@ tests:
         eval_time: 30m
         exp_samples:
           - {labels: '{alertname="ClusterwardenNoLeader"}', value: 1}
+          - {labels: '{alertname="ClusterwardenUnreachable"}', value: 1}
           - {labels: '{alertname="ClusterwardenNotEnforcing"}', value: 1}
           - {labels: '{alertname="ClusterwardenCertificateExpiring"}', value: 1}
           - {labels: '{alertname="ClusterwardenFileRejected"}', value: 1}

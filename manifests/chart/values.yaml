@@ -32,8 +32,11 @@ join:
   enabled: true
 
 # The port that the API server reaches on the Pod. This is the kubelet's, which the firewall of a
-# private GKE cluster already opens to the control plane.
+# private GKE cluster already opens to the control plane. Change it on Fargate or with hostNetwork.
 webhookPort: 10250
+metricsPort: 8080
+# For a control plane that cannot reach Pod addresses, as on EKS with an overlay network.
+hostNetwork: false
 
 # The `providers` of the standard ClusterProfile provider file, such as
 #   - {name: google, execConfig: {command: argocd-k8s-auth, args: [gcp], apiVersion: ...}}
@@ -54,6 +57,7 @@ image:
   repository: clusterwarden
   # Empty means the chart's appVersion.
   tag: ""
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -63,6 +67,11 @@ resources:
   limits: {memory: 256Mi}
 env: []
 podAnnotations: {}
+podLabels: {}
+# The image's own user is 65532. None is named here, so that OpenShift can assign one.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
 priorityClassName: ""
 nodeSelector: {}
 tolerations: []

@@ -5,6 +5,7 @@ use std::time::Duration;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
 use serde_json::json;
+use tokio::time::{Instant, sleep};
 
 use super::hub::{HubArgs, client};
 use super::instance::failed;
@@ -15,6 +16,8 @@ use crate::register::{ClusterRegistration, Reason};
 use crate::source::join::NAMESPACE;
 
 const READ_DEADLINE: Duration = Duration::from_secs(30);
+/// A script may approve the moment that `join` ends, before the status shows the submission.
+const STATUS_LAG: Duration = Duration::from_secs(3);
 
 /// Approve what a cluster submitted to an invitation
 ///
@@ -37,8 +40,14 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     config.read_timeout = Some(READ_DEADLINE);
     let api = Api::<ClusterRegistration>::namespaced(client(config)?, NAMESPACE);
     let Args { name, digest, timeout } = &args;
-    let (found, state) = invite::await_verdict(&api, name, timeout.0).await?;
-    let submitted = found.status.and_then(|status| status.invitation?.submission);
+    let patience = Instant::now() + STATUS_LAG.min(timeout.0);
+    let (submitted, state) = loop {
+        let (found, state) = invite::await_verdict(&api, name, timeout.0).await?;
+        match found.status.and_then(|status| status.invitation?.submission) {
+            None if Instant::now() < patience => sleep(STATUS_LAG / 20).await,
+            submitted => break (submitted, state),
+        }
+    };
     if submitted.as_ref() != Some(digest) {
         output::error(match submitted {
             None => format!("nothing has been submitted to invitation {name}: {state}"),

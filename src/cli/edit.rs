@@ -66,7 +66,11 @@ fn label(argument: &str) -> Result<Assignment, String> {
 /// The fields whose meaning differs, by name only.
 pub fn differences(before: &ClusterSecret, after: &ClusterSecret) -> Vec<String> {
     let data = field::ALL.iter().filter(|&&path| field::parent(path) == "data");
-    let data = data.filter(|path| !before.agrees_with(after, path));
+    // To Argo CD a shard that is no number is none, but it is not what was meant.
+    let data = data.filter(|&&path| {
+        !before.agrees_with(after, path)
+            || path == field::SHARD && before.bytes(path) != after.bytes(path)
+    });
     let keys = |noun: &str, before: &Metadata, after: &Metadata| {
         let all: BTreeSet<_> = before.keys().chain(after.keys()).collect();
         let changed = all.into_iter().filter(|&key| {

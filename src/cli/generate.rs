@@ -2,6 +2,7 @@
 
 use clap::{Arg, Command, CommandFactory};
 use kube::CustomResourceExt;
+use serde_json::{Value, json};
 
 use super::{Cli, Outcome, explain, output};
 use crate::policy::file::File;
@@ -19,6 +20,8 @@ enum Generated {
     Crd,
     /// docs/policy.schema.json
     Schema,
+    /// manifests/chart/values.schema.json, from hack/values.schema.json on standard input
+    Values,
     /// docs/rules.md
     Rules,
     /// docs/commands.md
@@ -28,7 +31,8 @@ enum Generated {
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     output::print(match args.file {
         Generated::Crd => serde_saphyr::to_string(&ClusterRegistration::crd())?,
-        Generated::Schema => schema()?,
+        Generated::Schema => format!("{:#}\n", schema()),
+        Generated::Values => values()?,
         Generated::Rules => rules(),
         Generated::Commands => commands(),
     })?;
@@ -36,9 +40,22 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
 }
 
 /// Draft 7 is the newest that editors support in full.
-fn schema() -> serde_json::Result<String> {
+fn schema() -> Value {
     let generator = schemars::generate::SchemaSettings::draft07().into_generator();
-    Ok(serde_json::to_string_pretty(&generator.into_root_schema_for::<File>())? + "\n")
+    let mut schema = generator.into_root_schema_for::<File>().to_value();
+    let ids: Vec<_> = crate::policy::rules::ALL.iter().map(|rule| rule.id).collect();
+    for owner in ["Spec", "Instance"] {
+        schema["definitions"][owner]["properties"]["rules"]["propertyNames"] =
+            json!({"anyOf": [{"enum": ids}, {"pattern": "^custom/"}]});
+    }
+    schema
+}
+
+/// A slip in the policy then fails `helm install`, and not the Pods behind a closed webhook.
+fn values() -> serde_json::Result<String> {
+    let mut values: Value = serde_json::from_reader(std::io::stdin())?;
+    json_patch::merge(&mut values["definitions"], &schema()["definitions"]);
+    Ok(format!("{values:#}\n"))
 }
 
 fn rules() -> String {

@@ -64,6 +64,8 @@ fn describe(cluster: &Summary) -> String {
         ("Managed by", optional(&cluster.managed_by)),
         ("Paused", flag(cluster.paused)),
         ("Protected", flag(cluster.protected)),
+        ("Leaving", flag(cluster.leaving)),
+        ("Held", optional(&cluster.held.map(|hold| hold.explanation()))),
         ("Project", optional(&cluster.project)),
         ("Namespaces", Cell::new(namespaces)),
         ("Shard", optional(&cluster.shard)),

@@ -15,8 +15,8 @@ use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep};
 
 use super::hub::{HubArgs, client};
-use super::instance::failed;
-use super::join_file::{JoinFile, certificates, to_pem};
+use super::instance::{failed, namespace};
+use super::join_file::JoinFile;
 use super::{Outcome, output};
 use crate::cluster::{pem, text};
 use crate::policy::pattern::Period;
@@ -69,10 +69,6 @@ pub struct Args {
 pub fn name(name: &str) -> Result<String, &'static str> {
     let valid = text::is_dns_subdomain(name).then(|| name.to_owned());
     valid.ok_or("use lower-case letters, digits, dashes and dots")
-}
-
-fn namespace(name: &str) -> Result<String, &'static str> {
-    text::is_dns_label(name).then(|| name.to_owned()).ok_or("that cannot name a namespace")
 }
 
 fn label(pair: &str) -> Result<(String, String), &'static str> {
@@ -143,14 +139,14 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
 /// The certificates in `file`, or else those that a kubeconfig trusts, as PEM.
 pub fn authorities(file: Option<&Path>, config: &kube::Config) -> anyhow::Result<Vec<u8>> {
     let Some(path) = file.or(config.root_cert_file.as_deref()) else {
-        return Ok(to_pem(config.root_cert.as_deref().unwrap_or_default()));
+        return Ok(pem::bundle_of(config.root_cert.as_deref().unwrap_or_default()));
     };
     let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-    match certificates(text::decode(&bytes).unwrap_or_default().as_bytes()) {
+    match pem::certificates(text::decode(&bytes).unwrap_or_default().as_bytes()) {
         found if found.is_empty() => {
             bail!("{} {}; give a CA certificate as PEM", path.display(), pem::diagnose(&bytes))
         }
-        found => Ok(to_pem(&found)),
+        found => Ok(pem::bundle_of(&found)),
     }
 }
 

@@ -83,29 +83,11 @@ impl JoinFile {
         let address = self.url.strip_suffix(&self.invitation().inbox_path());
         let url = address.and_then(|address| join::hub_url(address).ok());
         let url = url.ok_or_else(|| anyhow!("its url is not the https address of an inbox"))?;
-        let ca = pem::decode_base64(&self.ca_data).filter(|ca| !certificates(ca).is_empty());
+        let ca = pem::decode_base64(&self.ca_data).filter(|ca| !pem::certificates(ca).is_empty());
         let ca = ca.ok_or_else(|| anyhow!("its caData holds no certificate"))?;
         let tls = Tls { ca: ca.into(), ..Tls::default() };
         Ok((url, Config { token: self.token.clone(), tls, ..Config::default() }))
     }
-}
-
-/// The certificates in a PEM file, as DER. A key that was saved with them is left out.
-pub fn certificates(bundle: &[u8]) -> Vec<Vec<u8>> {
-    let blocks = pem::blocks(bundle).into_iter().filter(pem::Block::is_certificate);
-    blocks.map(|block| block.der.expose().clone()).collect()
-}
-
-pub fn to_pem(certificates: &[Vec<u8>]) -> Vec<u8> {
-    let mut bundle = Vec::new();
-    for der in certificates {
-        bundle.extend(b"-----BEGIN CERTIFICATE-----\n");
-        for line in pem::encode_base64(der).as_bytes().chunks(64) {
-            bundle.extend(line.iter().chain(b"\n"));
-        }
-        bundle.extend(b"-----END CERTIFICATE-----\n");
-    }
-    bundle
 }
 
 #[cfg(test)]
@@ -120,7 +102,7 @@ mod tests {
                 .into(),
             expires: Timestamp::UNIX_EPOCH,
             namespaces: vec!["no".into()],
-            ca_data: pem::encode_base64(to_pem(&[vec![7; 100]])),
+            ca_data: pem::encode_base64(pem::bundle_of(&[vec![7; 100]])),
             token: "CANARY".to_owned().into(),
         }
     }

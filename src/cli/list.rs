@@ -150,10 +150,14 @@ fn source(cluster: &Summary) -> Cell {
 }
 
 fn manager(cluster: &Summary) -> Cell {
-    if cluster.paused {
-        Cell::new(format!("{},paused", keys::US)).styled(output::WARNING)
-    } else {
-        optional(&cluster.managed_by)
+    let states = [
+        (cluster.paused, "paused"),
+        (cluster.held.is_some(), "held"),
+        (cluster.leaving, "leaving"),
+    ];
+    match states.into_iter().find(|&(applies, _)| applies) {
+        Some((_, state)) => Cell::new(format!("{},{state}", keys::US)).styled(output::WARNING),
+        None => optional(&cluster.managed_by),
     }
 }
 

@@ -15,6 +15,7 @@ mod generate;
 mod get;
 mod hub;
 mod instance;
+mod interrupt;
 mod invite;
 mod join;
 mod join_file;
@@ -43,7 +44,7 @@ use clap::{Parser, Subcommand};
 /// Guards and generates the Secrets that register clusters with Argo CD.
 #[derive(Parser)]
 #[command(name = "clusterwarden", version)]
-struct Cli {
+pub struct Cli {
     #[command(flatten)]
     hub: hub::HubArgs,
     #[command(subcommand)]
@@ -131,10 +132,8 @@ fn arguments() -> impl Iterator<Item = OsString> {
 }
 
 fn block_on(command: impl Future<Output = anyhow::Result<Outcome>>) -> anyhow::Result<Outcome> {
-    // A large node would otherwise give a small pod a thread, and a heap, for each of its cores.
-    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(4);
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    // Nearly all of the work is waiting, and every further thread would have a heap of its own.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(command);
     // A name lookup that hangs must not keep the process alive.
     runtime.shutdown_background();

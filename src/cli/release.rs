@@ -42,8 +42,10 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let mut outcome = Outcome::Fine;
     for secret in chosen {
         let name = &secret.name;
-        let refusal = match secret.record().and_then(|record| Some((record.held?, record))) {
-            Some((hold, record)) if lists => {
+        let waiting =
+            secret.record().filter(|record| record.held.is_some() || record.gone_since.is_some());
+        let refusal = match waiting.map(|record| (record.held, record)) {
+            Some((Some(hold), record)) if lists => {
                 let what = if record.gone_since.is_some() { "removal" } else { "change" };
                 let line = format!(
                     "{name}: {what} held, as {} (from {})",
@@ -53,7 +55,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
                 output::print(format!("{}\n", text::printable(&line)))?;
                 continue;
             }
-            Some((Hold::Protected, _)) => {
+            Some((Some(Hold::Protected), _)) => {
                 format!("{name} is protected; annotate it with {}=false", keys::PROTECTED)
             }
             Some(_) => {

@@ -2,7 +2,7 @@
 
 use super::gate::{Change, GateArgs};
 use super::hub::HubArgs;
-use super::receipt::Receipt;
+use super::receipt::{self, Receipt};
 use super::{Outcome, Refusal, consent, output, summary};
 use crate::cluster::record::{ReclaimPolicy, Record};
 use crate::cluster::{RawSecret, keys};
@@ -30,7 +30,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let gate = args.gate.open(hub).await?;
     let stored = gate.find(&args.cluster).await?;
     let secret = &stored.secret;
-    if let Some(record) = secret.record() {
+    if let Some(record) = secret.record().filter(|record| !record.ignored) {
         return Err(Refusal(what_to_delete(secret, &record)).into());
     }
     let change = Change::Delete(&stored);
@@ -46,6 +46,10 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         let context = args.cluster_context.unwrap_or(receipt.context);
         Receipt { context, ..receipt }.revoke(secret, &gate, hub).await;
     }
+    // Another instance's Secret may share the reconciler's token.
+    if let Some(grant) = secret.record().and_then(|record| record.grant) {
+        output::note(format_args!("its token stays; {}", receipt::by_hand(&grant)));
+    }
     gate.announce(secret, "removed")?;
     Ok(Outcome::Fine)
 }
@@ -54,12 +58,14 @@ fn what_to_delete(secret: &RawSecret, record: &Record) -> String {
     let (title, source) = (summary::title(secret), &record.source);
     let registration = secret.annotation(keys::REGISTRATION).unwrap_or_default();
     let advice = if record.gone_since.is_some() {
-        "that is gone, and its removal is under way; `clusterwarden release` lists what is held"
-            .into()
+        format!(
+            "that is gone, so wait for its removal, or run `clusterwarden release {}`",
+            secret.name
+        )
     } else if record.discovered {
         // Deleting a CAPI Cluster destroys the cluster, which is more than `rm` was asked for.
         format!(
-            "delete that instead or, to keep it, label it {}=true and then remove the Secret",
+            "delete that instead or, to keep it, label it {}=true and run this again",
             keys::IGNORE
         )
     } else {

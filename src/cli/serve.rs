@@ -90,7 +90,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         scope: Scope::new(args.watch_namespaces),
         shutdown_delay: args.shutdown_delay.0,
     };
-    server::run(hub::client(config)?, options).await?;
+    server::run(|| hub::client(config.clone()), options).await?;
     Ok(Outcome::Fine)
 }
 

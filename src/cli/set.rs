@@ -8,7 +8,7 @@ use super::hub::HubArgs;
 use super::receipt::Receipt;
 use super::survey::ProbeArgs;
 use super::{Outcome, Refusal, consent, output};
-use crate::cluster::{ClusterSecret, address, field};
+use crate::cluster::{ClusterSecret, RawSecret, address, field};
 use crate::remote::probe::State;
 
 /// Change a cluster's labels and fields
@@ -67,13 +67,14 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     for (path, value) in fields {
         value.into_iter().for_each(|value| next.set(path, value));
     }
-    let next = gate.with_defaults(next, Some(&stored));
+    let (asked, next) = (next.clone(), gate.with_defaults(next, Some(&stored)));
+    refuse_futile_removal(old, &asked, &next)?;
     let differences = edit::differences(old, &next);
     if differences.is_empty() {
         gate.announce(old, "unchanged")?;
         return Ok(Outcome::Fine);
     }
-    refuse_wider_scope(old, &next)?;
+    keep_within_account(old, &next)?;
 
     // The policy comes first, since the test sends the credential to the new address.
     let change = Change::Update(&stored, &next);
@@ -90,21 +91,46 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
-/// An account that `add` limited to some namespaces has no rights in others.
-fn refuse_wider_scope(old: &ClusterSecret, next: &ClusterSecret) -> Result<(), Refusal> {
+fn refuse_futile_removal(
+    old: &RawSecret,
+    asked: &RawSecret,
+    next: &RawSecret,
+) -> Result<(), Refusal> {
+    let maps = [
+        ("label", &old.labels, &asked.labels, &next.labels),
+        ("annotation", &old.annotations, &asked.annotations, &next.annotations),
+    ];
+    for (noun, old, asked, next) in maps {
+        if let Some(key) =
+            old.keys().find(|key| !asked.contains_key(*key) && next.contains_key(*key))
+        {
+            return Err(Refusal(format!(
+                "the webhook would put {noun} {key} back; give it another value instead"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// An account that `add` limited to some namespaces has no rights elsewhere, and keeps its own.
+fn keep_within_account(old: &ClusterSecret, next: &ClusterSecret) -> Result<(), Refusal> {
     let Some(receipt) = Receipt::of(old).filter(|receipt| receipt.grant.dedicated) else {
         return Ok(());
     };
     let (before, after) = (old.namespaces(), next.namespaces());
-    if before == after || !after.is_empty() && after.iter().all(|name| before.contains(name)) {
-        return Ok(());
+    let remedy =
+        format!("run `clusterwarden add {} --upsert` with the new --namespaces", receipt.context);
+    let is_wider =
+        after.is_empty() && !before.is_empty() || after.iter().any(|name| !before.contains(name));
+    if is_wider || next.cluster_resources() && !old.cluster_resources() {
+        return Err(Refusal(format!(
+            "its account is limited to namespaces; to widen that, {remedy}"
+        )));
     }
-    Err(Refusal(format!(
-        "its account was made for namespaces {}; to widen that, run `clusterwarden add {} \
-         --upsert` with the new --namespaces",
-        before.join(","),
-        receipt.context
-    )))
+    if after.len() < before.len() {
+        output::note(format_args!("its account keeps its rights; to narrow those too, {remedy}"));
+    }
+    Ok(())
 }
 
 async fn test_connection(next: &ClusterSecret, probing: &ProbeArgs) -> Result<(), Refusal> {

@@ -6,11 +6,14 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::cluster::record::Hold;
 use crate::cluster::{ClusterSecret, Metadata, RawSecret, address, field, keys, text};
 use crate::policy::{self, Action, Finding, Policy};
 use crate::remote::probe::Connectivity;
 
 pub const REDACTED: &str = "<redacted>";
+/// A shorter one would be found in values that have nothing to do with it.
+const SHORTEST_CREDENTIAL: usize = 8;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -24,6 +27,10 @@ pub struct Summary {
     pub managed_by: Option<String>,
     pub paused: bool,
     pub protected: bool,
+    /// Its source is gone.
+    pub leaving: bool,
+    /// Why its removal, or a change, waits for a person.
+    pub held: Option<Hold>,
     pub project: Option<String>,
     pub namespaces: Vec<String>,
     pub cluster_resources: bool,
@@ -50,9 +57,9 @@ pub struct Remark {
 impl Summary {
     pub fn new(secret: &ClusterSecret, findings: Vec<Finding>, policy: &Policy) -> Self {
         let present = |value: &str| (!value.is_empty()).then(|| shown(value));
-        let mut labels = shown_metadata(&secret.labels);
+        let mut labels = shown_metadata(&secret.labels, secret);
         labels.remove(keys::TYPE);
-        let mut annotations = shown_metadata(&secret.annotations);
+        let mut annotations = shown_metadata(&secret.annotations, secret);
         annotations.retain(|key, _| !key.starts_with("clusterwarden.io/"));
         let remark = |Finding { action, rule, field, message, fix }| Remark {
             rule,
@@ -71,6 +78,8 @@ impl Summary {
             managed_by: secret.annotation(keys::MANAGED_BY).map(shown),
             paused: secret.is_generated() && secret.is_marked(keys::PAUSED),
             protected: policy::is_protected(secret, policy),
+            leaving: secret.record().is_some_and(|record| record.gone_since.is_some()),
+            held: secret.record().and_then(|record| record.held),
             project: present(&secret.text(field::PROJECT)),
             namespaces: secret.namespaces().iter().map(|name| shown(name)).collect(),
             cluster_resources: secret.cluster_resources(),
@@ -98,11 +107,16 @@ pub fn shown(value: &str) -> String {
 }
 
 /// Deployment tools keep copies of the whole Secret in annotations, and not only those we know.
-pub fn shown_metadata(metadata: &Metadata) -> Metadata {
+pub fn shown_metadata(metadata: &Metadata, secret: &ClusterSecret) -> Metadata {
+    let config = &secret.reading.config;
+    let credentials = [config.token.expose().trim(), config.password.expose().trim()];
     let entries = metadata.iter().map(|(key, value)| {
         let could_be_copy = keys::OBJECT_COPIES.contains(&key.as_str())
             || value.len() > 200
-            || value.contains(['{', '\n']);
+            || value.contains(['{', '\n'])
+            || credentials
+                .iter()
+                .any(|own| own.len() >= SHORTEST_CREDENTIAL && value.contains(own));
         (shown(key), if could_be_copy { REDACTED.to_owned() } else { shown(value) })
     });
     entries.collect()

@@ -39,13 +39,22 @@ pub struct ProbeArgs {
     #[arg(long)]
     pub no_probe: bool,
     /// How long a cluster has to answer
-    #[arg(long, value_name = "DURATION", default_value = "4s")]
-    timeout: Period,
+    #[arg(long, value_name = "DURATION", default_value = "4s", value_parser = timeout)]
+    timeout: Duration,
+}
+
+fn timeout(text: &str) -> Result<Duration, String> {
+    let Period(duration) = text.parse()?;
+    if duration.is_zero() {
+        Err("to test no connection, pass --no-probe".into())
+    } else {
+        Ok(duration)
+    }
 }
 
 impl ProbeArgs {
     pub fn probe(&self) -> Probe {
-        Probe { vantage: Vantage::Workstation, deadline: self.timeout.0 }
+        Probe { vantage: Vantage::Workstation, deadline: self.timeout }
     }
 }
 

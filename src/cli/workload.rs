@@ -53,7 +53,8 @@ impl Workload {
             tls: Tls {
                 insecure,
                 server_name: cluster.tls_server_name.unwrap_or_default(),
-                ca: if insecure { Vec::new() } else { certificates(&bundle) }.into(),
+                ca: if insecure { Vec::new() } else { pem::bundle_of(&pem::certificates(&bundle)) }
+                    .into(),
                 ..Tls::default()
             },
             ..Config::default()
@@ -84,16 +85,4 @@ impl Workload {
         };
         Ok(identify(self.client()?).await? == identify(hub.clone()).await?)
     }
-}
-
-/// A CA file can hold a private key as well, which must not reach the Secret.
-fn certificates(bundle: &[u8]) -> Vec<u8> {
-    let mut kept = String::new();
-    for block in pem::blocks(bundle).iter().filter(|block| block.is_certificate()) {
-        let encoded = pem::encode_base64(block.der.expose());
-        let lines: Vec<_> = encoded.as_bytes().chunks(64).map(String::from_utf8_lossy).collect();
-        let lines = lines.join("\n");
-        kept += &format!("-----BEGIN CERTIFICATE-----\n{lines}\n-----END CERTIFICATE-----\n");
-    }
-    kept.into()
 }

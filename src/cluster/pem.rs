@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 
-use super::Redacted;
+use super::{Redacted, text};
 
 /// Padding is required, but stray bits in the last character are not checked.
 const GO_BASE64: GeneralPurpose = GeneralPurpose::new(
@@ -18,7 +18,8 @@ pub fn encode_base64(bytes: impl AsRef<[u8]>) -> String {
 /// Decodes standard base64, skipping line breaks.
 pub fn decode_base64(text: impl AsRef<[u8]>) -> Option<Vec<u8>> {
     let text = text.as_ref();
-    GO_BASE64.decode(text).ok().or_else(|| {
+    // The quick decoder is the stricter one.
+    base64_simd::STANDARD.decode_to_vec(text).ok().or_else(|| {
         let joined: Vec<u8> = text.iter().copied().filter(|b| !b"\r\n".contains(b)).collect();
         GO_BASE64.decode(joined).ok()
     })
@@ -44,7 +45,7 @@ impl Block {
 
 /// The well-formed blocks. Text between blocks, and any damaged block, is skipped.
 pub fn blocks(pem: &[u8]) -> Vec<Block> {
-    let text = String::from_utf8_lossy(pem);
+    let text = text::lossy(pem);
     let mut blocks = Vec::new();
     let mut open = None;
     let (mut body, mut has_headers) = (String::with_capacity(pem.len()), false);
@@ -70,6 +71,24 @@ pub fn blocks(pem: &[u8]) -> Vec<Block> {
 
 fn marker<'a>(line: &'a str, prefix: &str) -> Option<&'a str> {
     line.strip_prefix(prefix)?.strip_suffix("-----")
+}
+
+/// The DER of each certificate. A CA file can hold a private key as well, which is left out.
+pub fn certificates(bundle: &[u8]) -> Vec<Vec<u8>> {
+    let blocks = blocks(bundle).into_iter().filter(Block::is_certificate);
+    blocks.map(|block| block.der.expose().clone()).collect()
+}
+
+pub fn bundle_of(certificates: &[Vec<u8>]) -> Vec<u8> {
+    let mut bundle = Vec::new();
+    for der in certificates {
+        bundle.extend(b"-----BEGIN CERTIFICATE-----\n");
+        for line in encode_base64(der).as_bytes().chunks(64) {
+            bundle.extend(line.iter().chain(b"\n"));
+        }
+        bundle.extend(b"-----END CERTIFICATE-----\n");
+    }
+    bundle
 }
 
 pub fn mentions_pem(bytes: &[u8]) -> bool {

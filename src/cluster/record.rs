@@ -18,6 +18,12 @@ pub struct Record {
     #[serde(skip_serializing_if = "is_default")]
     pub discovered: bool,
     pub reclaim: ReclaimPolicy,
+    /// The registration chose it, so a later change of the policy has no say.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reclaim_in_spec: bool,
+    /// The source was labelled to be ignored when last seen, so nothing would put the Secret back.
+    #[serde(skip_serializing_if = "is_default")]
+    pub ignored: bool,
     /// The source was paused, or the registration suspended, when last seen.
     #[serde(skip_serializing_if = "is_default")]
     pub paused: bool,

@@ -14,7 +14,7 @@ use super::config::{self, Auth, Config, Reading};
 use super::keypair::{KeyPairError, Leaf};
 use super::record::Record;
 use super::validity::{self, Validity};
-use super::{Redacted, field, keys, token};
+use super::{Redacted, field, keys, text, token};
 
 /// Labels or annotations.
 pub type Metadata = BTreeMap<String, String>;
@@ -81,6 +81,11 @@ impl RawSecret {
         self.annotation(key).is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
+    /// A slip such as `yes` errs on the safe side.
+    pub fn asks_for_protection(&self) -> bool {
+        self.annotation(keys::PROTECTED).is_some_and(|value| !value.eq_ignore_ascii_case("false"))
+    }
+
     pub fn is_generated(&self) -> bool {
         self.annotation(keys::MANAGED_BY) == Some(keys::US)
     }
@@ -101,7 +106,7 @@ impl RawSecret {
     }
 
     pub fn text(&self, path: &str) -> Cow<'_, str> {
-        String::from_utf8_lossy(self.bytes(path))
+        text::lossy(self.bytes(path))
     }
 
     /// Stores a value; an empty one removes the key.

@@ -56,6 +56,11 @@ pub fn is_invisible(c: char) -> bool {
         || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
 }
 
+/// As `String::from_utf8_lossy`, which is several times slower on text that is valid.
+pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
+}
+
 /// Escapes what would let untrusted text drive a terminal or break a line.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_invisible) {

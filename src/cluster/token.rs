@@ -37,6 +37,10 @@ pub fn validity(token: &str) -> Option<Validity> {
 
 /// Whether this is a token as `kubectl get secret -o yaml` shows it.
 pub fn is_still_base64(token: &str) -> bool {
+    // Every kind that we would know has a dot, and base64 has none.
+    if token.contains('.') {
+        return false;
+    }
     let decoded = pem::decode_base64(token).and_then(|bytes| String::from_utf8(bytes).ok());
     decoded.is_some_and(|inner| {
         claims(inner.trim()).is_some()

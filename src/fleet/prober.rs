@@ -27,6 +27,8 @@ use crate::runtime::server::Shared;
 pub const PROBE: Probe = Probe { vantage: Vantage::Hub, deadline: Duration::from_secs(10) };
 /// Bounds the sockets that silent clusters can hold, and the credentials in memory.
 const CONCURRENCY: usize = 128;
+/// Each read of the hub takes a connection, whose buffers stay for as long as it is pooled.
+const HUB_READS: usize = 4;
 /// A new leader spreads its first visits over this much time for each Secret.
 const STAGGER: Duration = Duration::from_millis(10);
 /// A new failure is looked at again this soon, in case it was a blip.
@@ -78,13 +80,15 @@ pub async fn run(shared: Shared) {
     // What an earlier term as leader found is out of date.
     shared.connections.results.lock().clear();
     let results = shared.connections.subscribe();
-    let prober = Prober { shared, turns: Semaphore::new(CONCURRENCY) };
+    let prober =
+        Prober { shared, turns: Semaphore::new(CONCURRENCY), hub_reads: Semaphore::new(HUB_READS) };
     tokio::join!(prober.follow_fleet(), prober.show(results));
 }
 
 struct Prober {
     shared: Shared,
     turns: Semaphore,
+    hub_reads: Semaphore,
 }
 
 impl Prober {
@@ -147,7 +151,11 @@ impl Prober {
     async fn visit(&self, key: &Key, due: Option<Instant>) -> Option<Instant> {
         let Shared { client, connections, .. } = &self.shared;
         let api = Api::<Secret>::namespaced(client.clone(), &key.namespace);
-        let Ok(Ok(found)) = timeout(PROBE.deadline, api.get_opt(&key.name)).await else {
+        let read = async {
+            let _turn = self.hub_reads.acquire().await;
+            api.get_opt(&key.name).await
+        };
+        let Ok(Ok(found)) = timeout(PROBE.deadline, read).await else {
             // The hub's trouble says nothing about the cluster, so the last result stands.
             tracing::debug!(secret = %key, "cannot read the Secret to probe it");
             return Some(Instant::now() + jitter(SECOND_LOOK));

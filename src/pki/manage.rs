@@ -114,14 +114,19 @@ impl Manager {
     }
 
     async fn store(&self, configurations: &[trust::Configuration]) -> Result<Stored, Error> {
-        let usual = format!("{}.{}.svc", keys::US, self.shared.namespace);
+        let usual = super::service_host(&self.shared.namespace);
         let names: BTreeSet<_> =
             configurations.iter().flat_map(|c| c.hosts()).chain([usual]).collect();
         let published = configurations.iter().find_map(|c| c.bundle()).unwrap_or_default();
         let existing = self.secrets.get_opt(SECRET).await?;
         let data = existing.as_ref().and_then(|secret| secret.data.as_ref());
         let stored = data.map(Stored::from_data).unwrap_or_default();
-        let renewed = stored.renewed(&names, &published, self.lifetimes, Timestamp::now())?;
+        // A restored copy knows nothing of the CA in use, so it is no better than a lost Secret.
+        let is_outdated = self.serving.as_ref().is_some_and(|serving| {
+            published.contains(&serving.ca) && !stored.bundle().contains(&serving.ca)
+        });
+        let basis = if is_outdated { &Stored::default() } else { &stored };
+        let renewed = basis.renewed(&names, &published, self.lifetimes, Timestamp::now())?;
         if renewed != stored {
             let (params, data) = (PostParams::default(), Some(renewed.to_data()));
             match existing {

@@ -5,18 +5,19 @@ mod manage;
 mod trust;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, anyhow, ensure};
 use jiff::Timestamp;
 use parking_lot::RwLock;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
 pub use issue::Lifetimes;
 
+use crate::cluster::keys;
 use crate::cluster::validity::{self, Validity};
 use crate::runtime::metrics::Metrics;
 use crate::runtime::reload::{self, Files};
@@ -61,7 +62,15 @@ pub fn start(mode: Mode, shared: &Shared) -> anyhow::Result<Arc<ServedCertificat
             tokio::spawn(manage::run(shared.clone(), lifetimes, certificate));
         }
         Mode::Files { cert, key } => {
-            let parse = |files: &[Vec<u8>]| load(&files[0], &files[1]);
+            let (host, first_fitted) = (service_host(&shared.namespace), OnceLock::new());
+            let parse = move |files: &[Vec<u8>]| {
+                let pair = load(&files[0], &files[1])?;
+                // A webhook that is called by URL has a name that we do not know.
+                let fits = is_valid_for(&pair, &host);
+                let must_fit = *first_fitted.get_or_init(|| fits);
+                ensure!(fits || !must_fit, "the certificate is not for {host}");
+                Ok(pair)
+            };
             let mut pair =
                 Files { what: "certificate", paths: vec![cert, key], parse }.follow(&metrics)?;
             tokio::spawn(async move {
@@ -81,6 +90,16 @@ pub fn start(mode: Mode, shared: &Shared) -> anyhow::Result<Arc<ServedCertificat
 )]
 pub fn crypto() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
+}
+
+fn service_host(namespace: &str) -> String {
+    format!("{}.{namespace}.svc", keys::US)
+}
+
+fn is_valid_for(pair: &CertifiedKey, host: &str) -> bool {
+    let leaf = pair.cert.first().and_then(|leaf| ParsedCertificate::try_from(leaf).ok());
+    let both = leaf.zip(ServerName::try_from(host).ok());
+    both.is_some_and(|(leaf, name)| rustls::client::verify_server_name(&leaf, &name).is_ok())
 }
 
 fn end_of(chain: &[CertificateDer<'_>]) -> Option<Timestamp> {

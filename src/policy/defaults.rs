@@ -34,9 +34,10 @@ pub fn apply(
             // The reconciler drops its own marks when it lets a Secret go. A writer that is
             // skipped would see a restored stamp as drift, but still may not shed protection.
             let optional = ours || skipped && !previous.is_generated();
-            if let Some(value) = previous.annotations.get(key)
-                && (key == keys::PROTECTED || !optional)
-            {
+            // Dropping a `false` puts the Secret back under the policy's selectors.
+            let is_due =
+                if key == keys::PROTECTED { previous.asks_for_protection() } else { !optional };
+            if let Some(value) = previous.annotations.get(key).filter(|_| is_due) {
                 secret.annotations.entry(key.to_owned()).or_insert_with(|| value.clone());
             }
         }

@@ -51,10 +51,11 @@ pub fn evaluate_stored(
         secret.annotations.insert(keys::MANAGED_BY.into(), keys::UNKNOWN_MANAGER.into());
     }
     let secret = ClusterSecret::from(secret);
-    let findings = match secret.is_cluster() {
+    let mut findings = match secret.is_cluster() {
         true => evaluate(&secret, None, policy, facts),
         false => report_unlabelled(&secret, policy, facts),
     };
+    findings.retain(|finding| finding.rule != rules::LABEL_REQUIRED || !secret.is_draining());
     (secret, findings)
 }
 

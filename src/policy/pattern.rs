@@ -186,11 +186,15 @@ impl FromStr for Period {
     fn from_str(period: &str) -> Result<Self, String> {
         const TEN_YEARS: Duration = Duration::from_hours(10 * 366 * 24);
         let span = period.parse::<jiff::Span>().ok();
-        span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok())
-            .and_then(|duration| Duration::try_from(duration).ok())
-            .filter(|duration| *duration <= TEN_YEARS)
-            .map(Self)
-            .ok_or_else(|| format!("{} is not a duration such as 30s or 1h", text::quoted(period)))
+        let signed =
+            span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
+        match signed.and_then(|signed| Duration::try_from(signed).ok()) {
+            Some(duration) if duration <= TEN_YEARS => Ok(Self(duration)),
+            Some(_) => {
+                Err(format!("{} is longer than the limit of ten years", text::quoted(period)))
+            }
+            None => Err(format!("{} is not a duration such as 30s or 1h", text::quoted(period))),
+        }
     }
 }
 
@@ -301,8 +305,9 @@ mod tests {
     fn reads_periods() {
         assert_eq!("1h30m".parse(), Ok(Period(Duration::from_mins(90))));
         assert_eq!("7d".parse(), Ok(Period(Duration::from_hours(168))));
-        for wrong in ["30", "-1s", "soon", "99999d"] {
+        for wrong in ["30", "-1s", "soon"] {
             assert!(wrong.parse::<Period>().unwrap_err().contains("not a duration"), "{wrong}");
         }
+        assert!("99999d".parse::<Period>().unwrap_err().contains("ten years"));
     }
 }

@@ -5,7 +5,7 @@ use crate::cluster::{RawSecret, keys};
 
 /// By its annotation, or by a selector of the policy unless the annotation says `"false"`.
 pub fn is_protected(secret: &RawSecret, policy: &Policy) -> bool {
-    secret.is_marked(keys::PROTECTED) || is_selected(secret, policy) && !is_lifted(secret)
+    secret.asks_for_protection() || is_selected(secret, policy) && !is_lifted(secret)
 }
 
 pub(super) fn is_selected(secret: &RawSecret, policy: &Policy) -> bool {

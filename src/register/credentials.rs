@@ -236,6 +236,17 @@ pub fn request(
             Reason::SpecInvalid.because("spec.rules is empty; leave it out to grant all rights")
         );
     }
+    let is_set = |list: &Option<Vec<String>>| list.as_ref().is_some_and(|list| !list.is_empty());
+    let incomplete = spec.rules.iter().flatten().position(|rule| {
+        let has_object =
+            is_set(&rule.api_groups) && is_set(&rule.resources) || is_set(&rule.non_resource_urls);
+        rule.verbs.is_empty() || !has_object
+    });
+    if let Some(index) = incomplete {
+        return Err(Reason::SpecInvalid.because(format!(
+            "spec.rules[{index}] needs verbs, resources and apiGroups; the core group is \"\""
+        )));
+    }
     let namespaces = spec.namespaces.clone().unwrap_or_default();
     // Whatever the policy's mode, these go into URLs.
     if let Some(name) = namespaces.iter().find(|name| !text::is_dns_label(name)) {

@@ -71,6 +71,8 @@ impl Sighting {
             source: source.clone(),
             discovered: registration.is_discovered(),
             reclaim: if traits.ignored { ReclaimPolicy::Retain } else { reclaim },
+            reclaim_in_spec: registration.spec.reclaim_policy.is_some(),
+            ignored: traits.ignored,
             paused: traits.paused || registration.is_suspended(),
             source_created: object.creation_timestamp().map(|time| time.0),
             registration_created: registration.creation_timestamp().map(|time| time.0),
@@ -99,14 +101,20 @@ impl Sighting {
     }
 }
 
-/// The labels by which a policy override selects a registration.
-pub fn selecting_labels(registration: &ClusterRegistration, object: &DynamicObject) -> Metadata {
-    object
-        .labels()
-        .clone()
-        .into_iter()
-        .chain(registration.spec.labels.clone().unwrap_or_default())
-        .collect()
+/// The labels by which a policy override selects a registration. One that a tenant may not set
+/// selects nothing.
+pub fn selecting_labels(
+    registration: &ClusterRegistration,
+    object: &DynamicObject,
+    policy: &Policy,
+) -> Metadata {
+    let mut labels = object.labels().clone();
+    labels.extend(registration.spec.labels.clone().unwrap_or_default());
+    if let Some(tenant) = policy.tenant(&registration.namespace().unwrap_or_default()) {
+        labels.retain(|key, value| tenant.labels.permits(key, value));
+        labels.extend(tenant.labels.forced.clone());
+    }
+    labels
 }
 
 impl Intent {

@@ -38,7 +38,7 @@ const TAKE_ALONG_LABEL: &str = "take-along-label.capi-to-argocd.";
 const TAKE_ALONG_ANNOTATION: &str = "take-along-annotation.capi-to-argocd.";
 
 /// Ours and Argo CD's: they change how the Secret is treated.
-pub fn is_reserved(key: &str) -> bool {
+fn is_reserved(key: &str) -> bool {
     let domain = key.split_once('/').map_or("", |(domain, _)| domain);
     key == "managed-by"
         || ["clusterwarden.io", "argocd.argoproj.io"]
@@ -46,7 +46,7 @@ pub fn is_reserved(key: &str) -> bool {
             .any(|ours| domain == *ours || domain.ends_with(&format!(".{ours}")))
 }
 
-fn never_flows(key: &str) -> bool {
+pub fn never_flows(key: &str) -> bool {
     is_reserved(key)
         || keys::OBJECT_COPIES.contains(&key)
         || CLAIMS

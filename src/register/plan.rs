@@ -6,7 +6,7 @@ use super::intent::{Intent, Sighting};
 use super::target::Stored;
 use super::{Problem, Reason};
 use crate::cluster::address::Url;
-use crate::cluster::config::Config;
+use crate::cluster::config::{Config, UNSEEN};
 use crate::cluster::record::{Grant, Hold, Owned, Record};
 use crate::cluster::{ClusterSecret, Metadata, RawSecret, field, keys};
 use crate::policy::{self, Facts, Finding, Policy, Requester, defaults, rules};
@@ -42,7 +42,10 @@ pub struct Judge<'a> {
 pub fn plan(desired: Desired, stored: Option<&Stored>, judge: &Judge) -> Plan {
     let whole = judge.judge(render(desired, stored), stored);
     match (whole.problem, stored) {
-        (Some(problem), Some(stored)) => hold_back(desired, stored, problem, None, judge),
+        (Some(problem), Some(stored)) => {
+            let hold = (problem.reason == Reason::ChangeHeld).then_some(Hold::Protected);
+            hold_back(desired, stored, problem, hold, judge)
+        }
         (problem, _) => Plan { problem, ..whole },
     }
 }
@@ -74,6 +77,25 @@ pub fn hold_back(
     let next =
         attempts.into_iter().rev().find_map(|attempt| judge.judge(attempt, Some(stored)).next);
     Plan { next, problem: Some(problem), warnings: Vec::new(), deletes_applications: false }
+}
+
+/// What would refuse a new Secret, whatever its server and credential turn out to be.
+pub fn foresee(
+    intent: &Intent,
+    sighting: &Sighting,
+    instance: &str,
+    judge: &Judge,
+) -> Option<Problem> {
+    let config = &Config::default();
+    let mut next =
+        render(Desired { intent, sighting, instance, server: UNSEEN, config, grant: None }, None);
+    next.set(field::CONFIG, UNSEEN);
+    defaults::apply(&mut next, None, judge.policy, Some(judge.us));
+    let facts = Facts { requester: Some(judge.us.clone()), ..(judge.facts)(&next) };
+    let next = ClusterSecret::from_template(next);
+    let mut denials = policy::evaluate(&next, None, judge.policy, &facts);
+    denials.retain(|finding| finding.denies() && finding.rule != rules::NOT_CHECKED);
+    duplicate(&next, None, &facts).or_else(|| denial(&denials))
 }
 
 impl Judge<'_> {
@@ -174,7 +196,7 @@ fn render(desired: Desired, stored: Option<&Stored>) -> RawSecret {
     next.labels.insert(keys::TYPE.into(), keys::TYPE_CLUSTER.into());
     next.annotations.retain(|key, _| ![keys::ADOPT, keys::RELEASE].contains(&&**key));
     // Mutation puts a dropped protection back, so giving it up has to be said.
-    if old.is_some_and(|old| old.is_marked(keys::PROTECTED)) {
+    if old.is_some_and(|old| old.asks_for_protection()) {
         next.annotations.entry(keys::PROTECTED.into()).or_insert_with(|| "false".into());
     }
     next.annotations.insert(keys::MANAGED_BY.into(), keys::US.into());

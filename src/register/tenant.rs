@@ -3,10 +3,10 @@
 
 use super::intent::Intent;
 use super::{ClusterRegistration, Problem, Reason, metadata};
-use crate::cluster::address::Server;
-use crate::cluster::{keys, text};
+use crate::cluster::address::{Server, Url};
+use crate::cluster::{Metadata, keys, text};
 use crate::policy::Policy;
-use crate::policy::file::{Tenant, permits};
+use crate::policy::file::{Tenant, TenantMetadata};
 use crate::policy::pattern;
 
 const LONGEST_NAMESPACE: usize = 63;
@@ -42,41 +42,44 @@ pub fn confine(
         intent.project = Some(project);
     }
 
-    let permitted =
-        |key: &str, value: &str| match (tenant.labels.forced.get(key), &tenant.labels.allowed) {
-            (Some(forced), _) => forced == value,
-            (None, Some(allowed)) => allowed.get(key).is_some_and(|values| permits(values, value)),
-            (None, None) => true,
-        };
-    let mut asked = spec.labels.iter().flatten();
+    let is_refused = |limits: &TenantMetadata, key: &str, value: &str| {
+        !limits.permits(key, value) || metadata::never_flows(key)
+    };
     if let Some((key, value)) =
-        asked.find(|(key, value)| !permitted(key, value) || metadata::is_reserved(key))
+        spec.labels.iter().flatten().find(|(key, value)| is_refused(&tenant.labels, key, value))
     {
         return refuse(format!(
             "this namespace may not set label {key} to {}",
             text::quoted(value)
         ));
     }
-    let mut asked = spec.annotations.iter().flatten();
-    if let Some((key, _)) =
-        asked.find(|(key, _)| metadata::is_reserved(key) && *key != keys::PROTECTED)
-    {
+    let mut asked = spec.annotations.iter().flatten().filter(|(key, _)| *key != keys::PROTECTED);
+    if let Some((key, _)) = asked.find(|(key, value)| is_refused(&tenant.annotations, key, value)) {
         return refuse(format!("this namespace may not set annotation {key}"));
     }
-    let dropped: Vec<_> = intent
-        .labels
-        .extract_if(.., |key, value| !permitted(key, value))
-        .map(|(key, _)| key)
-        .collect();
-    if !dropped.is_empty() {
-        intent.notes.push(format!(
-            "labels not permitted for this namespace were left out: {}",
-            dropped.join(", ")
-        ));
+    let left_out = [
+        ("labels", limit(&mut intent.labels, &tenant.labels, |_| false)),
+        // What cannot have flowed from the source is ours.
+        ("annotations", limit(&mut intent.annotations, &tenant.annotations, metadata::never_flows)),
+    ];
+    for (noun, keys) in left_out.into_iter().filter(|(_, keys)| !keys.is_empty()) {
+        let keys = keys.join(", ");
+        intent.notes.push(format!("{noun} not permitted for this namespace were left out: {keys}"));
     }
-    intent.labels.extend(tenant.labels.forced.clone());
-
     check_names(intent, tenant, policy)
+}
+
+/// Returns the keys that were dropped.
+fn limit(
+    metadata: &mut Metadata,
+    limits: &TenantMetadata,
+    is_spared: fn(&str) -> bool,
+) -> Vec<String> {
+    let dropped =
+        metadata.extract_if(.., |key, value| !is_spared(key) && !limits.permits(key, value));
+    let dropped = dropped.map(|(key, _)| key).collect();
+    metadata.extend(limits.forced.clone());
+    dropped
 }
 
 /// Two namespaces under one entry are still two tenants if its templates tell them apart.
@@ -131,8 +134,10 @@ pub fn check_server(tenant: &Tenant, server: &str) -> Result<(), Problem> {
     let Ok(server) = Server::parse(server.trim_end_matches('/')) else {
         return refuse("the server is not a valid URL".into());
     };
+    // The hub's cluster domain can be anything.
+    let is_hub = |url: &Url| url.is_hub() || url.host.starts_with("kubernetes.default.svc.");
     match &tenant.servers {
-        _ if server.url().is_some_and(|url| url.is_hub()) => {
+        _ if server.url().is_some_and(is_hub) => {
             refuse("a tenant may not register the hub's own address".into())
         }
         Some(allowed) if !allowed.iter().any(|pattern| pattern.matches(&server)) => {

@@ -18,7 +18,7 @@ use crate::cluster::record::Grant;
 use crate::cluster::{Fingerprint, Redacted, keys};
 use crate::runtime::api_error;
 
-pub use token::{renew, renewal_time};
+pub use token::{next_life, renew, renewal_time};
 
 pub(super) const NAMESPACE: &str = "kube-system";
 pub(super) const SHARED_ACCOUNT: &str = "argocd-manager";
@@ -115,7 +115,7 @@ pub(super) async fn ensure_object<K: Object>(
     let attempt = async || match api.get_opt(&name).await? {
         None => api.create(&params, &wanted).await,
         Some(mut found) => {
-            if repair(&mut found) {
+            if repair(&mut found) | restore_mark(&mut found, &wanted) {
                 api.replace(&name, &params, &found).await
             } else {
                 Ok(found)
@@ -127,12 +127,21 @@ pub(super) async fn ensure_object<K: Object>(
         Err(error) if api_error::status(&error) == Some(409) => attempt().await,
         result => result,
     };
-    result.map_err(|error| {
-        let place = api
-            .namespace()
-            .map(|namespace| format!(" in namespace {namespace}"))
-            .unwrap_or_default();
-        Failure::of(&error, &format!("set up {} {name}{place}", K::kind(&())))
+    result.map_err(|error| match api.namespace() {
+        Some(namespace) if namespace != NAMESPACE && api_error::status(&error) == Some(404) => {
+            Failure::NoNamespace(namespace.to_owned())
+        }
+        namespace => {
+            let place = namespace.map(|name| format!(" in namespace {name}")).unwrap_or_default();
+            Failure::of(&error, &format!("set up {} {name}{place}", K::kind(&())))
+        }
+    })
+}
+
+/// Narrowing and revoking find a grant's objects by this label.
+fn restore_mark<K: Object>(found: &mut K, wanted: &K) -> bool {
+    wanted.labels().get(GRANT_LABEL).is_some_and(|id| {
+        found.labels_mut().insert(GRANT_LABEL.into(), id.clone()).as_ref() != Some(id)
     })
 }
 

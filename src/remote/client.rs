@@ -1,10 +1,12 @@
 //! Builds a client from a list of allowed fields, so that nothing is run and no file is read.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use http_body_util::Limited;
 use kube::Client;
 use kube::client::ClientBuilder;
+use rustls::RootCertStore;
 use tower::util::MapResponseLayer;
 
 use super::Failure;
@@ -13,6 +15,17 @@ use crate::cluster::config::Config;
 use crate::cluster::{Redacted, pem};
 
 const MAX_RESPONSE_BYTES: usize = 4 << 20;
+
+/// Left to itself, kube would read and parse these again for every client.
+static SYSTEM_ROOTS: LazyLock<Vec<Vec<u8>>> = LazyLock::new(|| {
+    let (mut usable, found) =
+        (RootCertStore::empty(), rustls_native_certs::load_native_certs().certs);
+    found
+        .into_iter()
+        .filter(|root| usable.add(root.clone()).is_ok())
+        .map(|root| root.to_vec())
+        .collect()
+});
 
 /// Exec plugins and cloud settings in `config` are not used.
 pub async fn connect(server: &str, config: &Config) -> Result<Client, Failure> {
@@ -31,9 +44,10 @@ pub async fn connect(server: &str, config: &Config) -> Result<Client, Failure> {
     refuse_link_local(&url, &dialled).await?;
 
     let tls = &config.tls;
-    let authorities = pem::blocks(tls.ca.expose()).into_iter().filter(pem::Block::is_certificate);
-    client.root_cert =
-        (!tls.ca.is_empty()).then(|| authorities.map(|block| block.der.expose().clone()).collect());
+    client.root_cert = Some(match tls.ca.is_empty() && !tls.insecure {
+        true => SYSTEM_ROOTS.clone(),
+        false => pem::certificates(tls.ca.expose()),
+    });
     client.accept_invalid_certs = tls.insecure;
     client.tls_server_name = Some(tls.server_name.clone()).filter(|name| !name.is_empty());
     client.default_retry = false;

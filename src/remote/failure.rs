@@ -21,6 +21,8 @@ pub enum Failure {
     Forbidden(String),
     #[error("it answered HTTP {0} when asked to {1}")]
     Status(u16, String),
+    #[error("it has no namespace {0}; create that first")]
+    NoNamespace(String),
     #[error("it does not answer as a Kubernetes API server")]
     NotKubernetes,
     /// We did not dial.
@@ -65,6 +67,11 @@ impl Failure {
     /// Whether the server was reached and turned the credential away.
     pub fn is_about_credential(&self) -> bool {
         matches!(self, Self::Unauthorized | Self::Forbidden(_))
+    }
+
+    /// Whether the cluster cannot give what was asked of it, whoever asks.
+    pub fn is_about_request(&self) -> bool {
+        matches!(self, Self::NoNamespace(_) | Self::Status(400 | 422, _))
     }
 
     pub fn is_unreachable(&self) -> bool {

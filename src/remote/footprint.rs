@@ -3,13 +3,13 @@
 //! Revoking a grant spares the shared account, which others may have come to rely on. One that
 //! was made a moment ago, for that grant alone, can go too.
 
-use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
+use k8s_openapi::api::core::v1::{Namespace, Secret, ServiceAccount};
 use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
 use kube::api::ListParams;
 use kube::{Api, Client};
 
 use super::Failure;
-use super::access::{self, GRANT_LABEL, NAMESPACE, Object, SHARED_ACCOUNT, delete};
+use super::access::{self, GRANT_LABEL, NAMESPACE, Object, Request, SHARED_ACCOUNT, delete};
 use super::rights::{SHARED_BINDING, SHARED_ROLE, SPARE_BINDING};
 use crate::cluster::record::Grant;
 
@@ -22,7 +22,17 @@ pub struct Footprint {
 }
 
 impl Footprint {
-    pub async fn survey(client: &Client, grant: &Grant) -> Result<Self, Failure> {
+    /// Fails where the setup is bound to, before anything is made.
+    pub async fn survey(
+        client: &Client,
+        grant: &Grant,
+        request: &Request,
+    ) -> Result<Self, Failure> {
+        for name in &request.namespaces {
+            if is_absent(Api::<Namespace>::all(client.clone()), name).await == Ok(true) {
+                return Err(Failure::NoNamespace(name.clone()));
+            }
+        }
         let mut footprint = Self::default();
         if grant.dedicated {
             return Ok(footprint);

@@ -89,7 +89,9 @@ impl From<Failure> for Connectivity {
             Failure::Tls(_) => State::Tls,
             Failure::Unauthorized => State::Unauthorized,
             Failure::Forbidden(_) => State::Forbidden,
-            Failure::Status(..) | Failure::NotKubernetes => State::BadResponse,
+            Failure::Status(..) | Failure::NoNamespace(_) | Failure::NotKubernetes => {
+                State::BadResponse
+            }
             Failure::Unusable(_) => State::NotProbed,
         };
         state.because(failure.to_string())

@@ -76,7 +76,10 @@ pub async fn ensure_dedicated(
         Some(if request.rules.is_empty() { vec![every_resource()] } else { request.rules.clone() });
     let role = ClusterRole { metadata: meta(), rules: rules.clone(), ..ClusterRole::default() };
     let repair = |found: &mut ClusterRole| {
-        set(&mut found.rules, &rules) | set(&mut found.aggregation_rule, &None)
+        // Such a label would lend these rules to `view`, `edit` or `admin`.
+        let lent =
+            found.labels_mut().extract_if(.., |key, _| key.contains("aggregate-to-")).count();
+        set(&mut found.rules, &rules) | set(&mut found.aggregation_rule, &None) | (lent > 0)
     };
     ensure_object(&Api::all(client.clone()), role, repair).await?;
     let own_role = role_ref("ClusterRole", &name);
@@ -108,6 +111,8 @@ pub async fn ensure_dedicated(
         .await?;
         bindings.push((NAMESPACE, &renewal, role_ref("Role", &renewal)));
     }
+    // One missing namespace must not cost the account its rights in the others.
+    let mut outcome = Ok(());
     for (namespace, name, role_ref) in bindings {
         let binding = RoleBinding {
             metadata: metadata(name, Some(grant)),
@@ -115,9 +120,10 @@ pub async fn ensure_dedicated(
             subjects: subjects.clone(),
         };
         let api = Api::namespaced(client.clone(), namespace);
-        ensure_binding(&api, binding, |it| (&it.role_ref, &mut it.subjects)).await?;
+        outcome =
+            outcome.and(ensure_binding(&api, binding, |it| (&it.role_ref, &mut it.subjects)).await);
     }
-    Ok(())
+    outcome
 }
 
 /// A binding's role cannot be changed, so one that points at another is made anew.

@@ -125,6 +125,13 @@ pub fn renewal_time(token: &Redacted<String>, ttl: Duration) -> Timestamp {
     due.unwrap_or(Timestamp::UNIX_EPOCH)
 }
 
+/// How long the successor of an expiring token should live. A mistake in the setting must not end
+/// its renewal, so without one it is as long again.
+pub fn next_life(token: &Redacted<String>, asked: Option<Duration>) -> Option<Duration> {
+    let validity = token::validity(token.expose())?;
+    asked.or_else(|| Some(validity.lifetime()?.unsigned_abs()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -135,5 +142,7 @@ mod tests {
         let an_hour = Redacted::from(format!("e30.{claims}.c2ln"));
         assert_eq!(renewal_time(&an_hour, Duration::from_hours(720)).as_second(), 3400);
         assert_eq!(renewal_time(&an_hour, Duration::from_mins(10)), Timestamp::UNIX_EPOCH);
+        assert_eq!(next_life(&an_hour, None), Some(Duration::from_hours(1)));
+        assert_eq!(next_life(&"lasting".to_owned().into(), Some(Duration::MAX)), None);
     }
 }

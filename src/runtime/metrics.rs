@@ -20,6 +20,7 @@ pub struct Metrics {
     pub bad_requests: Family<Fixed<1>, Counter>,
     pub findings: Family<Labels<2>, Counter>,
     pub claim_failures: Counter,
+    pub reachable: Gauges<0>,
     pub enforcing: Gauges<0>,
     pub enforcement_expected: Gauges<0>,
     pub certificate_expiry: Gauges<0>,
@@ -55,6 +56,7 @@ impl Default for Metrics {
             bad_requests: add(r, "bad_requests", "Requests that were not reviewed, by reason"),
             findings: add(r, "findings", "Findings at admission, by rule and action"),
             claim_failures: add(r, "claim_failures", "Writes admitted without a uniqueness claim"),
+            reachable: add(r, "reachable", "Whether the last self-test reached the webhook"),
             enforcing: add(r, "enforcing", "Whether the API server refused the last self-test"),
             enforcement_expected: add(
                 r,
@@ -117,6 +119,7 @@ impl Metrics {
 
     /// Only the leader measures these, so a replica that stops leading must not go on reporting.
     pub fn clear_leaders(&self) {
+        self.reachable.clear();
         self.enforcing.clear();
         self.enforcement_expected.clear();
         self.cluster_secrets.clear();

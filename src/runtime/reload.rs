@@ -17,14 +17,18 @@ const POLL: Duration = Duration::from_millis(500);
 pub type Current<T> = watch::Receiver<Arc<T>>;
 
 /// Files that together make one value.
-pub struct Files<T> {
+pub struct Files<P> {
     /// Names it in logs and metrics.
     pub what: &'static str,
     pub paths: Vec<PathBuf>,
-    pub parse: fn(&[Vec<u8>]) -> anyhow::Result<T>,
+    pub parse: P,
 }
 
-impl<T: Send + Sync + 'static> Files<T> {
+impl<T, P> Files<P>
+where
+    T: Send + Sync + 'static,
+    P: Fn(&[Vec<u8>]) -> anyhow::Result<T> + Send + 'static,
+{
     /// Loads the value, or fails. After that, a bad change keeps the last good value.
     pub fn follow(self, metrics: &Metrics) -> anyhow::Result<Current<T>> {
         let mut loaded = self.read()?;

@@ -9,6 +9,7 @@ use anyhow::Context;
 use futures::future::OptionFuture;
 use kube::{Api, Client};
 use tokio::net::TcpListener;
+use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{SetOnce, watch};
 use tokio_util::sync::CancellationToken;
@@ -62,7 +63,11 @@ impl Shared {
     }
 }
 
-pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
+pub async fn run(
+    connect: impl Fn() -> anyhow::Result<Client>,
+    options: Options,
+) -> anyhow::Result<()> {
+    let client = connect()?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let metrics = Arc::new(Metrics::default());
@@ -88,9 +93,11 @@ pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
     let (mut certificate, mut serving) = (None, None);
     if let Some((address, mode)) = options.webhook {
         let served = certificate.insert(pki::start(mode, &shared)?);
-        let reviewer = webhook::Admission::new(shared.clone());
+        let (listener, thread) = (bind(address).await?.into_std()?, own_thread("webhook")?);
+        let _on_that_thread = thread.enter();
+        let reviewer = webhook::Admission::new(Shared { client: connect()?, ..shared.clone() });
         let server = webhook::Server::new(served.clone(), reviewer, leaving.clone())?;
-        serving = Some(tokio::spawn(server.run(bind(address).await?, closing.clone())));
+        serving = Some(thread.spawn(server.run(TcpListener::from_std(listener)?, closing.clone())));
     }
     tokio::spawn(fleet::follow(shared.clone()));
     tokio::spawn(identity::learn(shared.clone()));
@@ -159,6 +166,16 @@ async fn lead(shared: Shared, admits: bool, reconcile: Option<Current<ProviderFi
     tasks.join_next().await;
     tracing::error!("a task of the leader ended; exiting so that another replica takes over");
     std::process::exit(2);
+}
+
+/// With a thread and connections of its own, admission never queues behind the reconciler. It is
+/// also cheaper than a pool, whose threads would wake each other for every review.
+fn own_thread(name: &str) -> std::io::Result<Handle> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let handle = runtime.handle().clone();
+    let drive = move || runtime.block_on(std::future::pending::<()>());
+    std::thread::Builder::new().name(name.into()).spawn(drive)?;
+    Ok(handle)
 }
 
 fn follow<T: Default + Send + Sync + 'static>(

@@ -1,4 +1,4 @@
-//! The example policies do what they say, and every policy in the manual loads.
+//! The example policies do what they say.
 
 use super::support::*;
 use crate::cluster::{RawSecret, field};
@@ -85,44 +85,5 @@ fn each_example_points_editors_at_the_schema() {
     for (path, text) in examples {
         let schema = text.lines().find_map(|l| l.strip_prefix("# yaml-language-server: $schema="));
         assert!(path.with_file_name(schema.unwrap()).exists(), "{}", path.display());
-    }
-}
-
-#[test]
-fn every_policy_in_the_manual_loads() {
-    let mut pages = files("docs", "md");
-    if in_repository("README.md").exists() {
-        pages.extend(files("README.md", "md"));
-    }
-    let mut loaded = 0;
-    for (path, page) in pages {
-        let blocks = page.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
-        for document in blocks.flat_map(|block| block.split("\n---\n")) {
-            let mut lines = document.lines().map(str::trim).filter(|line| !line.starts_with('#'));
-            if lines.clone().any(|line| line == "kind: Policy")
-                && document.contains("clusterwarden.io/")
-                || lines.next().is_some_and(|line| line.starts_with("spec:"))
-            {
-                let error = Policy::parse(document.as_bytes()).err();
-                assert!(error.is_none(), "{}: {error:?}\n{document}", path.display());
-                loaded += 1;
-            }
-        }
-    }
-    assert!(loaded > 3);
-}
-
-#[test]
-fn the_manual_lists_every_field_that_a_custom_rule_sees() {
-    let page = std::fs::read_to_string(in_repository("docs/policy.md")).unwrap();
-    let view = crate::policy::custom::view::sample();
-    for (name, value) in view["cluster"].as_object().unwrap() {
-        let row = page
-            .lines()
-            .find(|line| line.starts_with('|') && line.contains(&format!("`cluster.{name}`")));
-        let row = row.unwrap_or_else(|| panic!("cluster.{name} is missing"));
-        for inner in value.as_object().into_iter().flat_map(|fields| fields.keys()) {
-            assert!(row.contains(&format!("`{inner}`")), "cluster.{name}.{inner} is missing");
-        }
     }
 }

@@ -12,6 +12,7 @@ mod forecast;
 mod keypairs;
 mod layers;
 mod loading;
+mod manual;
 mod mutation;
 mod properties;
 mod ratchet;

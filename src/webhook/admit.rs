@@ -14,7 +14,7 @@ use tracing::{debug, info, warn};
 
 use super::claims::Claims;
 use super::respond::Verdict;
-use super::review::Review;
+use super::review::{Operation, Review};
 use crate::cluster::{ClusterSecret, RawSecret, field};
 use crate::fleet;
 use crate::policy::file::Mode;
@@ -101,7 +101,9 @@ impl Admission {
         facts.requester = Some(review.requester);
         if let Some(old) = &review.old {
             let twins = self.twins(old, review.new.as_ref()).await;
-            facts.impact = fleet.forecast(old, review.new.as_ref(), &twins);
+            // Of a Secret that loses its type label, nothing else matters.
+            let unlabelled = (review.operation == Operation::Update).then(RawSecret::default);
+            facts.impact = fleet.forecast(old, review.new.as_ref().or(unlabelled.as_ref()), &twins);
         }
         let mut case = Case {
             policy: &policy,
@@ -137,6 +139,9 @@ impl Admission {
             }
         }
 
+        if is_self_test && !case.is_denied() && case.facts.is_our_write() {
+            case.findings = vec![super::self_test::echo()];
+        }
         let mut verdict = Verdict::of(&name, &case.findings);
         if current == Some(false) && case.new.is_some() {
             verdict.warnings.push(STALE.into());
@@ -226,6 +231,9 @@ impl Admission {
                 .push(rival);
                 case.judge();
                 if case.is_denied() {
+                    for finding in case.findings.iter_mut().filter(|finding| finding.denies()) {
+                        finding.message.push_str(", or is being written with it; if that write failed, try again in 10 s");
+                    }
                     return self.claims.release(claimed, &identity.holder.name).await;
                 }
             }

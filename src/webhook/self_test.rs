@@ -1,4 +1,5 @@
-//! Finds out whether we really enforce, by offering the API server a Secret that we must refuse.
+//! Finds out whether the API server reaches us, and whether we really enforce, by offering it a
+//! Secret that we must refuse.
 //!
 //! A blocked port under `failurePolicy: Ignore`, or a deleted webhook configuration, is otherwise
 //! silent.
@@ -12,12 +13,14 @@ use kube::api::{ObjectMeta, PostParams};
 use super::review::Review;
 use crate::cluster::keys;
 use crate::policy::file::Mode;
+use crate::policy::{Action, Finding};
 use crate::runtime::api_error;
 use crate::runtime::server::Shared;
 
 const NAME: &str = "clusterwarden-self-test";
 /// The API server puts the name of the webhook that denied in its message.
 const WEBHOOK: &str = "validate.clusterwarden.io";
+const ECHO: &str = "self-test";
 const EVERY: Duration = Duration::from_secs(30);
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 
@@ -26,14 +29,76 @@ pub(super) fn is_self_test(review: &Review) -> bool {
     review.dry_run && review.new.as_ref().is_some_and(|new| new.name == NAME)
 }
 
-/// Another admission controller may refuse the Secret too, which says nothing about us.
-fn is_our_denial(error: &kube::Error) -> bool {
-    matches!(error, kube::Error::Api(status) if status.code == 422 && status.message.contains(WEBHOOK))
+/// In a mode that denies nothing, this is how the self-test hears from us.
+pub(super) fn echo() -> Finding {
+    Finding {
+        action: Action::Deny,
+        rule: ECHO.into(),
+        field: "metadata.name".into(),
+        message: "the webhook was reached".into(),
+        fix: "none is needed".into(),
+    }
+}
+
+/// What came of one namespace's test.
+struct Trial {
+    expects_denial: bool,
+    refusal: Option<kube::Error>,
+}
+
+impl Trial {
+    /// Another admission controller may refuse the Secret too, which says nothing about us.
+    fn our_answer(&self) -> Option<&str> {
+        match &self.refusal {
+            Some(kube::Error::Api(status))
+                if status.code == 422 && status.message.contains(WEBHOOK) =>
+            {
+                Some(&status.message)
+            }
+            _ => None,
+        }
+    }
+
+    fn is_reached(&self) -> bool {
+        self.our_answer().is_some()
+    }
+
+    fn is_denied(&self) -> bool {
+        self.our_answer().is_some_and(|message| !message.contains(&format!("[{ECHO}]")))
+    }
+
+    fn has_passed(&self) -> bool {
+        if self.expects_denial { self.is_denied() } else { self.is_reached() }
+    }
 }
 
 /// Without the reconciler's rights, we can create Secrets only in our own namespace.
 pub async fn run(shared: Shared, may_write_to_instances: bool) {
-    let dry_run = PostParams { dry_run: true, ..PostParams::default() };
+    let mut pause = FIRST_RETRY;
+    loop {
+        tokio::time::sleep(pause).await;
+        let (policy, mut trials) = (shared.policy(), Vec::new());
+        for instance in policy.instances().iter().filter(|_| may_write_to_instances) {
+            trials.extend(try_in(&shared, &instance.namespace).await);
+        }
+        if trials.is_empty() {
+            trials.extend(try_in(&shared, &shared.namespace).await);
+        }
+        let enforced: Vec<_> = trials.iter().filter(|trial| trial.expects_denial).collect();
+        let (expected, metrics) = (!enforced.is_empty(), &shared.metrics);
+        for (gauge, holds) in [
+            (&metrics.reachable, trials.iter().all(Trial::is_reached)),
+            (&metrics.enforcement_expected, expected),
+            (&metrics.enforcing, expected && enforced.iter().all(|trial| trial.is_denied())),
+        ] {
+            gauge.get_or_create(&[]).set(holds.into());
+        }
+        pause = if trials.iter().all(Trial::has_passed) { EVERY } else { (pause * 2).min(EVERY) };
+    }
+}
+
+/// `None` if the namespace does not exist yet.
+async fn try_in(shared: &Shared, namespace: &str) -> Option<Trial> {
     let broken = Secret {
         metadata: ObjectMeta {
             name: Some(NAME.into()),
@@ -43,28 +108,18 @@ pub async fn run(shared: Shared, may_write_to_instances: bool) {
         string_data: Some([("config".into(), "{".into())].into()),
         ..Secret::default()
     };
-    let mut pause = FIRST_RETRY;
-    loop {
-        tokio::time::sleep(pause).await;
-        let policy = shared.policy();
-        let instance = may_write_to_instances.then(|| &policy.first_instance().namespace);
-        let (mut refusal, mut expected) = (None, false);
-        for namespace in instance.into_iter().chain([&shared.namespace]) {
-            let api = Api::namespaced(shared.client.clone(), namespace);
-            expected = policy.settings(namespace).mode == Mode::Enforce;
-            refusal = api.create(&dry_run, &broken).await.err();
-            // Argo CD's namespace may not exist yet.
-            if refusal.as_ref().and_then(api_error::status) != Some(404) {
-                break;
-            }
-        }
-        let enforcing = refusal.as_ref().is_some_and(is_our_denial);
-        shared.metrics.enforcement_expected.get_or_create(&[]).set(expected.into());
-        shared.metrics.enforcing.get_or_create(&[]).set(enforcing.into());
-        if expected && !enforcing {
-            let outcome = refusal.as_ref().map_or("admitted".into(), api_error::describe);
-            tracing::warn!(outcome, "the self-test was not denied");
-        }
-        pause = if enforcing { EVERY } else { (pause * 2).min(EVERY) };
+    let expects_denial = shared.policy().settings(namespace).mode == Mode::Enforce;
+    let (api, dry_run) = (
+        Api::namespaced(shared.client.clone(), namespace),
+        PostParams { dry_run: true, ..PostParams::default() },
+    );
+    let trial = Trial { expects_denial, refusal: api.create(&dry_run, &broken).await.err() };
+    if trial.refusal.as_ref().and_then(api_error::status) == Some(404) {
+        return None;
     }
+    if !trial.has_passed() {
+        let outcome = trial.refusal.as_ref().map_or("admitted".into(), api_error::describe);
+        tracing::warn!(namespace, outcome, "the self-test failed");
+    }
+    Some(trial)
 }

@@ -86,7 +86,7 @@ fn trust_comes_before_readiness_and_heals_without_touching_anything_else() {
     let admits = || stage.create(&stage.cluster_secret(&unique("alpha"))).is_ok();
     until("it admits", admits);
 
-    let first = stored(&stage, "ca.crt");
+    let (first, backup) = (stored(&stage, "ca.crt"), stage.get(kind::SECRET, US, SECRET).unwrap());
     Traffic::during(&stage, |traffic| {
         let lose_the_secret = || {
             stage.delete(kind::SECRET, US, SECRET).ok();
@@ -97,6 +97,15 @@ fn trust_comes_before_readiness_and_heals_without_touching_anything_else() {
             });
         };
         traffic.phase("Certificate Secret deleted", lose_the_secret).assert_flawless();
+        let restore = || {
+            let serving = stored(&stage, "ca.crt");
+            stage.patch(kind::SECRET, US, SECRET, &json!({"data": backup["data"]})).ok();
+            until("a new CA overlaps the one in use", || {
+                let (ca, bundle) = (stored(&stage, "ca.crt"), ca_bundle(&stage));
+                ca != first && bundle.contains(&ca) && bundle.contains(&serving)
+            });
+        };
+        traffic.phase("Older certificate Secret restored", restore).assert_flawless();
     });
 
     let second = stored(&stage, "ca.crt");
@@ -109,6 +118,7 @@ fn trust_comes_before_readiness_and_heals_without_touching_anything_else() {
     stage.delete(kind::VALIDATING_WEBHOOK, "", US).ok();
     until("it does not enforce", || warden.metric("clusterwarden_enforcing") == Some(0.0));
     assert_eq!(warden.metric("clusterwarden_enforcement_expected"), Some(1.0));
+    assert_eq!(warden.metric("clusterwarden_reachable"), Some(0.0));
     assert_eq!(stage.get(kind::VALIDATING_WEBHOOK, "", US), None);
     assert_eq!(stage.secret("clusterwarden-self-test"), None);
 }
@@ -149,6 +159,7 @@ fn files_reload_through_a_symlink_swap_and_the_last_good_pair_stays() {
     let presents = |cert: &str| Wire::open(&warden, &authority.pem()).unwrap().presents(cert);
     let valid = || warden.metric(r#"clusterwarden_config_valid{file="certificate"}"#);
     let day = |date: &str| format!("{date}T00:00:00Z").parse().unwrap();
+    let misnamed = authority.server(&["other.example"]);
     let expired = authority.client_valid("old", &[], day("2020-01-01"), day("2020-02-01"));
 
     Traffic::during(&stage, |traffic| {
@@ -157,6 +168,7 @@ fn files_reload_through_a_symlink_swap_and_the_last_good_pair_stays() {
                 (&*second.cert, &*first.key, "the key does not belong to the certificate"),
                 (&second.cert[..100], &second.key, "there is no PEM certificate"),
                 (&expired.cert, &expired.key, "the certificate has expired"),
+                (&misnamed.cert, &misnamed.key, "the certificate is not for clusterwarden."),
                 (&second.cert, "", "missing or empty"),
             ] {
                 volume.deliver(cert, key);

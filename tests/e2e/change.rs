@@ -50,7 +50,7 @@ fn assert_fails(output: Output, code: i32, cause: &str) {
 }
 
 /// Everything in a cluster that is named after `argocd-manager`.
-fn installed(cluster: &ControlPlane) -> Vec<String> {
+pub fn installed(cluster: &ControlPlane) -> Vec<String> {
     use kind::{CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE_BINDING, SECRET, SERVICE_ACCOUNT};
     let kinds = [SERVICE_ACCOUNT, SECRET, CLUSTER_ROLE, CLUSTER_ROLE_BINDING, ROLE_BINDING];
     let objects = kinds.into_iter().flat_map(|kind| cluster.admin().list(kind, ""));
@@ -83,7 +83,9 @@ fn a_cluster_is_added_edited_and_removed() {
         ("--in-cluster".to_owned(), 1, "context edge is not the hub"),
         (format!("--server {}", closed_port()), 2, "(Refused)"),
         (format!("--server {rejecting}"), 2, "(Unauthorized)"),
-        ("--namespaces apps,missing".to_owned(), 2, "in namespace missing"),
+        ("--namespaces apps,missing --dry-run".to_owned(), 2, "no namespace missing"),
+        ("--name=".to_owned(), 2, "--name"),
+        ("--timeout 0s".to_owned(), 2, "--no-probe"),
     ] {
         assert_fails(desk.run(&format!("add edge --label env=dev {options}")), code, cause);
     }
@@ -119,6 +121,8 @@ fn a_cluster_is_added_edited_and_removed() {
 
     desk.run(&format!("{other} --upsert")).ok();
     desk.run("set edge --label ring=one --shard=").ok();
+    assert_fails(desk.run("set edge --shard two"), 1, "[shard-invalid]");
+    assert_fails(desk.run(&format!("set edge --annotation {GRANT}-")), 1, "would put annotation");
     let edited = stage.secret("cluster-edge").unwrap();
     let labels = json!({TYPE_LABEL: "cluster", "env": "prod", "ring": "one"});
     assert_eq!((&edited["metadata"]["labels"], token_of(&edited)), (&labels, token.clone()));
@@ -136,6 +140,7 @@ fn a_cluster_is_added_edited_and_removed() {
     assert_eq!((status("apps"), status("kube-system")), (200, 403));
     assert_eq!(scoped["metadata"]["uid"], added["metadata"]["uid"]);
     assert_fails(desk.run("set edge --namespaces apps,more"), 1, "add edge --upsert");
+    assert_fails(desk.run("set edge --cluster-resources true"), 1, "limited to namespaces");
 
     let destination = json!({"server": edge.url(), "namespace": "apps"});
     stage
@@ -207,4 +212,14 @@ fn a_fix_by_hand_stays_while_a_generated_secret_is_paused() {
     stage.cli(&["resume", "alpha"]).ok();
     stage.await_secret("cluster-alpha", |secret| secret["metadata"]["labels"]["env"] == "prod");
     until("the pause is no longer counted", || warden.metric(&paused).is_none());
+
+    stage
+        .kubectl(
+            &["-n", &stage.team, "label", "cluster", "alpha", "clusterwarden.io/ignore=true"],
+            "",
+        )
+        .ok();
+    stage.await_reason("capi-alpha", "Ignored");
+    stage.cli(&["rm", "alpha", "--yes"]).ok();
+    assert_eq!(stage.secret("cluster-alpha"), None);
 }

@@ -115,6 +115,10 @@ fn a_scoped_account_has_those_rights_and_no_more() {
     register(&stage, "empty", &cluster.kubeconfig_text(), json!({"rules": []}));
     assert_says(&stage, "empty", "SpecInvalid", "spec.rules is empty");
 
+    let forgetful = json!({"rules": [{"resources": ["pods"], "verbs": ["get"]}]});
+    register(&stage, "forgetful", &cluster.kubeconfig_text(), forgetful);
+    assert_says(&stage, "forgetful", "SpecInvalid", "spec.rules[0] needs");
+
     let secret = stage.await_secret("cluster-edge", |_| true);
     let (token, name) = (token_of(&secret), format!("argocd-manager-{}", grant_of(&secret)));
     let await_rights = |expected: [bool; 4]| {
@@ -135,14 +139,26 @@ fn a_scoped_account_has_those_rights_and_no_more() {
     edit(&stage, "edge", json!({"namespaces": [two], "rules": rules, "clusterResources": null}));
     await_rights([false, false, true, false]);
 
-    let everything = json!({"rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]});
+    edit(&stage, "edge", json!({"namespaces": ["absent", one]}));
+    assert_says(&stage, "edge", "AccessFailed", "it has no namespace absent");
+    await_rights([true, false, false, false]);
+    edit(&stage, "edge", json!({"namespaces": [two]}));
+    await_rights([false, false, true, false]);
+
+    let everything = json!({
+        "metadata": {"labels": {"clusterwarden.io/grant": null, "example.com/aggregate-to-all": "true"}},
+        "rules": [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}],
+    });
+    let labels = admin.get(kind::CLUSTER_ROLE, "", &name).unwrap()["metadata"]["labels"].take();
     admin.patch(kind::CLUSTER_ROLE, "", &name, &everything).ok();
     until("the binding is swapped", || {
         let _ = admin.delete(kind::ROLE_BINDING, &two, &name);
         admin.create(&binding(kind::ROLE_BINDING, &two, &name, "cluster-admin", &name)).is_ok()
     });
     until("the drift is repaired", || {
-        admin.get(kind::CLUSTER_ROLE, "", &name).unwrap()["rules"] == rules
+        let role = admin.get(kind::CLUSTER_ROLE, "", &name).unwrap();
+        role["rules"] == rules
+            && role["metadata"]["labels"] == labels
             && admin
                 .get(kind::ROLE_BINDING, &two, &name)
                 .is_some_and(|b| b["roleRef"]["name"] == name)
@@ -153,6 +169,20 @@ fn a_scoped_account_has_those_rights_and_no_more() {
     stage.await_reason("edge", "Registered");
     assert_eq!(admin.get(kind::SERVICE_ACCOUNT, SYSTEM, &name), None);
     assert_eq!(admin.get(kind::CLUSTER_ROLE, "", &name), None);
+}
+
+#[test]
+fn access_that_cannot_be_set_up_whole_is_taken_back() {
+    let (stage, cluster) = (Stage::new(), lab::workload());
+    cluster.admin().create_namespace(&stage.team).ok();
+    let _warden = stage.serve(json!({}));
+    let spec = json!({"namespaces": [stage.team, "zz-absent"]});
+    register(&stage, "edge", &cluster.kubeconfig_text(), spec);
+    assert_says(&stage, "edge", "AccessFailed", "it has no namespace zz-absent");
+    // Each retry binds the first namespace anew, so it has to stop before we look.
+    edit(&stage, "edge", json!({"suspend": true}));
+    stage.await_reason("edge", "Suspended");
+    assert_eq!(cluster.admin().list(kind::ROLE_BINDING, &stage.team).len(), 0);
 }
 
 #[test]

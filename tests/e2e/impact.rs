@@ -200,6 +200,7 @@ fn a_protected_cluster_refuses_everyone_but_the_deletion_of_its_namespace() {
     stage.apply(&stage.capi_cluster("generated", json!({"tier": "gold"}))).ok();
     let status = stage.await_reason("capi-generated", "ChangeHeld");
     assert!(status.contains("[protected]") && status.contains("removing label env"), "{status}");
+    assert!(stage.cli(&["release"]).ok().contains("change held, as it is protected"));
     stage.put_secret("generated-kubeconfig", json!({"value": rotated}));
     let held = stage.await_secret("cluster-generated", |secret| token_of(secret) == "rotated");
     assert_eq!(held["metadata"]["labels"]["env"], "prod");

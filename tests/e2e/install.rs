@@ -207,6 +207,7 @@ fn each_mode_of_the_chart_works_with_its_own_rights() {
     with_pod(&stage, |warden| {
         let expected = || warden.metric("clusterwarden_enforcement_expected");
         assert_eq!(eventually("the self-test runs", expected), 0.0);
+        until("it is reached", || warden.metric("clusterwarden_reachable") == Some(1.0));
         let reply = stage.create(&broken(&stage, &stage.argocd));
         assert!(reply.is_ok() && reply.warnings.is_empty(), "{reply:?}");
         let audited = format!(

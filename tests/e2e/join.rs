@@ -5,6 +5,7 @@ use std::process::Command;
 use lab::{Api, ArgoCd, Hub, Kind, Output, eventually, kind, secret_text, unique, until};
 use serde_json::{Value, json};
 
+use crate::change::installed;
 use crate::stage::{CANARY, Stage, TYPE_LABEL, accepts, base64, binary, rule_ids, token_of};
 
 const JOIN: &str = "clusterwarden-join";
@@ -295,8 +296,11 @@ fn a_join_that_fails_leaves_nothing_behind_and_can_be_run_again() {
     assert_ends(run(workload.admin(), &["join", "-"], &other_ca), 2, "CA did not issue");
     assert_ends(run(workload.admin(), &["join", "-"], "token: x"), 2, "not a join file");
     assert_ends(edge.join(&["--server", "http://127.0.0.1:1"]), 2, "--server");
-    // The namespace does not exist, which shows only after the account has been made.
-    assert_ends(edge.join(&[]), 2, "set up RoleBinding");
+    assert_ends(run(&stage, &["join", "-"], &edge.file), 2, "this context is the hub");
+    let scratch = lab::Scratch::new();
+    let hub_ca = scratch.write("ca", stage.hub.ca_pem()).display().to_string();
+    assert_ends(edge.join(&["--ca", &hub_ca]), 2, "correct --server or --ca");
+    assert_ends(edge.join(&[]), 2, "it has no namespace");
     let after_failure = accounts();
     edge.await_reason("AwaitingJoin");
 
@@ -311,6 +315,46 @@ fn a_join_that_fails_leaves_nothing_behind_and_can_be_run_again() {
     let bindings = workload.admin().list(kind::ROLE_BINDING, &stage.team);
     let account = &bindings[0]["subjects"][0]["name"];
     assert!(accounts().contains(account) && !after_failure.contains(account));
+}
+
+#[test]
+fn an_invitation_that_could_never_be_registered_does_not_open() {
+    let stage = Stage::new();
+    let mut spec = policy(&stage);
+    spec["labels"] = json!({"required": {"env": []}});
+    spec["custom"] =
+        json!([{"id": "port", "expression": "cluster.server.endsWith(':6443')", "message": "no"}]);
+    let _warden = stage.serve(spec);
+    let (name, taken) = (unique("edge"), unique("taken"));
+    let mut secret = stage.cluster_secret(&taken);
+    secret["metadata"]["labels"]["env"] = json!("dev");
+    stage.create(&secret).ok();
+
+    assert_ends(run(&stage, &["invite", &name], ""), 1, "[label-required]");
+    Invited::named(&stage, &name, &["--label", "env=dev"]).await_reason("AwaitingJoin");
+    assert_ends(run(&stage, &["invite", &taken, "--label", "env=dev"], ""), 1, "another name");
+}
+
+#[test]
+fn a_join_that_is_told_to_stop_takes_back_what_it_made() {
+    // Without a token controller, the setup waits at its last step.
+    let (stage, mut workload) = (Stage::new(), lab::ControlPlane::start());
+    workload.stop_controllers();
+    let _warden = stage.serve(policy(&stage));
+    let (edge, scratch) = (Invited::new(&stage, &[]), lab::Scratch::new());
+    for signal in ["INT", "TERM"] {
+        let mut command = Command::new(binary());
+        command.arg("join").arg(scratch.write("file", &edge.file));
+        let joining =
+            lab::Process::spawn("join", command.env("KUBECONFIG", workload.admin().kubeconfig()));
+        until("the token is awaited", || {
+            installed(&workload).iter().any(|it| it.starts_with("Secret/"))
+        });
+        joining.signal(signal);
+        assert_eq!(joining.wait_exit().code(), Some(2));
+        assert_eq!(installed(&workload), [""; 0], "{}", joining.log());
+    }
+    edge.await_reason("AwaitingJoin");
 }
 
 #[test]

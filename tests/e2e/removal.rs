@@ -163,6 +163,28 @@ fn a_retained_secret_becomes_an_ordinary_one_and_a_protected_one_waits() {
 }
 
 #[test]
+fn retain_in_the_policy_keeps_what_is_already_on_its_way_out() {
+    let stage = Stage::new();
+    let warden = stage.serve(with_grace("1h"));
+    let secrets = add(&stage, &["kept"], &json!({}));
+    register(&stage, "explicit", json!({"reclaimPolicy": "Delete"}));
+    delete(&stage, &["kept"]);
+    stage.delete(kind::REGISTRATION, &stage.team, "explicit").ok();
+    for name in ["kept", "explicit"] {
+        await_record(&stage, name, |record| record["goneSince"].is_string());
+    }
+    assert!(stage.cli(&["list", "--no-probe"]).ok().contains("clusterwarden,leaving"));
+
+    let mut retaining = with_grace("1h");
+    retaining["registration"]["reclaimPolicy"] = json!("Retain");
+    stage.reload(&warden, retaining);
+    stage.cli(&["release", "kept", "explicit"]).ok();
+    stage.await_event(&stage.argocd, "cluster-kept", "Retained");
+    stage.await_removal("cluster-explicit");
+    assert_intact(&stage, &secrets);
+}
+
+#[test]
 fn a_mass_removal_is_held_through_failover_until_it_is_released() {
     let stage = Stage::new();
     let leader = stage.serve(with_grace("1h"));

@@ -125,7 +125,7 @@ fn list_tells_the_failures_apart_and_shows_no_credential() {
     for (name, server, config, _) in &cases {
         let mut secret = secret(&stage, name, server, config.clone());
         secret["metadata"]["labels"]["case"] = json!(name);
-        secret["metadata"]["annotations"] = json!({"example.com/copy": config.to_string(), "example.com/note": "a\u{1b}[2J\u{9b}b"});
+        secret["metadata"]["annotations"] = json!({"example.com/copy": config.to_string(), "example.com/token": config["bearerToken"].as_str().unwrap_or_default(), "example.com/note": "a\u{1b}[2J\u{9b}b"});
         writer.create(&secret).ok();
     }
 

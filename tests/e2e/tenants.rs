@@ -19,6 +19,7 @@ fn no_mode_or_exemption_loosens_a_tenants_limits() {
         "exemptions": [{"rules": rules, "secrets": ["*/*"], "until": "2999-01-01", "reason": "test"}],
         "instances": [{"namespace": team.argocd}, {"namespace": central.team}],
         "registration": {"credentials": "Copy"},
+        "overrides": [{"name": "prod", "selector": {"matchLabels": {"env": "prod"}}, "registration": {"instances": [central.team]}}],
         "sources": {"clusterProfile": {"secretNamespaces": [vault.team]}},
         "tenants": [
             {
@@ -26,6 +27,7 @@ fn no_mode_or_exemption_loosens_a_tenants_limits() {
                 "project": "{namespace}",
                 "namePrefix": "{namespace}-",
                 "labels": {"allowed": {"env": ["dev"], "app": []}, "forced": {"team": "a"}},
+                "annotations": {"allowed": {"contact": []}},
                 "servers": ["https://a-*.example:6443"],
             },
             {"namespaces": [open.team]},
@@ -59,6 +61,9 @@ fn no_mode_or_exemption_loosens_a_tenants_limits() {
             REFUSED,
             "annotation",
         ),
+        (&team, own, json!({"annotations": {"repo": "x"}}), REFUSED, "annotation repo"),
+        (&open, own, json!({"annotations": {"meta.helm.sh/release-name": "x"}}), REFUSED, "helm"),
+        (&open, "https://kubernetes.default.svc.corp.example", json!({}), REFUSED, "hub's own"),
         (&team, own, json!({"name": "good"}), "Conflict", "belongs to registration"),
         (&team, "https://b-1.example:6443", json!({}), REFUSED, "may register only"),
         (&open, "https://kubernetes.default.svc", json!({}), REFUSED, "hub's own address"),

@@ -127,6 +127,11 @@ impl ControlPlane {
         audit::requests_by(&String::from_utf8_lossy(&log), username)
     }
 
+    /// Kills the controller manager, for good.
+    pub fn stop_controllers(&mut self) {
+        self.controller_manager = None;
+    }
+
     /// Kills the API server. Its data stays in etcd.
     pub fn stop_apiserver(&self) {
         self.apiserver().take();

@@ -51,7 +51,14 @@ fn the_chart_installs_upgrades_and_uninstalls() {
     expect("yes", "delete secrets --namespace=guard");
     expect("no", "list secrets --namespace=kube-system");
 
-    for mistake in ["certificates.mode=files", "replica=3", "policy.spec.mode=audit"] {
+    for mistake in [
+        "certificates.mode=files",
+        "replica=3",
+        "policy.spec.mode=audit",
+        "policy.mdoe=audit",
+        "policy.rules.tls-insecur=deny",
+        "join=null",
+    ] {
         assert!(upgrade(mistake).stderr.contains("schema"), "{mistake} was accepted");
     }
 
@@ -105,6 +112,20 @@ fn every_option_renders_the_same_bytes_each_time() {
         find("Certificate", "clusterwarden")["spec"]["secretName"],
         pod["spec"]["volumes"][1]["secret"]["secretName"]
     );
+}
+
+#[test]
+fn every_example_policy_is_a_valid_value() {
+    let scratch = lab::Scratch::new();
+    for example in std::fs::read_dir(repository().join("manifests/examples/policies")).unwrap() {
+        let spec = yaml(&std::fs::read_to_string(example.unwrap().path()).unwrap())["spec"].take();
+        let values = scratch.write("values", serde_json::json!({"policy": spec}).to_string());
+        let mut helm = tool("helm");
+        helm.current_dir(repository())
+            .args(["template", "manifests/chart", "--values"])
+            .arg(values);
+        assert!(run(helm, "").ok().contains("kind: Policy"));
+    }
 }
 
 #[test]

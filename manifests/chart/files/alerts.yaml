@@ -8,6 +8,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No replica of clusterwarden is leading, or none can be scraped.
+      - alert: ClusterwardenUnreachable
+        expr: clusterwarden_reachable == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The API server does not reach the webhook, so writes fail or go unchecked.
       - alert: ClusterwardenNotEnforcing
         expr: clusterwarden_enforcing == 0 and clusterwarden_enforcement_expected == 1
         for: 5m

@@ -1,3 +1,6 @@
+{{- if eq (int .Values.webhookPort) (int .Values.metricsPort) }}
+{{- fail "webhookPort and metricsPort must differ" }}
+{{- end }}
 {{- $certificate := include "clusterwarden.mountedCertificate" . -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -14,6 +17,9 @@ spec:
     metadata:
       labels:
         {{- include "clusterwarden.labels" . | nindent 8 }}
+        {{- with .Values.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -24,20 +30,21 @@ spec:
       terminationGracePeriodSeconds: 30
       # The Service would otherwise set CLUSTERWARDEN_* variables.
       enableServiceLinks: false
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
         - name: clusterwarden
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ with .Values.image.digest }}@{{ . }}{{ end }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
             - --policy=/etc/clusterwarden/policy/policy.yaml
             - --listen=:{{ .Values.webhookPort }}
-            - --metrics-listen=:8080
+            - --metrics-listen=:{{ .Values.metricsPort }}
             - --namespace={{ .Release.Namespace }}
             - --shutdown-delay=10s
             {{- if $certificate }}
@@ -61,7 +68,7 @@ spec:
             {{- if include "clusterwarden.webhook" . }}
             - {name: webhook, containerPort: {{ .Values.webhookPort }}}
             {{- end }}
-            - {name: metrics, containerPort: 8080}
+            - {name: metrics, containerPort: {{ .Values.metricsPort }}}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2

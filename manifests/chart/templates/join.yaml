@@ -12,6 +12,7 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    argocd.argoproj.io/compare-options: IgnoreExtraneous
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -29,14 +29,14 @@ rules:
 objectSelector:
   matchLabels:
     argocd.argoproj.io/secret-type: cluster
-{{- with $values.watchNamespaces }}
-# With clusterwarden's own namespace, where the self-test may run.
-namespaceSelector:
-  matchExpressions:
-    - {key: kubernetes.io/metadata.name, operator: In, values: {{ append . $.root.Release.Namespace | uniq | toJson }}}
-{{- end }}
-{{- if or $values.breakGlass.groups $values.breakGlass.users }}
+{{- if or $values.breakGlass.groups $values.breakGlass.users $values.watchNamespaces }}
 matchConditions:
+  {{- with $values.watchNamespaces }}
+  # Not a namespaceSelector, which AKS takes over. The self-test may run in our own namespace.
+  - name: in-a-watched-namespace
+    expression: >-
+      request.namespace in {{ append . $.root.Release.Namespace | uniq | toJson }}
+  {{- end }}
   {{- with $values.breakGlass.groups }}
   - name: not-a-break-glass-group
     expression: >-

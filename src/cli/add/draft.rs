@@ -88,7 +88,7 @@ pub fn redacted_manifest(secret: &ClusterSecret) -> Value {
         field::CONFIG => (field::leaf(path), config.expose().to_string()),
         _ => (field::leaf(path), shown(&secret.text(path))),
     });
-    let mut annotations = shown_metadata(&secret.annotations);
+    let mut annotations = shown_metadata(&secret.annotations, secret);
     annotations.remove(keys::GRANT);
     json!({
         "apiVersion": "v1",

@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, anyhow};
+use anyhow::anyhow;
 use kube::Client;
 
 use super::{Args, draft};
 use crate::cli::gate::{Change, Gate, Stored};
 use crate::cli::receipt::{self, Receipt};
 use crate::cli::workload::Workload;
-use crate::cli::{consent, output};
+use crate::cli::{consent, interrupt, output};
 use crate::cluster::record::Grant;
 use crate::cluster::{ClusterSecret, address};
 use crate::remote::probe::{Connectivity, State};
-use crate::remote::{Footprint, access, within_deadline};
+use crate::remote::{Failure, Footprint, access, within_deadline};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
@@ -41,18 +41,16 @@ impl Enrolment<'_> {
         self.gate.review(Change::to(&unminted, stored)).await?.iter().for_each(consent::show);
         let is_reachable_here = self.reach(&unminted).await?;
         let client = self.workload.client()?;
-        let footprint = within_deadline(DEADLINE, Footprint::survey(&client, &grant)).await;
-        let footprint = footprint.with_context(|| self.cannot_set_up())?;
+        let footprint =
+            within_deadline(DEADLINE, Footprint::survey(&client, &grant, &request)).await;
+        let footprint = footprint.map_err(|failure| self.cannot_set_up(&failure))?;
         if self.gate.dry_run {
             return Ok(unminted);
         }
 
         let attempt = async {
             let mint = self.mint(&client, &grant, &request, &unminted, is_reachable_here);
-            let next = tokio::select! {
-                minted = mint => minted?,
-                Ok(()) = tokio::signal::ctrl_c() => return Err(anyhow!("interrupted")),
-            };
+            let next = interrupt::or_fail(mint).await?;
             match self.gate.commit(Change::to(&next, stored)).await {
                 Err(error) if !self.is_stored(&next, &grant).await => Err(error),
                 _ => Ok(next),
@@ -90,7 +88,8 @@ impl Enrolment<'_> {
         is_reachable_here: bool,
     ) -> anyhow::Result<ClusterSecret> {
         let token = within_deadline(DEADLINE, access::ensure(client, grant, request, None)).await;
-        let next = draft::with_token(unminted, token.with_context(|| self.cannot_set_up())?);
+        let next =
+            draft::with_token(unminted, token.map_err(|failure| self.cannot_set_up(&failure))?);
         if !self.args.probing.no_probe {
             let tested = match is_reachable_here {
                 true => next.clone(),
@@ -107,9 +106,10 @@ impl Enrolment<'_> {
         stored.and_then(|stored| Receipt::of(&stored.secret)).is_some_and(|r| r.grant == *grant)
     }
 
-    fn cannot_set_up(&self) -> String {
+    fn cannot_set_up(&self, failure: &Failure) -> anyhow::Error {
         let context = &self.args.cluster_context;
-        format!("cannot set up argocd-manager as context {context}, which has to be an admin's")
+        let fix = if failure.is_about_credential() { "; use an admin's context" } else { "" };
+        anyhow!("cannot set up argocd-manager as context {context}: {failure}{fix}")
     }
 }
 

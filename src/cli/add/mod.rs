@@ -32,7 +32,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     hub_context: Option<String>,
     /// The cluster's name in Argo CD [default: the context's]
-    #[arg(long)]
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     name: Option<String>,
     #[command(flatten)]
     metadata: MetadataArgs,
@@ -129,7 +129,11 @@ async fn incumbent(
     let Some(found) = by_server.or_else(by_name) else { return Ok(None) };
     if let Some(record) = found.record() {
         let (title, source) = (summary::title(found), record.source);
-        return Err(Refusal(format!("{title} is generated from {source}; change that")).into());
+        let fix = match record.gone_since {
+            Some(_) => format!("that is gone, so first run `clusterwarden release {}`", found.name),
+            None => "change that".into(),
+        };
+        return Err(Refusal(format!("{title} is generated from {source}; {fix}")).into());
     }
     gate.read(&found.name).await.map(Some)
 }

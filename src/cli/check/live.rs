@@ -136,6 +136,12 @@ impl Review<'_> {
         for (name, secret) in BTreeMap::from_iter(&outlook.secrets) {
             outlook.roster.insert(&identity(secret, name.clone()));
         }
+        // A tool may apply before it prunes, and the webhook then sees both.
+        for before in
+            changes.iter().filter(|change| change.pruned).filter_map(|change| change.before)
+        {
+            outlook.roster.insert(&Identity::of(before));
+        }
         if changes.iter().any(|change| change.before.is_some()) {
             outlook.deployments = live::deployments(&self.client, namespace).await?;
         }
@@ -149,7 +155,9 @@ impl Review<'_> {
     fn judge(&self, change: &Change, outlook: &Outlook) -> Vec<Entry> {
         let Change { candidate, before, after, pruned } = change;
         let mut facts = self.facts.clone();
-        facts.impact = before.and_then(|before| outlook.forecast(before, after.as_deref()));
+        let unlabelled = Some(&candidate.manifest.secret).filter(|_| !pruned);
+        facts.impact =
+            before.and_then(|before| outlook.forecast(before, after.as_deref().or(unlabelled)));
         let previous = before.cloned().map(ClusterSecret::from);
         let findings = match (after, &previous) {
             (Some(after), previous) => {

@@ -173,16 +173,31 @@ pub struct Tenant {
     /// Forced on the names of its clusters, and closed to every other tenant.
     pub name_prefix: Option<Template>,
     #[serde(default)]
-    pub labels: TenantLabels,
+    pub labels: TenantMetadata,
+    /// ApplicationSets can use these as parameters.
+    #[serde(default)]
+    pub annotations: TenantMetadata,
     /// The servers it may register. Cloud credentials are refused unless this is set.
     pub servers: Option<Vec<ServerPattern>>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
-pub struct TenantLabels {
+pub struct TenantMetadata {
     /// The only keys it may set, each with its values. An empty list allows any value.
     pub allowed: Option<AllowedValues>,
     /// Set on all its clusters.
     pub forced: Metadata,
+}
+
+impl TenantMetadata {
+    pub fn permits(&self, key: &str, value: &str) -> bool {
+        match (self.forced.get(key), &self.allowed) {
+            (Some(forced), _) => forced == value,
+            (None, Some(allowed)) => {
+                allowed.get(key).is_some_and(|values| super::permits(values, value))
+            }
+            (None, None) => true,
+        }
+    }
 }

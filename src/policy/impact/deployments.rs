@@ -1,6 +1,6 @@
 //! The Applications and ApplicationSets of one Argo CD, and the questions asked of them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::application::Application;
 use super::change::Edit;
@@ -65,10 +65,11 @@ impl Deployments {
     }
 
     fn consequences(&self, edits: &[Edit], clusters: &Transition) -> Impact {
-        let mut budget = Budget::default();
+        let (mut budget, is_taken) =
+            (Budget::default(), |name: &str| self.applications.contains_key(name));
         let revisions: HashMap<_, _> = (self.sets.iter())
             .filter(|(_, set)| edits.iter().any(|edit| edit.concerns(set)))
-            .map(|(name, set)| (&**name, Revision::new(set, clusters, &mut budget)))
+            .map(|(name, set)| (&**name, Revision::new(set, clusters, is_taken, &mut budget)))
             .collect();
         let mut impact = Impact::default();
         for (name, application) in self.applications.iter().filter(|(_, app)| !app.terminating) {
@@ -96,6 +97,31 @@ impl Deployments {
         }
         impact.affected.sort();
         impact
+    }
+
+    /// The Secret without as many of `labels` as can go. One stays if its absence would attract
+    /// new Applications, as under `NotIn` or `DoesNotExist`.
+    pub fn drained(&self, secret: &RawSecret, labels: &BTreeSet<String>) -> RawSecret {
+        let plan = |set: &ApplicationSet, secret: &RawSecret| {
+            set.plan(&Clusters::new(Some(secret), &[]), &mut Budget::default()).ok()
+        };
+        let sets = self.sets.values().filter(|set| set.lists_clusters());
+        let before: Vec<_> = sets.filter_map(|set| Some((set, plan(set, secret)?))).collect();
+        let attracts = |next: &RawSecret| {
+            before.iter().any(|(set, before)| {
+                plan(set, next).is_some_and(|after| after.beyond(before).next().is_some())
+            })
+        };
+        let mut drained = secret.clone();
+        drained.labels.retain(|key, _| !labels.contains(key));
+        if !attracts(&drained) {
+            return drained;
+        }
+        labels.iter().fold(secret.clone(), |kept, key| {
+            let mut next = kept.clone();
+            next.labels.remove(key);
+            if attracts(&next) { kept } else { next }
+        })
     }
 
     /// How many generated Applications on this cluster Argo CD has yet to finish deleting.

@@ -56,6 +56,7 @@ impl<'a> Revision<'a> {
     pub fn new(
         set: &'a ApplicationSet,
         clusters: &'a Transition,
+        is_taken: impl Fn(&str) -> bool,
         budget: &mut Budget,
     ) -> Result<Option<Self>, Doubt> {
         let before = set.plan(&clusters.before, budget)?;
@@ -65,7 +66,9 @@ impl<'a> Revision<'a> {
         }
         let (mut successors, mut blocked) = (HashMap::new(), false);
         for new in after.beyond(&before) {
-            successors.insert(new.origin, new.conditions.clone());
+            if !new.name.known().is_some_and(&is_taken) {
+                successors.insert(new.origin, new.conditions.clone());
+            }
             // An unknown part could be a letter, so only the known parts can spoil a name.
             blocked |= !text::is_dns_subdomain(&new.name.with_unknown_as("x"));
         }
@@ -93,8 +96,11 @@ impl<'a> Revision<'a> {
         }
         // An entry that did not yield this name before will not start to.
         let is_new = |new: &&Planned| self.before.candidates(name).all(|old| old != *new);
-        // A pattern can also fit the Applications of other clusters.
-        let is_ours = on_this_cluster || sources.iter().all(|old| old.name.known().is_some());
+        // A pattern can also fit the Applications of other clusters, and so can a fixed name.
+        let is_exact = |old: &&Planned| {
+            old.name.known().is_some() && old.could_target(application.destination())
+        };
+        let is_ours = on_this_cluster || sources.iter().all(is_exact);
         if !continued.is_empty() || candidates.iter().any(is_new) || !is_ours {
             return Err(Doubt::Undecided);
         }
@@ -128,6 +134,7 @@ impl<'a> Revision<'a> {
         let moved = continued.iter().find(|(old, new)| old.destination != new.destination);
         match moved.filter(|_| self.set.may_update) {
             None => Ok(self.clusters.left_alone(application)),
+            Some(_) if self.set.may_ignore_destination => Err(Doubt::Undecided),
             Some((_, new)) => {
                 let destination = new.known_destination().ok_or(Doubt::Undecided)?;
                 Ok(self.clusters.redirected(application, destination))

@@ -23,6 +23,7 @@ pub struct ApplicationSet {
     reads: Vec<String>,
     pub(super) may_delete: bool,
     pub(super) may_update: bool,
+    pub(super) may_ignore_destination: bool,
 }
 
 /// A top-level generator, which can override the set's template.
@@ -67,6 +68,15 @@ impl ApplicationSet {
             reads,
             may_delete: !matches!(sync, "create-only" | "create-update"),
             may_update: !matches!(sync, "create-only" | "create-delete"),
+            may_ignore_destination: items(&spec["ignoreApplicationDifferences"])
+                .flat_map(|entry| {
+                    items(&entry["jsonPointers"]).chain(items(&entry["jqPathExpressions"]))
+                })
+                .map(string)
+                .any(|path| {
+                    path.ends_with("spec")
+                        || path.contains("destination") && !path.ends_with("namespace")
+                }),
         }
     }
 

@@ -39,6 +39,8 @@ fn invalid_static(config: &Config, report: &mut Report) {
         Some("is still base64, as `kubectl get secret` shows it".into())
     } else if token.is_empty() && !config.token.is_empty() {
         Some("is only spaces".into())
+    } else if token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        None
     } else {
         text::locate(token, |c| {
             c.is_ascii() && !c.is_ascii_graphic() || c.is_whitespace() || text::is_invisible(c)

@@ -16,8 +16,9 @@ pub const APPS_AFFECTED: Rule = Rule {
     summary: "An update or deletion makes Argo CD delete, recreate, retarget or orphan Applications",
     why: "When a cluster stops matching an ApplicationSet, its Applications are deleted within \
           seconds, and by default their workloads too. One dropped label is enough, and `argocd \
-          cluster set --label` drops every label that it is not given.",
-    fix: "make sure that this is meant; `--dry-run=server` gives the same forecast beforehand",
+          cluster set --label` drops every label that it is not given. `--dry-run=server` gives \
+          the forecast beforehand.",
+    fix: "make sure that this is meant",
     check: apps_affected,
 };
 
@@ -45,6 +46,10 @@ fn protected_update(
     &Subject { secret, previous, policy, facts, .. }: &Subject,
     report: &mut Report,
 ) {
+    if secret.labels.contains_key(keys::PROTECTED) && !is_protected(secret, policy) {
+        let found = report.add(field::label(keys::PROTECTED), "as a label, this protects nothing");
+        found.fix("make it an annotation").severity = Severity::Warn;
+    }
     let Some(previous) = previous.filter(|old| is_protected(old, policy)) else { return };
     let edits = Edit::between(previous, Some(secret));
     let mut refuse = |path: String, reason: String| {

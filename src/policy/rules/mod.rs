@@ -22,6 +22,8 @@ pub const VERSION: u32 = 1;
 
 pub const DUPLICATE_SERVER: &str = server::DUPLICATE.id;
 pub const DUPLICATE_NAME: &str = name::DUPLICATE.id;
+pub const LABEL_REQUIRED: &str = ownership::LABEL_REQUIRED.id;
+pub const NOT_CHECKED: &str = schema::NOT_CHECKED.id;
 pub const PROJECT_UNKNOWN: &str = scope::PROJECT_UNKNOWN.id;
 pub const PROTECTED: &str = impact::PROTECTED.id;
 pub const APPS_AFFECTED: &str = impact::APPS_AFFECTED.id;

@@ -138,8 +138,8 @@ pub const GENERATED_EDIT: Rule = Rule {
     summary: "An update changes what the reconciler set on a generated Secret",
     why: "The reconciler would put it back within a second, and meanwhile Argo CD could act on \
           it. Keys that the reconciler did not set are free to edit.",
-    fix: "change the source or its ClusterRegistration; in an incident, first annotate the Secret \
-          with clusterwarden.io/paused=true",
+    fix: "change the source or its ClusterRegistration; in an incident, first run `clusterwarden \
+          pause`, or annotate the Secret with clusterwarden.io/paused=true",
     check: generated_edit,
 };
 

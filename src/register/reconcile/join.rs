@@ -9,13 +9,15 @@ use kube::ResourceExt;
 use kube::api::{DynamicObject, ObjectMeta};
 
 use super::Pass;
+use crate::cluster::RawSecret;
 use crate::cluster::address::Url;
 use crate::cluster::record::{Grant, SourceRef};
 use crate::fleet::Key;
-use crate::policy::RegistrationSettings;
+use crate::policy::{Identity, RegistrationSettings};
 use crate::register::crd::InvitationStatus;
-use crate::register::intent::Intent;
+use crate::register::intent::{Intent, Sighting};
 use crate::register::invitation::{Objects, Phase, Terms};
+use crate::register::plan::{self, Judge};
 use crate::register::{Problem, Reason};
 use crate::source::Connection;
 use crate::source::join::{Invitation, NAMESPACE, Submission};
@@ -133,7 +135,26 @@ impl Pass<'_, '_> {
         if intent.instances.iter().all(|name| settings.observes(self.policy.settings(name))) {
             return Err(Reason::Observed.because("observing only: would open an invitation"));
         }
-        Ok(hub)
+        let sighting = Sighting::new(self.registration, source, &blank_source(), settings);
+        self.foresee(&intent, &sighting).map_or(Ok(hub), Err)
+    }
+
+    fn foresee(&self, intent: &Intent, sighting: &Sighting) -> Option<Problem> {
+        let shared = &self.context.shared;
+        // A Secret that is there already is updated, and its old findings are excused.
+        if !shared.fleet.of_registration(&intent.registration).is_empty() {
+            return None;
+        }
+        let facts = |next: &RawSecret| shared.fleet.facts(next, &Identity::of(next));
+        let judge = Judge { policy: self.policy, us: &shared.us(), facts: &facts };
+        intent.instances.iter().find_map(|instance| {
+            let taken = shared.fleet.entry(&Key::new(instance, &intent.secret_name));
+            let taken = taken.map(|entry| {
+                Reason::Conflict
+                    .because(format!("Secret {} exists; choose another name", entry.key))
+            });
+            taken.or_else(|| plan::foresee(intent, sighting, instance, &judge))
+        })
     }
 
     fn admit(&mut self, submission: Submission, terms: &Terms) -> Result<Connection, Problem> {

@@ -35,11 +35,15 @@ impl Pass<'_, '_> {
                     None => Reason::SourceNotFound.because(format!("there is no {source}")),
                 });
             }
-            Err(problem) => return Err(problem),
+            Err(problem) => {
+                self.maintain(&self.recorded_settings(), |record, _| record).await?;
+                return Err(problem);
+            }
         };
-        let settings = self
-            .policy
-            .registration(&source.namespace, &intent::selecting_labels(self.registration, &object));
+        let settings = self.policy.registration(
+            &source.namespace,
+            &intent::selecting_labels(self.registration, &object, self.policy),
+        );
         let sighting = Sighting::new(self.registration, &source, &object, &settings);
         let result = self.register(&source, &object, &settings, &sighting).await;
         if result.is_err() {
@@ -65,7 +69,9 @@ impl Pass<'_, '_> {
         // First, because an invitation has to expire whatever else is wrong.
         let (submitted, grant) = self.follow_invitation(source, settings).await?.unzip();
         if registration.is_suspended() {
-            return Err(Reason::Suspended.because("spec.suspend is set"));
+            let expires = self.report.secrets.iter().any(|stored| stored.secret.expiry().is_some());
+            let warning = if expires { ", so its expiring credential is not renewed" } else { "" };
+            return Err(Reason::Suspended.because(format!("spec.suspend is set{warning}")));
         }
         if kind.traits(object).ignored {
             return Err(Reason::Ignored.because(format!(
@@ -113,13 +119,18 @@ impl Pass<'_, '_> {
                 Err(problem) => self.report.problems.push(problem),
             }
         }
-        if !targets.is_empty() {
+        let visits = !targets.is_empty();
+        if visits {
             self.visit(&intent, &mut common, &targets).await?;
         }
         for target in targets {
             if let Err(problem) = self.apply(target, &common).await {
                 self.report.problems.push(problem);
             }
+        }
+        // After an error that passes, the write may have succeeded all the same.
+        if visits && !self.report.problems.iter().any(|problem| problem.reason.is_transient()) {
+            self.abandon_grant(&common).await;
         }
         self.mark_unlisted(&intent, settings).await
     }

@@ -2,7 +2,7 @@
 
 use super::Pass;
 use crate::cluster::keys;
-use crate::cluster::record::{ReclaimPolicy, Record, SourceRef};
+use crate::cluster::record::{Grant, ReclaimPolicy, Record, SourceRef};
 use crate::policy::RegistrationSettings;
 use crate::register::intent::Intent;
 use crate::register::target::Stored;
@@ -10,15 +10,15 @@ use crate::register::{Problem, apply, credentials, mint, plan};
 use crate::remote::access;
 use crate::source::Kind;
 
-impl Pass<'_, '_> {
+impl<'a> Pass<'a, '_> {
+    /// The settings that applied when the source could last be read.
+    pub(super) fn recorded_settings(&self) -> RegistrationSettings<'a> {
+        let under = self.report.secrets.first().map(|stored| stored.record().overridden_by);
+        self.policy.registration_under(&under.unwrap_or_default())
+    }
+
     pub(super) async fn without_source(&mut self, source: &SourceRef) -> Result<(), Problem> {
-        let under = self
-            .report
-            .secrets
-            .first()
-            .map(|stored| stored.record().overridden_by)
-            .unwrap_or_default();
-        let settings = self.policy.registration_under(&under);
+        let settings = self.recorded_settings();
         let (suspended, reclaim) =
             (self.registration.is_suspended(), self.registration.spec.reclaim_policy);
         // A kubeconfig Secret cannot be paused, so there the registration alone says so.
@@ -30,6 +30,7 @@ impl Pass<'_, '_> {
                 ReclaimPolicy::Retain if remembers_pause || record.discovered => record.reclaim,
                 noted => reclaim.unwrap_or(noted),
             },
+            reclaim_in_spec: reclaim.is_some(),
             ..record
         })
         .await
@@ -41,7 +42,7 @@ impl Pass<'_, '_> {
         settings: &RegistrationSettings<'_>,
         update: impl Fn(Record, &Stored) -> Record,
     ) -> Result<(), Problem> {
-        let ttl =
+        let asked =
             credentials::request(self.registration, settings).ok().and_then(|request| request.ttl);
         for stored in self.report.secrets.clone() {
             let secret = &stored.secret;
@@ -53,8 +54,9 @@ impl Pass<'_, '_> {
             let record = update(stored.record(), &stored);
             let mut stored = apply::write_record(self.context, &stored, &record).await?;
             let frozen = self.registration.is_suspended() || secret.is_marked(keys::PAUSED);
-            if let (Some(ttl), Some(grant), Some(config), Some(_), false) =
-                (ttl, &record.grant, secret.config(), secret.expiry(), frozen)
+            if let Some((grant, config)) =
+                record.grant.as_ref().zip(secret.config()).filter(|_| !frozen)
+                && let Some(ttl) = access::next_life(&config.token, asked)
             {
                 let mut config = config.clone();
                 match self.remotely(mint::self_renew(&secret.server(), &config, grant, ttl)).await {
@@ -74,17 +76,17 @@ impl Pass<'_, '_> {
         Ok(())
     }
 
+    pub(super) fn uses(&self, grant: &Grant) -> bool {
+        let mut grants = self.report.secrets.iter().filter_map(|stored| stored.record().grant);
+        grants.any(|kept| kept.id == grant.id)
+    }
+
     /// Revokes access that none of the registration's Secrets uses any more.
     pub(super) async fn retire_grant(&mut self, old: &Stored) -> Result<(), Problem> {
         let Some(grant) = old.record().grant else { return Ok(()) };
-        let in_use = self
-            .report
-            .secrets
-            .iter()
-            .any(|stored| stored.record().grant.is_some_and(|kept| kept.id == grant.id));
         // A restored copy's token may still be in use on the hub that it came from.
         let restored = old.record().is_of_another(&old.uid());
-        if !in_use
+        if !self.uses(&grant)
             && !restored
             && let Err(failure) = self.remotely(mint::revoke(self.context, old)).await
         {

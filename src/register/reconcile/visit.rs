@@ -39,9 +39,27 @@ impl Pass<'_, '_> {
             && targets.iter().all(|target| target.stored.is_none());
         if is_first && common.settings.requires_connection {
             let namespaces = self.registration.spec.namespaces.clone().unwrap_or_default();
-            self.remotely(require_connection(common, &namespaces)).await?;
+            if let Err(problem) = self.remotely(require_connection(common, &namespaces)).await {
+                self.abandon_grant(common).await;
+                return Err(problem);
+            }
         }
         Ok(())
+    }
+
+    /// Takes back access that no Secret records, since nothing would revoke it later.
+    pub(super) async fn abandon_grant(&mut self, common: &Common<'_>) {
+        let (Some(mint), Some(grant)) = (&common.route.mint, &common.grant) else { return };
+        if self.uses(grant) {
+            return;
+        }
+        let revocation = remote::within_deadline(PROBE.deadline, async {
+            access::revoke(&remote::connect(common.route.server.expose(), &mint.with).await?, grant)
+                .await
+        });
+        if let Err(failure) = self.remotely(revocation).await {
+            tracing::warn!(grant = grant.id, %failure, "cannot revoke an unused token");
+        }
     }
 
     async fn set_up_access(
@@ -62,20 +80,30 @@ impl Pass<'_, '_> {
         }
         let (Some(mint), Some(grant)) = (&route.mint, &common.grant) else { return Ok(()) };
         let current = self.current_token(common);
-        let token =
-            match (self.remotely(mint::token(route, mint, grant, current.as_ref())).await, current)
-            {
-                (Ok(token), _) => token,
-                // The token that Argo CD has may well be fine, and labels should still flow.
-                (Err(failure), Some(current)) => {
-                    self.report
+        let token = match (
+            self.remotely(mint::token(route, mint, grant, current.as_ref())).await,
+            current,
+        ) {
+            (Ok(token), _) => token,
+            (Err(failure), Some(current)) if failure.is_about_request() => {
+                self.report.problems.push(failure.into());
+                current
+            }
+            // The token that Argo CD has may well be fine, and labels should still flow.
+            (Err(failure), Some(current)) => {
+                self.report
                         .notes
-                        .push(format!("the token is kept, but could not be checked: {failure}"));
-                    self.report.degraded = true;
-                    current
+                        .push(format!("the token is kept, but could not be checked with the source's credential: {failure}"));
+                self.report.degraded = true;
+                current
+            }
+            (Err(failure), None) => {
+                if failure.is_about_request() {
+                    self.abandon_grant(common).await;
                 }
-                (Err(failure), None) => return Err(failure.into()),
-            };
+                return Err(failure.into());
+            }
+        };
         self.report.recheck_within(status::jitter(common.settings.check_interval));
         if let Some(ttl) = mint.request.ttl {
             self.recheck_at(access::renewal_time(&token, ttl));
@@ -93,15 +121,6 @@ async fn require_connection(common: &Common<'_>, namespaces: &[String]) -> Resul
     let found = PROBE.run_settled(&candidate.into()).await;
     if found.state.is_success() {
         return Ok(());
-    }
-    if let (Some(mint), Some(grant)) = (&route.mint, &common.grant) {
-        // No Secret will record this token, so nothing would revoke it later.
-        let revocation = remote::within_deadline(PROBE.deadline, async {
-            access::revoke(&remote::connect(route.server.expose(), &mint.with).await?, grant).await
-        });
-        if let Err(failure) = revocation.await {
-            tracing::warn!(grant = grant.id, %failure, "cannot revoke an unused token");
-        }
     }
     Err(Reason::NotConnected.because(format!(
         "the policy requires a working connection first (probe.required): {}",

@@ -46,6 +46,12 @@ impl Pass<'_, '_> {
                     keys::PAUSED
                 )));
             }
+            if target.stored.as_ref().is_some_and(|stored| stored.shell.immutable == Some(true)) {
+                let (id, fix) = (secret.id(), "replace it with a copy that is not");
+                return Err(Reason::Conflict.because(format!(
+                    "Secret {id} is immutable, so it cannot be kept up to date; {fix}"
+                )));
+            }
             if intent.is_named
                 && secret.is_generated()
                 && secret.text(field::NAME) != intent.cluster_name
@@ -66,6 +72,7 @@ impl Pass<'_, '_> {
                 self.report
                     .notes
                     .extend(plan.warnings.iter().map(|warning| format!("warning: {warning}")));
+                self.report.notes.extend(inheritance(&next));
                 Ok(None)
             }
             _ => Ok(Some(target)),
@@ -178,7 +185,7 @@ impl Pass<'_, '_> {
                 .filter_map(|(_, validity)| Some(validity?.notice()));
             notices.chain([expiry]).for_each(|moment| self.recheck_at(moment));
         }
-        self.report.notes.extend(withheld_labels(&written));
+        self.report.notes.extend(inheritance(&written.secret));
         self.report.put(written);
         match target.stored {
             Some(old) => self.retire_grant(&old).await,
@@ -187,11 +194,17 @@ impl Pass<'_, '_> {
     }
 }
 
-fn withheld_labels(stored: &Stored) -> Option<String> {
-    let labels = Vec::from_iter(stored.record().yields).join(", ");
-    (!labels.is_empty()).then(|| {
-        format!("the Secret was taken over without the source's {labels}; spec.labels sets them")
-    })
+/// Where what a Secret had before we took it over differs from what we would give it.
+fn inheritance(secret: &ClusterSecret) -> impl Iterator<Item = String> {
+    let record = secret.record().unwrap_or_default();
+    let labels = Vec::from_iter(record.yields).join(", ");
+    let withheld = (!labels.is_empty()).then(|| {
+        format!("the Secret is taken over without the source's {labels}; spec.labels sets them")
+    });
+    let is_unscoped =
+        record.grant.is_some_and(|grant| !grant.dedicated) && !secret.namespaces().is_empty();
+    let wide = "the Secret is limited to namespaces, but its account is not; set spec.namespaces";
+    withheld.into_iter().chain(is_unscoped.then(|| wide.to_owned()))
 }
 
 /// An Event's reason for a write, if it merits one, and what the write does.

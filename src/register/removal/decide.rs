@@ -50,6 +50,11 @@ pub fn decide(
         }
         Presence::CrdGone => {}
     }
+    // Turning to Retain is how a person keeps clusters that are already on their way out.
+    let settings = policy.registration_under(&record.overridden_by);
+    if settings.reclaim == ReclaimPolicy::Retain && !record.reclaim_in_spec {
+        record.reclaim = ReclaimPolicy::Retain;
+    }
     // A CRD can seem gone for a moment, as when the API server starts. If that took the place of
     // the budget's hold, the removal would go ahead afterwards with nobody's release.
     let awaits_release = record.gone_since.is_some() && record.held == Some(Hold::Budget);
@@ -66,9 +71,8 @@ pub fn decide(
         (Hold::Budget, !released && record.held == Some(Hold::Budget)),
     ];
     record.held = holds.into_iter().find(|&(_, applies)| applies).map(|(hold, _)| hold);
-    let grace = policy.registration_under(&record.overridden_by).grace;
     let elapsed = Duration::try_from(now.duration_since(since)).unwrap_or_default();
-    let step = match grace.checked_sub(elapsed) {
+    let step = match settings.grace.checked_sub(elapsed) {
         _ if record.held.is_some() => Step::Stay,
         Some(remaining) if !released && !remaining.is_zero() => Step::Wait(remaining),
         _ => Step::Due,

@@ -10,6 +10,7 @@ use super::notice::{announce, warn};
 use crate::cluster::keys;
 use crate::cluster::record::{ReclaimPolicy, Record};
 use crate::policy::Policy;
+use crate::policy::impact::Deployments;
 use crate::register::plan::with_record;
 use crate::register::target::{self, Stored};
 use crate::register::{Context, apply, mint};
@@ -65,8 +66,9 @@ async fn drain(context: &Context, stored: &Stored, limit: Option<Duration>) -> k
         }
         return Ok(is_over || lingering == Some(0));
     }
-    let mut next = stored.secret.raw().clone();
-    next.labels.retain(|key, _| !record.owns.labels.contains(key));
+    let strip = |all: &Deployments| all.drained(&stored.secret, &record.owns.labels);
+    let next = context.shared.fleet.deployments(&stored.secret.namespace, strip);
+    let next = next.unwrap_or_else(|| strip(&Deployments::default()));
     let next = with_record(next, &Record { draining_since: Some(now), ..record });
     match apply::write(context, Some(stored), &next).await {
         Ok(_) => {

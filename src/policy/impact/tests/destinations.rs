@@ -87,3 +87,16 @@ fn applications_linger_until_they_are_gone() {
     deployments.remove_application("alpha-dns");
     assert_eq!(deployments.lingering(&drained), 0);
 }
+
+#[test]
+fn a_drain_keeps_a_label_that_opts_out() {
+    let opt_out =
+        "{clusters: {selector: {matchExpressions: [{key: zone, operator: NotIn, values: [pci]}]}}}";
+    let deployments = addons(&set(PROD, "{{name}}"), &["alpha"]);
+    let (secret, ours) =
+        (labelled(alpha(), "zone", "pci"), ["env", "zone"].map(String::from).into());
+    let kept = |all: &Deployments| Vec::from_iter(all.drained(&secret, &ours).labels.into_keys());
+    assert_eq!(kept(&deployments), [keys::TYPE]);
+    let deployments = deployments.with_set("open", &set(opt_out, "open-{{name}}"), &[]);
+    assert_eq!(kept(&deployments), [keys::TYPE, "zone"]);
+}

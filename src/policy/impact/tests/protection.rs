@@ -125,3 +125,18 @@ fn a_deletion_is_judged_by_these_two_rules_alone() {
         assert_eq!(rules(&findings), [("protected", Action::Warn)]);
     }
 }
+
+#[test]
+fn a_slip_in_asking_for_protection_is_not_silent() {
+    assert!(is_protected(&annotated(alpha(), keys::PROTECTED, "yes"), &policy("")));
+    let findings = update(&alpha(), &labelled(alpha(), keys::PROTECTED, "true"), "");
+    assert_eq!(rules(&findings), [("protected", Action::Warn)]);
+}
+
+#[test]
+fn dropping_the_lift_restores_the_policys_protection() {
+    let mut next = labelled(alpha(), "tier", "gold");
+    let lifted = annotated(next.clone(), keys::PROTECTED, "false");
+    crate::policy::defaults::apply(&mut next, Some(&lifted), &policy(BY_TIER), None);
+    assert!(is_protected(&next, &policy(BY_TIER)));
+}

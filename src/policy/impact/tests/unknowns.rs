@@ -102,3 +102,27 @@ fn says_why_a_set_cannot_be_followed() {
     deployments.remove_set("addons");
     assert_eq!(doubt(deployments.forecast(&alpha(), None, &[])), Some(Doubt::Unseen));
 }
+
+#[test]
+fn a_set_that_ignores_its_destination_may_not_follow_a_new_server() {
+    let mut ignoring = set(PROD, "{{name}}");
+    ignoring["spec"]["ignoreApplicationDifferences"] =
+        json!([{"jsonPointers": ["/spec/destination"]}]);
+    let moved = with(alpha(), field::SERVER, "https://beta.example.test");
+    assert_eq!(doubt(addons(&ignoring, &["alpha"]).after(&moved)), Some(Doubt::Undecided));
+}
+
+#[test]
+fn a_name_that_another_cluster_holds_is_neither_deleted_nor_recreated() {
+    let elsewhere = application(Some("addons"), json!({"server": "https://beta.example.test"}));
+    let fixed = addons(&set(PROD, "single"), &[]).with_application("single", &elsewhere);
+    assert_eq!(doubt(fixed.after(&unlabelled(alpha(), "env"))), Some(Doubt::Undecided));
+
+    let by_label = addons(&set("{clusters: {}}", "a-{{metadata.labels.env}}"), &["a-prod"]);
+    let impact =
+        by_label.with_application("a-dev", &elsewhere).after(&labelled(alpha(), "env", "dev"));
+    assert!(
+        impact.to_string().starts_with("changing label env deletes 1 Application and"),
+        "{impact}"
+    );
+}

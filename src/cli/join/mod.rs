@@ -3,32 +3,33 @@
 //! The hub is asked first, so a dead invitation changes nothing here. If it refuses later, what
 //! was set up is taken back.
 
+mod inbox;
+
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::PostParams;
 use kube::{Api, Client};
-use tokio::time::{Instant, sleep};
 
 use super::hub::{HubArgs, client};
 use super::invite::authorities;
 use super::join_file::JoinFile;
-use super::{Outcome, output};
+use super::survey::ProbeArgs;
+use super::{Outcome, interrupt, output};
 use crate::cluster::address::Url;
+use crate::cluster::config::{Config, Tls};
 use crate::cluster::record::Grant;
-use crate::cluster::{Redacted, text};
-use crate::remote::{self, Failure, Footprint, access};
-use crate::runtime::api_error;
-use crate::source::join::{NAMESPACE, Submission};
+use crate::cluster::{RawSecret, Redacted, field};
+use crate::register::is_same_server;
+use crate::remote::probe::State;
+use crate::remote::{Failure, Footprint, access};
+use crate::source::join::Submission;
+use inbox::{Inbox, Rejection};
 
 const DEADLINE: Duration = Duration::from_secs(30);
-/// The hub's authorizer learns of a new RoleBinding a moment after it is written.
-const RBAC_LAG: Duration = Duration::from_secs(1);
-const POLL: Duration = Duration::from_millis(200);
+const CANNOT_SET_UP: &str = "cannot set up argocd-manager in this cluster";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Register this cluster with a hub, using a join file from `invite`
@@ -45,6 +46,8 @@ pub struct Args {
     /// The CA that verifies that address [default: the kubeconfig's]
     #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
+    #[command(flatten)]
+    probing: ProbeArgs,
 }
 
 pub async fn run(args: Args, cluster: &HubArgs) -> anyhow::Result<Outcome> {
@@ -52,6 +55,9 @@ pub async fn run(args: Args, cluster: &HubArgs) -> anyhow::Result<Outcome> {
     let mut config = cluster.config().await?;
     config.read_timeout = Some(DEADLINE);
     let server = server(&args, &config)?;
+    if args.server.is_none() && is_same_server(&server.to_string(), &file.hub()?.0.to_string()) {
+        bail!("this context is the hub itself; name the joining cluster with --context");
+    }
     let mut submission = Submission {
         server: server.to_string().into(),
         ca: authorities(args.ca.as_deref(), &config)?.into(),
@@ -61,18 +67,21 @@ pub async fn run(args: Args, cluster: &HubArgs) -> anyhow::Result<Outcome> {
     if submission.ca.is_empty() && config.accept_invalid_certs {
         bail!("the kubeconfig skips TLS verification, and the hub will not; name the CA with --ca");
     }
+    if !args.probing.no_probe {
+        verify(&submission, &args.probing).await?;
+    }
     let cluster = client(config)?;
 
     let inbox = Inbox::connect(&file).await?;
     if let Err(rejection) = inbox.try_out(&submission).await {
         return inbox.report(rejection);
     }
-    let setup = Setup::survey(&cluster, &file).await.context("cannot look at this cluster")?;
-    submission.token = match setup.install().await {
+    let setup = Setup::survey(&cluster, &file).await.context(CANNOT_SET_UP)?;
+    submission.token = match interrupt::or_fail(setup.install()).await {
         Ok(token) => token,
-        Err(failure) => {
+        Err(error) => {
             setup.undo().await;
-            bail!("cannot set up argocd-manager in this cluster: {failure}");
+            return Err(error.context(CANNOT_SET_UP));
         }
     };
     match inbox.submit(&submission, false).await {
@@ -95,6 +104,10 @@ pub async fn run(args: Args, cluster: &HubArgs) -> anyhow::Result<Outcome> {
         submission.digest()
     ))?;
     output::note("the hub now checks it; give the digest to whoever invited you");
+    output::note(format_args!(
+        "to withdraw the token, or if the hub turns it down, {}",
+        setup.removal_by_hand()
+    ));
     Ok(Outcome::Fine)
 }
 
@@ -130,81 +143,21 @@ fn server(args: &Args, config: &kube::Config) -> anyhow::Result<Url> {
     bail!("the cluster's address {cause}; give the one that the hub should use with --server")
 }
 
-/// The invitation's inbox on the hub.
-struct Inbox<'a> {
-    file: &'a JoinFile,
-    hub: Url,
-    api: Api<Secret>,
-}
-
-enum Rejection {
-    Used,
-    /// The account or the inbox is gone, and the hub will not tell a stranger why.
-    Withdrawn,
-    /// By some other admission control, in these words.
-    Denied(String),
-    /// There was no answer, or none that says whether anything was written.
-    Unknown(Failure),
-}
-
-impl<'a> Inbox<'a> {
-    async fn connect(file: &'a JoinFile) -> anyhow::Result<Self> {
-        let (hub, config) = file.hub()?;
-        let address = hub.to_string();
-        let client = remote::within_deadline(DEADLINE, remote::connect(&address, &config)).await;
-        let client = client.with_context(|| format!("cannot reach the hub at {hub}"))?;
-        Ok(Self { file, hub, api: Api::namespaced(client, NAMESPACE) })
+/// An address may well be out of reach from here, but one that answers has to fit the CA.
+async fn verify(submission: &Submission, probing: &ProbeArgs) -> anyhow::Result<()> {
+    let config =
+        Config { tls: Tls { ca: submission.ca.clone(), ..Tls::default() }, ..Config::default() };
+    let (server, mut secret) = (submission.server.expose(), RawSecret::default());
+    secret.set(field::SERVER, server.clone());
+    secret.set(field::CONFIG, config.to_json().expose().to_string());
+    let found = probing.probe().run_anonymously(&secret.into()).await;
+    if found.state == State::Tls {
+        bail!(
+            "the hub could not verify {server}: {}; correct --server or --ca, or pass --no-probe",
+            found.message
+        );
     }
-
-    async fn try_out(&self, submission: &Submission) -> Result<(), Rejection> {
-        let patience = Instant::now() + RBAC_LAG;
-        loop {
-            match self.submit(submission, true).await {
-                Err(Rejection::Withdrawn) if Instant::now() < patience => sleep(POLL).await,
-                result => return result,
-            }
-        }
-    }
-
-    async fn submit(&self, submission: &Submission, dry_run: bool) -> Result<(), Rejection> {
-        let invitation = self.file.invitation();
-        let (name, inbox) = (invitation.object_name(), invitation.filled_inbox(submission));
-        let params = PostParams { dry_run, field_manager: Some("clusterwarden-join".into()) };
-        let answer = tokio::time::timeout(DEADLINE, self.api.replace(&name, &params, &inbox)).await;
-        let Err(error) = answer.map_err(|_| Rejection::Unknown(Failure::Timeout))? else {
-            return Ok(());
-        };
-        let message = api_error::describe(&error);
-        Err(match api_error::status(&error) {
-            Some(422) if message.contains("is immutable") => Rejection::Used,
-            Some(401 | 404) => Rejection::Withdrawn,
-            Some(403) if message.contains("cannot update resource") => Rejection::Withdrawn,
-            Some(400..500) => {
-                Rejection::Denied(message.replace(submission.token.expose(), "[redacted]"))
-            }
-            _ => Rejection::Unknown(Failure::of(&error, "write the inbox")),
-        })
-    }
-
-    fn report(&self, rejection: Rejection) -> anyhow::Result<Outcome> {
-        let JoinFile { name, expires, .. } = self.file;
-        let state = match rejection {
-            Rejection::Used => "has already been used".into(),
-            Rejection::Withdrawn if Timestamp::now() >= *expires => format!("expired at {expires}"),
-            Rejection::Withdrawn => "has already been used, or was deleted or suspended".into(),
-            Rejection::Denied(message) => {
-                let message = text::shorten(&message, 500);
-                output::error(format_args!("the hub refuses the submission: {message}"));
-                return Ok(Outcome::Refused);
-            }
-            Rejection::Unknown(failure) => bail!(
-                "cannot reach the hub at {}: {failure}; the inviter sets its address and CA with --hub-url and --hub-ca",
-                self.hub
-            ),
-        };
-        output::error(format_args!("invitation {name} {state}; ask the hub's admin for another"));
-        Ok(Outcome::Refused)
-    }
+    Ok(())
 }
 
 /// Argo CD's account in the joining cluster.
@@ -223,13 +176,13 @@ impl<'a> Setup<'a> {
         let earlier = tokens.get_metadata_opt(&access::token_secret_name(&grant)).await;
         let footprint = match earlier.map_err(|e| Failure::of(&e, "read Secrets in kube-system"))? {
             Some(_) => None,
-            None => Some(Footprint::survey(client, &grant).await?),
+            None => Some(Footprint::survey(client, &grant, &request).await?),
         };
         Ok(Self { client, request, grant, footprint })
     }
 
-    async fn install(&self) -> Result<Redacted<String>, Failure> {
-        access::ensure(self.client, &self.grant, &self.request, None).await
+    async fn install(&self) -> anyhow::Result<Redacted<String>> {
+        Ok(access::ensure(self.client, &self.grant, &self.request, None).await?)
     }
 
     async fn undo(&self) {
