@@ -9,7 +9,7 @@ use super::hub::HubArgs;
 use super::instance::failed;
 use crate::cluster::config::{Config, Tls};
 use crate::cluster::{ClusterSecret, pem, text};
-use crate::register::is_same_server;
+use crate::register::is_same_cluster;
 use crate::runtime::api_error;
 
 pub struct Workload {
@@ -72,9 +72,7 @@ impl Workload {
     }
 
     pub fn is_cluster_of(&self, secret: &ClusterSecret) -> bool {
-        let ca = &self.route.tls.ca;
-        is_same_server(&self.server, &secret.server())
-            || !ca.is_empty() && secret.config().is_some_and(|config| config.tls.ca == *ca)
+        is_same_cluster(secret, &self.server, &self.route)
     }
 
     pub async fn is_hub(&self, hub: &Client) -> anyhow::Result<bool> {

@@ -79,7 +79,8 @@ pub fn annotation(key: &str) -> String {
 
 /// The last segment of a path: `caData` for [`CA`].
 pub fn leaf(path: &str) -> &str {
-    path.rsplit('.').next().unwrap_or(path)
+    // By bytes, which for a constant path is worked out when compiling.
+    path.bytes().rposition(|byte| byte == b'.').map_or(path, |dot| &path[dot + 1..])
 }
 
 /// All but the last segment of a path.

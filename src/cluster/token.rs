@@ -1,9 +1,9 @@
 //! What can be told about a bearer token without asking its issuer.
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use base64_simd::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::pem;
 use super::validity::Validity;
@@ -20,14 +20,14 @@ struct Claims {
     nbf: Option<f64>,
 }
 
-fn claims(token: &str) -> Option<Claims> {
+pub fn payload<T: DeserializeOwned>(token: &str) -> Option<T> {
     let [_, payload, _] = token.split('.').collect::<Vec<_>>()[..] else { return None };
-    serde_json::from_slice(&URL_SAFE_NO_PAD.decode(payload.trim_end_matches('=')).ok()?).ok()
+    serde_json::from_slice(&URL_SAFE_NO_PAD.decode_to_vec(payload.trim_end_matches('=')).ok()?).ok()
 }
 
 /// The validity of a JWT that expires. The signature is not checked: only the issuer can.
 pub fn validity(token: &str) -> Option<Validity> {
-    let claims = claims(token)?;
+    let claims: Claims = payload(token)?;
     let instant = |seconds: f64| Timestamp::from_second(seconds as i64).ok();
     Some(Validity {
         start: claims.nbf.or(claims.iat).and_then(instant),
@@ -43,7 +43,7 @@ pub fn is_still_base64(token: &str) -> bool {
     }
     let decoded = pem::decode_base64(token).and_then(|bytes| String::from_utf8(bytes).ok());
     decoded.is_some_and(|inner| {
-        claims(inner.trim()).is_some()
+        payload::<Claims>(inner.trim()).is_some()
             || [EKS_PREFIX, GOOGLE_PREFIX].iter().any(|prefix| inner.starts_with(prefix))
     })
 }

@@ -15,7 +15,7 @@ use crate::cluster::{Fingerprint, keys};
 use crate::runtime::api_error;
 use crate::source::Kind;
 
-const CONCURRENCY: usize = 8;
+const CONCURRENCY: usize = 4;
 const RETRY: Duration = Duration::from_secs(2);
 
 pub async fn run(context: &Context) {

@@ -17,17 +17,20 @@ const DEADLINE: Duration = Duration::from_secs(10);
 /// Removal goes ahead without a cluster that takes longer than this.
 const REVOKE_DEADLINE: Duration = Duration::from_secs(5);
 
-/// Sets up or repairs the grant, and returns its token.
+/// Sets up or repairs the grant, and returns its token. Whether or not that succeeds, `is_new`
+/// says that the grant had no token before.
 pub async fn token(
     route: &Route,
     mint: &Mint,
     grant: &Grant,
     current: Option<&Redacted<String>>,
+    is_new: &mut bool,
 ) -> Result<Redacted<String>, Failure> {
     let server = route.server.expose();
     let ensured = remote::within_deadline(DEADLINE, async {
-        access::ensure(&remote::connect(server, &mint.with).await?, grant, &mint.request, current)
-            .await
+        let client = remote::connect(server, &mint.with).await?;
+        *is_new = current.is_none() && !access::has_token(&client, grant).await?;
+        access::ensure(&client, grant, &mint.request, current).await
     });
     match (ensured.await, current.zip(mint.request.ttl)) {
         (Err(failure), Some((current, ttl))) if !failure.is_unreachable() => {

@@ -28,14 +28,14 @@ use std::sync::Arc;
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::runtime::Controller;
-use kube::runtime::controller::Action;
+use kube::runtime::controller::{Action, Config};
 use kube::{Api, ResourceExt};
 use tokio::sync::{Notify, OnceCell, Semaphore};
 
 pub use crd::{ClusterRegistration, SourceSpec};
 pub use crd::{JoinSource, Spec};
 pub use intent::object_name;
-pub use plan::is_same_server;
+pub use plan::{is_same_cluster, is_same_server};
 pub use reason::{Problem, Reason};
 pub use status::jitter;
 
@@ -45,8 +45,10 @@ use crate::runtime::server::Shared;
 use crate::source::ProviderFile;
 
 /// Work on the hub is quick and work on a workload cluster can hang, so each has its own limit.
-const HUB_CONCURRENCY: usize = 16;
+const HUB_CONCURRENCY: usize = 8;
 const REMOTE_CONCURRENCY: usize = 256;
+/// A pass holds credentials and runs against a deadline, also while it waits for its next turn.
+const PASSES: u16 = (REMOTE_CONCURRENCY + HUB_CONCURRENCY) as u16;
 
 struct Context {
     shared: Shared,
@@ -95,8 +97,10 @@ pub async fn run(shared: Shared, providers: Current<ProviderFile>) {
         invitation_deleted: Notify::new(),
         shared,
     });
-    let controller =
-        Controller::for_stream(futures::stream::pending(), store).reconcile_on(requests).run(
+    let controller = Controller::for_stream(futures::stream::pending(), store)
+        .reconcile_on(requests)
+        .with_config(Config::default().concurrency(PASSES))
+        .run(
             async |registration, context: Arc<Context>| {
                 Ok::<_, std::convert::Infallible>(
                     reconcile::reconcile(&context, Key::of(&*registration)).await,

@@ -62,13 +62,10 @@ pub fn hold_back(
     let (old, mut next) = (&stored.secret, stored.secret.raw().clone());
     let mut record =
         Record { held: hold, ..desired.sighting.update(stored.record(), &stored.uid()) };
-    let ca = &desired.config.tls.ca;
-    let same_cluster = is_same_server(&old.server(), desired.server)
-        || !ca.is_empty() && old.config().is_some_and(|config| config.tls.ca == *ca);
     let mut attempts = Vec::new();
     if stored.registration().as_ref() == Some(&desired.intent.registration) && old.is_cluster() {
         attempts.push(with_record(next.clone(), &record));
-        if same_cluster {
+        if is_same_cluster(old, desired.server, desired.config) {
             set_config(&mut next, desired.config, Some(old));
             record.grant = desired.grant.cloned();
             attempts.push(with_record(next, &record));
@@ -252,6 +249,13 @@ pub fn set_config(next: &mut RawSecret, config: &Config, old: Option<&ClusterSec
 pub fn with_record(mut secret: RawSecret, record: &Record) -> RawSecret {
     secret.annotations.insert(keys::RECORD.into(), record.to_annotation());
     secret
+}
+
+/// A cluster that has moved is known by its CA.
+pub fn is_same_cluster(secret: &ClusterSecret, server: &str, route: &Config) -> bool {
+    let ca = &route.tls.ca;
+    is_same_server(&secret.server(), server)
+        || !ca.is_empty() && secret.config().is_some_and(|config| config.tls.ca == *ca)
 }
 
 /// Whether two addresses differ at most in case, a default port or trailing slashes.

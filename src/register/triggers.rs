@@ -7,8 +7,7 @@ use futures::StreamExt;
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::PartialObjectMeta;
-use kube::core::PartialObjectMetaExt;
+use kube::api::{ObjectMeta, PartialObjectMeta};
 use kube::runtime::reflector::{self, ObjectRef, Store, store::Writer};
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, ResourceExt};
@@ -152,7 +151,10 @@ fn registration_changed(context: &Context, part: usize, change: Change<ClusterRe
     let triggers = &context.triggers;
     let stub = |key: &Key| {
         let (name, namespace) = (Some(key.name.clone()), Some(key.namespace.clone()));
-        kube::api::ObjectMeta { name, namespace, ..Default::default() }.into_response_partial()
+        Stub {
+            metadata: ObjectMeta { name, namespace, ..Default::default() },
+            ..Default::default()
+        }
     };
     match change {
         Change::Put(registration) => {

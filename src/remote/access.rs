@@ -79,6 +79,12 @@ pub async fn ensure(
     }
 }
 
+pub async fn has_token(client: &Client, grant: &Grant) -> Result<bool, Failure> {
+    let tokens = Api::<Secret>::namespaced(client.clone(), NAMESPACE);
+    let found = tokens.get_metadata_opt(&token_secret_name(grant)).await;
+    Ok(found.map_err(|error| Failure::of(&error, "read Secrets in kube-system"))?.is_some())
+}
+
 pub async fn revoke(client: &Client, grant: &Grant) -> Result<(), Failure> {
     if grant.dedicated {
         rights::remove_dedicated(client, grant).await?;

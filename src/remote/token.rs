@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jiff::Timestamp;
 use k8s_openapi::api::authentication::v1::{BoundObjectReference, TokenRequest, TokenRequestSpec};
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
@@ -77,8 +75,7 @@ pub async fn expiring(
 
 /// The UIDs of the account and the Secret that a token is bound to.
 fn bindings(token: &str) -> Option<(String, String)> {
-    let payload = URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
-    let claims: serde_json::Value = serde_json::from_slice(&payload).ok()?;
+    let claims: serde_json::Value = token::payload(token)?;
     let uid = |kind: &str| claims["kubernetes.io"][kind]["uid"].as_str().map(String::from);
     uid("serviceaccount").zip(uid("secret"))
 }
@@ -138,7 +135,7 @@ mod tests {
 
     #[test]
     fn renews_by_what_was_granted_not_by_what_was_asked() {
-        let claims = URL_SAFE_NO_PAD.encode(r#"{"iat":1000,"exp":4600}"#);
+        let claims = base64_simd::URL_SAFE_NO_PAD.encode_to_string(r#"{"iat":1000,"exp":4600}"#);
         let an_hour = Redacted::from(format!("e30.{claims}.c2ln"));
         assert_eq!(renewal_time(&an_hour, Duration::from_hours(720)).as_second(), 3400);
         assert_eq!(renewal_time(&an_hour, Duration::from_mins(10)), Timestamp::UNIX_EPOCH);

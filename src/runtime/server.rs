@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use futures::future::OptionFuture;
 use kube::{Api, Client};
 use tokio::net::TcpListener;
@@ -90,14 +90,15 @@ pub async fn run(
     };
     let (leaving, closing) = (CancellationToken::new(), CancellationToken::new());
 
-    let (mut certificate, mut serving) = (None, None);
+    let (mut certificate, mut serving, mut thread) = (None, None, Handle::current());
     if let Some((address, mode)) = options.webhook {
         let served = certificate.insert(pki::start(mode, &shared)?);
-        let (listener, thread) = (bind(address).await?.into_std()?, own_thread("webhook")?);
+        thread = own_thread("webhook")?;
+        let listener = bind(address, &thread).await?;
         let _on_that_thread = thread.enter();
         let reviewer = webhook::Admission::new(Shared { client: connect()?, ..shared.clone() });
         let server = webhook::Server::new(served.clone(), reviewer, leaving.clone())?;
-        serving = Some(thread.spawn(server.run(TcpListener::from_std(listener)?, closing.clone())));
+        serving = Some(thread.spawn(server.run(listener, closing.clone())));
     }
     tokio::spawn(fleet::follow(shared.clone()));
     tokio::spawn(identity::learn(shared.clone()));
@@ -115,11 +116,9 @@ pub async fn run(
         ];
         waits.into_iter().find(|&(waiting, _)| waiting).map(|(_, cause)| cause)
     };
-    tokio::spawn(health::serve(
-        bind(options.metrics_address).await?,
-        shared.metrics.clone(),
-        waiting_for,
-    ));
+    // On the webhook's thread, since that is what readiness speaks for.
+    let listener = bind(options.metrics_address, &thread).await?;
+    thread.spawn(health::serve(listener, shared.metrics.clone(), waiting_for));
     info!(version = env!("CARGO_PKG_VERSION"), "started");
 
     let leases = Api::namespaced(shared.client.clone(), &shared.namespace);
@@ -130,6 +129,7 @@ pub async fn run(
     let delay = tokio::select! {
         _ = terminate.recv() => if admits { options.shutdown_delay } else { Duration::ZERO },
         _ = interrupt.recv() => Duration::ZERO,
+        Some(_) = OptionFuture::from(serving.as_mut()) => bail!("the webhook stopped listening"),
     };
     info!(?delay, "shutting down");
     leaving.cancel();
@@ -190,11 +190,13 @@ fn follow<T: Default + Send + Sync + 'static>(
     }
 }
 
-async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+async fn bind(address: SocketAddr, thread: &Handle) -> anyhow::Result<TcpListener> {
     let mut bound = TcpListener::bind(address).await;
     // `[::]` serves both families, but not on a node that has IPv6 turned off.
     if bound.is_err() && address.is_ipv6() && address.ip().is_unspecified() {
         bound = TcpListener::bind((std::net::Ipv4Addr::UNSPECIFIED, address.port())).await;
     }
-    bound.with_context(|| format!("cannot listen on {address}"))
+    let bound = bound.with_context(|| format!("cannot listen on {address}"))?.into_std()?;
+    let _on_that_thread = thread.enter();
+    Ok(TcpListener::from_std(bound)?)
 }

@@ -183,6 +183,23 @@ fn access_that_cannot_be_set_up_whole_is_taken_back() {
     edit(&stage, "edge", json!({"suspend": true}));
     stage.await_reason("edge", "Suspended");
     assert_eq!(cluster.admin().list(kind::ROLE_BINDING, &stage.team).len(), 0);
+
+    // Access that a retained Secret still uses is not this registration's to take back.
+    let scoped = json!({"namespaces": [stage.team], "suspend": null, "reclaimPolicy": "Retain"});
+    edit(&stage, "edge", scoped);
+    stage.await_reason("edge", "Registered");
+    stage.delete(kind::REGISTRATION, &stage.team, "edge").ok();
+    stage.await_event(&stage.argocd, "cluster-edge", "Retained");
+    register(
+        &stage,
+        "edge",
+        &cluster.kubeconfig_text(),
+        json!({"namespaces": [stage.team, "zz-absent"]}),
+    );
+    let offer = json!({"metadata": {"annotations": {"clusterwarden.io/adopt": format!("{}/edge", stage.team)}}});
+    stage.patch(kind::SECRET, &stage.argocd, "cluster-edge", &offer).ok();
+    assert_says(&stage, "edge", "AccessFailed", "it has no namespace zz-absent");
+    assert_eq!(cluster.admin().list(kind::ROLE_BINDING, &stage.team).len(), 1);
 }
 
 #[test]

@@ -4,7 +4,9 @@ use lab::{ArgoCd, Warden, eventually, kind, until};
 use serde_json::{Value, json};
 
 use crate::impact::{application_set, await_forecast, deploy};
-use crate::stage::{ACCOUNT, MANAGED_BY, Stage, TYPE_LABEL, accepts, made_up_kubeconfig, token_of};
+use crate::stage::{
+    ACCOUNT, MANAGED_BY, Stage, TYPE_LABEL, accepts, kubeconfig, made_up_kubeconfig, token_of,
+};
 
 const RECORD: &str = "clusterwarden.io/record";
 
@@ -160,6 +162,31 @@ fn a_retained_secret_becomes_an_ordinary_one_and_a_protected_one_waits() {
     assert!(refusal.stderr.contains("clusterwarden.io/protected=false"), "{}", refusal.stderr);
     protect("false");
     stage.await_removal("cluster-protected");
+}
+
+#[test]
+fn a_registration_that_goes_during_a_pass_is_no_longer_counted() {
+    let (stage, cluster) = (Stage::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let warden = stage.serve(json!({}));
+    let server = json!({"server": format!("https://{}", cluster.local_addr().unwrap())});
+    crate::providers::register(
+        &stage,
+        "edge",
+        &kubeconfig(server, json!({"token": "t"})),
+        json!({}),
+    );
+    let call = cluster.accept().unwrap();
+    stage.delete(kind::REGISTRATION, &stage.team, "edge").ok();
+    // Watches deliver in order, so this shows that the deletion has been seen.
+    register(&stage, "later", json!({"credentials": "Copy"}));
+    drop(call);
+    stage.await_reason("later", "Registered");
+    stage.delete(kind::REGISTRATION, &stage.team, "later").ok();
+    stage.await_removal("cluster-later");
+    let metrics = warden.metrics();
+    let mut counts =
+        metrics.lines().filter(|line| line.starts_with("clusterwarden_registrations{"));
+    assert!(counts.all(|line| line.ends_with(" 0")), "{metrics}");
 }
 
 #[test]

@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, Client};
+use kube::Client;
 
 use super::hub::{HubArgs, client};
 use super::invite::authorities;
@@ -172,11 +171,9 @@ struct Setup<'a> {
 impl<'a> Setup<'a> {
     async fn survey(client: &'a Client, file: &JoinFile) -> Result<Self, Failure> {
         let (request, grant) = file.invitation().access(&file.namespaces);
-        let tokens = Api::<Secret>::namespaced(client.clone(), "kube-system");
-        let earlier = tokens.get_metadata_opt(&access::token_secret_name(&grant)).await;
-        let footprint = match earlier.map_err(|e| Failure::of(&e, "read Secrets in kube-system"))? {
-            Some(_) => None,
-            None => Some(Footprint::survey(client, &grant, &request).await?),
+        let footprint = match access::has_token(client, &grant).await? {
+            true => None,
+            false => Some(Footprint::survey(client, &grant, &request).await?),
         };
         Ok(Self { client, request, grant, footprint })
     }

@@ -42,7 +42,7 @@ pub fn kind(raw: &RawValue) -> &'static str {
 
 pub fn unquote(raw: &RawValue) -> Option<Cow<'_, str>> {
     let inner = raw.get().strip_prefix('"')?.strip_suffix('"')?;
-    if !inner.contains('\\') {
+    if memchr::memchr(b'\\', inner.as_bytes()).is_none() {
         return Some(inner.into());
     }
     serde_json::Deserializer::from_str(raw.get()).deserialize_bytes(Lossy).ok().map(Cow::Owned)

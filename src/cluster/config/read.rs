@@ -137,12 +137,13 @@ impl Reader {
         raw: &'a RawValue,
     ) -> Vec<(&'static str, &'a RawValue)> {
         let mut fields: Vec<(&'static str, &RawValue)> = Vec::new();
-        let mut seen = HashSet::new();
+        let mut seen = Vec::new();
         for (key, value) in self.entries(parent, raw, "an object") {
             let folded = fold(&key);
             let known = field::ALL.iter().copied().find(|path| {
-                let name = path.strip_prefix(parent).and_then(|rest| rest.strip_prefix('.'));
-                name.is_some_and(|name| name.eq_ignore_ascii_case(&folded) && !name.contains('.'))
+                path.len() == parent.len() + 1 + folded.len()
+                    && field::leaf(path).eq_ignore_ascii_case(&folded)
+                    && path.starts_with(parent)
             });
             if !key.is_ascii() {
                 let problem = "a field name has a non-ASCII character, which Go may fold into \
@@ -151,9 +152,11 @@ impl Reader {
             }
             match known {
                 Some(path) => {
-                    if !seen.insert(path) {
+                    if seen.contains(&path) {
                         let problem = format!("{} is given more than once", field::leaf(path));
                         self.ambiguous(path, &problem, path);
+                    } else {
+                        seen.push(path);
                     }
                     fields.push((path, value));
                 }

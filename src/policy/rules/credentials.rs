@@ -39,7 +39,8 @@ fn invalid_static(config: &Config, report: &mut Report) {
         Some("is still base64, as `kubectl get secret` shows it".into())
     } else if token.is_empty() && !config.token.is_empty() {
         Some("is only spaces".into())
-    } else if token.bytes().all(|byte| byte.is_ascii_graphic()) {
+    } else if token.bytes().fold(true, |plain, byte| plain & byte.is_ascii_graphic()) {
+        // Without an early exit, that takes many bytes at a time.
         None
     } else {
         text::locate(token, |c| {

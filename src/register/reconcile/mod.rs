@@ -28,20 +28,21 @@ const DEADLINE: Duration = Duration::from_mins(2);
 
 pub async fn reconcile(context: &Context, key: Key) -> Action {
     let turn = context.hub_turns.acquire().await.ok();
-    // Boxed only now, so that thousands of registrations waiting for a turn stay small.
+    // Boxed only now, so that the passes that wait for a turn stay small.
     let outcome = tokio::time::timeout(DEADLINE, Box::pin(run(context, &key, turn))).await;
     let report = match outcome.unwrap_or_else(|_| Err(Reason::HubError.because("timed out"))) {
-        Ok(Some(report)) => report,
-        Ok(None) => {
-            context.states.forget(&key, &context.shared.metrics);
-            return Action::await_change();
-        }
-        Err(problem) => {
+        Ok(Some(report)) if context.triggers.exists(&key) => report,
+        Err(problem) if context.triggers.exists(&key) => {
             tracing::warn!(registration = %key, error = problem.message, "cannot reconcile");
             Report {
                 problems: vec![Reason::HubError.because(problem.message)],
                 ..Report::default()
             }
+        }
+        // It may have gone during the pass, and then nothing would clear its outcome.
+        _ => {
+            context.states.forget(&key, &context.shared.metrics);
+            return Action::await_change();
         }
     };
     let failed =
@@ -79,7 +80,7 @@ async fn run<'a>(
     let report = pass.report;
     // Losing a race for the Secret is no news; the retry will tell the real outcome.
     if !report.problems.iter().any(Problem::is_race) {
-        status::publish(context, &registration, &report).await?;
+        kinds::optional(status::publish(context, &registration, &report).await)?;
     }
     Ok(Some(report))
 }
@@ -105,6 +106,7 @@ struct Common<'a> {
     sighting: &'a Sighting,
     route: Route,
     grant: Option<Grant>,
+    is_new_grant: bool,
 }
 
 impl Pass<'_, '_> {

@@ -103,7 +103,7 @@ impl Pass<'_, '_> {
         self.report.server = Some(route.server.expose().clone());
         self.report.notes.append(&mut intent.notes);
 
-        let mut common = Common { settings, sighting, route, grant };
+        let mut common = Common { settings, sighting, route, grant, is_new_grant: false };
         if let Some(mint) = &common.route.mint {
             let holder = format!("{}/{}", context.hub_id().await?, intent.registration);
             common.grant =
@@ -119,8 +119,7 @@ impl Pass<'_, '_> {
                 Err(problem) => self.report.problems.push(problem),
             }
         }
-        let visits = !targets.is_empty();
-        if visits {
+        if !targets.is_empty() {
             self.visit(&intent, &mut common, &targets).await?;
         }
         for target in targets {
@@ -128,8 +127,8 @@ impl Pass<'_, '_> {
                 self.report.problems.push(problem);
             }
         }
-        // After an error that passes, the write may have succeeded all the same.
-        if visits && !self.report.problems.iter().any(|problem| problem.reason.is_transient()) {
+        // A write that got no answer may have succeeded all the same.
+        if self.report.problems.iter().all(|problem| problem.reason != Reason::HubError) {
             self.abandon_grant(&common).await;
         }
         self.mark_unlisted(&intent, settings).await

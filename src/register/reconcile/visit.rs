@@ -4,6 +4,7 @@ use super::{Common, Pass, Target};
 use crate::cluster::config::Config;
 use crate::cluster::{RawSecret, Redacted, field};
 use crate::fleet::prober::PROBE;
+use crate::register::credentials::Route;
 use crate::register::intent::Intent;
 use crate::register::{Problem, Reason, mint, plan, status, target};
 use crate::remote::{self, access};
@@ -19,10 +20,9 @@ impl Pass<'_, '_> {
             .filter(|stored| stored.record().grant.is_some_and(|grant| grant.id == *id));
         ours.find_map(|stored| {
             let config = stored.secret.config().filter(|config| !config.token.is_empty())?;
-            let same_cluster =
-                plan::is_same_server(&stored.secret.server(), common.route.server.expose())
-                    || !config.tls.ca.is_empty() && config.tls.ca == common.route.config.tls.ca;
-            same_cluster.then(|| config.token.clone())
+            let Route { server, config: wanted, .. } = &common.route;
+            plan::is_same_cluster(&stored.secret, server.expose(), wanted)
+                .then(|| config.token.clone())
         })
     }
 
@@ -47,10 +47,11 @@ impl Pass<'_, '_> {
         Ok(())
     }
 
-    /// Takes back access that no Secret records, since nothing would revoke it later.
+    /// Takes back access that this pass made and no Secret records, since nothing would revoke it
+    /// later. Older access may be in use by a Secret that was retained.
     pub(super) async fn abandon_grant(&mut self, common: &Common<'_>) {
         let (Some(mint), Some(grant)) = (&common.route.mint, &common.grant) else { return };
-        if self.uses(grant) {
+        if !common.is_new_grant || self.uses(grant) {
             return;
         }
         let revocation = remote::within_deadline(PROBE.deadline, async {
@@ -81,7 +82,14 @@ impl Pass<'_, '_> {
         let (Some(mint), Some(grant)) = (&route.mint, &common.grant) else { return Ok(()) };
         let current = self.current_token(common);
         let token = match (
-            self.remotely(mint::token(route, mint, grant, current.as_ref())).await,
+            self.remotely(mint::token(
+                route,
+                mint,
+                grant,
+                current.as_ref(),
+                &mut common.is_new_grant,
+            ))
+            .await,
             current,
         ) {
             (Ok(token), _) => token,

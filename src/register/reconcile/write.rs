@@ -46,7 +46,9 @@ impl Pass<'_, '_> {
                     keys::PAUSED
                 )));
             }
-            if target.stored.as_ref().is_some_and(|stored| stored.shell.immutable == Some(true)) {
+            let is_immutable =
+                target.stored.as_ref().is_some_and(|it| it.shell.immutable == Some(true));
+            if is_immutable && !secret.is_generated() {
                 let (id, fix) = (secret.id(), "replace it with a copy that is not");
                 return Err(Reason::Conflict.because(format!(
                     "Secret {id} is immutable, so it cannot be kept up to date; {fix}"
@@ -127,7 +129,7 @@ impl Pass<'_, '_> {
         let context = self.context;
         let mut plan = self.plan(&target, common, None);
         let identity = plan.next.as_ref().map(|next| Identity::of(next));
-        let mut _locks = Vec::new();
+        let mut locks = Vec::new();
         if let Some(identity) = identity.filter(|new| {
             target.stored.as_ref().is_none_or(|old| Identity::of(&old.secret) != *new)
         }) {
@@ -135,7 +137,7 @@ impl Pass<'_, '_> {
             let keys = identity
                 .keys()
                 .chain(member.map(|member| Fingerprint::of([&*target.instance, member])));
-            _locks = context.identities.lock(keys.collect()).await;
+            locks = context.identities.lock(keys.collect()).await;
             if target.stored.is_none() && member.is_some() {
                 target.stored = self.claim(&target, common).await?;
             }
@@ -173,6 +175,8 @@ impl Pass<'_, '_> {
         self.report.notes.extend(warnings.map(|warning| format!("warning: {warning}")));
         let Some(next) = plan.next else { return Ok(()) };
         let written = apply::write(context, target.stored.as_ref(), &next).await?;
+        // Their waiters hold turns on the hub, and revoking the old token has to wait for one.
+        drop(locks);
         if let (Some(reason), note) = describe(target.stored.as_ref(), &next) {
             self.report.writes.push((reason, format!("{reason}: {note}")));
         }

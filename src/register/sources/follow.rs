@@ -140,10 +140,11 @@ fn digest(kind: Kind, object: &DynamicObject, api_version: &str) -> Seen {
         object.data["spec"],
         kind.relevant_status(object)
     ]);
+    let labels = object.labels().iter().map(|(key, value)| format!("{key}={value}"));
     Seen {
         uid: object.uid().unwrap_or_default(),
         api_version: api_version.to_owned(),
-        labels: object.labels().clone(),
+        labels: labels.collect::<Vec<_>>().join(",").into(),
         created: object.creation_timestamp().map(|time| time.0),
         version: Fingerprint::of([state.to_string()]),
         traits,

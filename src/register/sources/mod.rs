@@ -31,7 +31,8 @@ type KindName = (String, String);
 pub struct Seen {
     pub uid: String,
     pub api_version: String,
-    pub labels: Metadata,
+    /// As `key=value,...`, since a map would be most of what we keep of a cluster.
+    labels: Box<str>,
     pub traits: Traits,
     created: Option<Timestamp>,
     /// Of all that its Secret depends on.
@@ -139,9 +140,11 @@ impl Sources {
 }
 
 pub fn is_discoverable(source: &SourceRef, seen: &Seen, policy: &Policy) -> bool {
+    let pairs = seen.labels.split(',').filter_map(|pair| pair.split_once('='));
+    let labels: Metadata = pairs.map(|(key, value)| (key.into(), value.into())).collect();
     !seen.traits.ignored
         && !seen.traits.deleting
-        && Kind::of(&source.group).is_selected(source, &seen.labels, policy)
+        && Kind::of(&source.group).is_selected(source, &labels, policy)
 }
 
 fn from_metadata(secret: PartialObjectMeta<Secret>) -> DynamicObject {

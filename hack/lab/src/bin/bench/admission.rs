@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use lab::{Api, Authority, KeyPair, Kind, Process, Scratch, free_port, kind};
 use serde_json::{Value, json};
 
-use crate::constant::Constant;
+use crate::constant::{self, Constant};
 use crate::fleet::{self, Fleet};
 use crate::load::{SERVICE, Target};
 use crate::table::{Table, millis, quantile};
@@ -53,12 +53,14 @@ pub fn beside_opa(fleet: &Fleet, indexed: usize, table: &mut Table) {
         table.ratio(&work, ours[0], ("OPA", opa[0]), 0.1, " µs");
         table.ratio(&format!("p99 of `/validate`, {name}"), ours[1], ("OPA", opa[1]), 0.1, " ms");
     }
+    let [ours, opa] = [sides[0].0, sides[1].0].map(usage::peak_mib);
+    table.beside("Peak memory after that load", ours, ("OPA", opa), " MiB");
 }
 
 /// CPU per request in µs, and the 99th percentile in ms.
 fn measure(server: &Process, target: &Target, review: &str) -> [f64; 2] {
-    let before = usage::cpu(server);
-    let latencies = target.hammer(review, ROUND);
+    let mut before = Duration::ZERO;
+    let latencies = target.hammer(review, ROUND, || before = usage::cpu(server));
     let cpu = millis(usage::cpu(server) - before) * 1e3 / latencies.len() as f64;
     [cpu, quantile(latencies.into_iter().map(millis), 0.99)]
 }
@@ -123,24 +125,39 @@ pub fn through_the_api_server(fleet: &Fleet, table: &mut Table) {
 
     let (plain, break_glass) =
         (fleet.hub.as_user("admin", &["system:masters"]), fleet.break_glass());
-    let [certificate, token] = inputs::secrets();
-    let mut stamped = token.1.clone();
-    stamped["metadata"]["annotations"] = json!({"clusterwarden.io/managed-by": "admin"});
-    for (name, secret) in [certificate, token, ("token, needing no patch", stamped)] {
+
+    let patched =
+        fleet.hub.as_user(constant::PATCHED, &["system:masters", "clusterwarden:break-glass"]);
+    for (name, secret) in inputs::secrets() {
+        let mut stamped = secret.clone();
+        stamped["metadata"]["annotations"] = json!({"clusterwarden.io/managed-by": "admin"});
         fleet.settle();
-        let time = |user: &Api| {
+        let sides = [
+            (&plain, &secret),
+            (&break_glass, &secret),
+            (&patched, &secret),
+            (&plain, &stamped),
+            (&break_glass, &stamped),
+        ];
+        let time = |(user, secret): (&Api, &Value)| {
             let sent = Instant::now();
-            user.dry_run(&secret).ok();
+            user.dry_run(secret).ok();
             millis(sent.elapsed())
         };
-        let (ours, theirs): (Vec<_>, Vec<_>) =
-            (0..DRY_RUNS).map(|_| (time(&plain), time(&break_glass))).unzip();
-        let beside = ("constant server", quantile(theirs, 0.5));
-        table.ratio(
-            &format!("Median dry-run create, {name}"),
-            quantile(ours, 0.5),
-            beside,
-            1.15,
+        let times: Vec<_> = (0..DRY_RUNS).map(|_| sides.map(time)).collect();
+        let median = |side: usize| quantile(times.iter().map(|all| all[side]), 0.5);
+        let work = format!("Median dry-run create, {name}");
+        table.ratio(&work, median(0), ("constant", median(1)), 1.15, " ms");
+        table.beside(
+            "The same, where the constant answer has the same patch",
+            median(0),
+            ("constant", median(2)),
+            " ms",
+        );
+        table.beside(
+            "The same, for a Secret that needs no patch",
+            median(3),
+            ("constant", median(4)),
             " ms",
         );
     }

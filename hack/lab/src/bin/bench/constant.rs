@@ -16,6 +16,9 @@ use tokio::net::TcpListener;
 
 /// It runs as a process of its own, so that its CPU time can be told from the client's.
 pub const COMMAND: &str = "constant";
+/// This user's Secrets get a constant patch, to show what applying one costs the API server.
+pub const PATCHED: &str = "patched";
+const PATCH: &str = r#"[{"op":"add","path":"/metadata/annotations","value":{"clusterwarden.io/managed-by":"admin"}}]"#;
 
 pub struct Constant {
     pub process: Process,
@@ -62,14 +65,20 @@ pub fn serve(args: &[String]) {
 
 /// Echoes the uid, which is the first one in a review, without parsing the rest.
 async fn allow(request: http::Request<Incoming>) -> Result<http::Response<String>, Infallible> {
+    let mutates = request.uri().path() == "/mutate";
     let body = request.into_body().collect().await.map(|body| body.to_bytes()).unwrap_or_default();
     let start = String::from_utf8_lossy(&body[..body.len().min(256)]);
     let uid = start
         .split_once(r#""uid":""#)
         .and_then(|(_, rest)| rest.split('"').next())
         .unwrap_or_default();
+    let user = format!(r#""username":"{PATCHED}""#);
+    let patch = match mutates && str::from_utf8(&body).is_ok_and(|body| body.contains(&user)) {
+        true => format!(r#","patchType":"JSONPatch","patch":"{}""#, crate::inputs::base64(PATCH)),
+        false => String::new(),
+    };
     let review = format!(
-        r#"{{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{{"uid":"{uid}","allowed":true}}}}"#
+        r#"{{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","response":{{"uid":"{uid}","allowed":true{patch}}}}}"#
     );
     Ok(http::Response::builder()
         .header("content-type", "application/json")

@@ -34,6 +34,11 @@ spec:
     credentials: Copy
     cloud: {servers: ["https://127.0.0.1:*/*"]}
     removal: {grace: 0s, budget: {percent: 100}}
+  overrides:
+    - name: default
+      selector: {matchLabels: {settings: default}}
+      registration: {credentials: ServiceAccount}
+      probe: {interval: 1m}
 "#;
 
 pub struct Fleet {
@@ -96,6 +101,29 @@ impl Fleet {
         self.settle();
     }
 
+    pub fn put_kubeconfig(&self, cluster: &str, text: &str) {
+        let metadata = json!({"namespace": SOURCES, "name": format!("{cluster}-kubeconfig")});
+        let data = json!({"value": crate::inputs::base64(text)});
+        let secret =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data});
+        self.hub.admin().apply(&secret).ok();
+    }
+
+    /// Registers a cluster with the default settings: a minted token, checked every minute.
+    pub fn register(&self, name: &str, kubeconfig: &str) {
+        self.put_kubeconfig(name, kubeconfig);
+        let (source, mut labels) =
+            (json!({"secret": {"name": format!("{name}-kubeconfig")}}), labels());
+        labels["settings"] = json!("default");
+        let registration = json!({
+            "apiVersion": kind::REGISTRATION.api_version,
+            "kind": "ClusterRegistration",
+            "metadata": {"namespace": SOURCES, "name": name},
+            "spec": {"source": source, "labels": labels},
+        });
+        self.hub.admin().create(&registration).ok();
+    }
+
     pub fn break_glass(&self) -> Api {
         self.hub.as_user("admin", &["system:masters", "clusterwarden:break-glass"])
     }
@@ -152,6 +180,15 @@ pub fn server(name: &str) -> String {
 
 pub fn labels() -> Value {
     json!({"env": "prod", "region": "eu-west-1", "team": "platform"})
+}
+
+pub fn kubeconfig(cluster: &Value, token: &str) -> String {
+    json!({
+        "clusters": [{"name": "c", "cluster": cluster}],
+        "users": [{"name": "u", "user": {"token": token}}],
+        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+    })
+    .to_string()
 }
 
 pub fn profile(name: &str) -> Value {

@@ -22,7 +22,7 @@ pub fn from_source_to_secret(fleet: &Fleet, samples: usize, table: &mut Table) {
 
     let put_token = |name: &str, token: &str| {
         let cluster = json!({"server": fleet::server(name)});
-        put_kubeconfig(fleet, name, &kubeconfig(&cluster, token));
+        fleet.put_kubeconfig(name, &fleet::kubeconfig(&cluster, token));
     };
     let clusters = (0..samples).map(|n| {
         let name = format!("capi-{n}");
@@ -55,24 +55,14 @@ pub fn from_source_to_secret(fleet: &Fleet, samples: usize, table: &mut Table) {
 
 pub fn among_silent_clusters(fleet: &Fleet, table: &mut Table) {
     let (admin, silent, healthy) = (fleet.hub.admin(), Silent::start(), lab::workload());
-    let register = |name: &str, kubeconfig: &str| {
-        put_kubeconfig(fleet, name, kubeconfig);
-        let source = json!({"secret": {"name": format!("{name}-kubeconfig")}});
-        let registration = json!({
-            "apiVersion": kind::REGISTRATION.api_version,
-            "kind": "ClusterRegistration",
-            "metadata": {"namespace": SOURCES, "name": name},
-            "spec": {"source": source, "credentials": "ServiceAccount", "labels": fleet::labels()},
-        });
-        admin.create(&registration).ok();
-    };
     for n in 0..SILENT {
         let (server, ca) = (format!("{}/{n}", silent.url()), inputs::base64(healthy.ca_pem()));
         let cluster = json!({"server": server, "certificate-authority-data": ca});
-        register(&format!("silent-{n}"), &kubeconfig(&cluster, "token"));
+        fleet.register(&format!("silent-{n}"), &fleet::kubeconfig(&cluster, "token"));
     }
-    let elapsed =
-        time(fleet, "cluster-healthy", "", || register("healthy", &healthy.kubeconfig_text()));
+    let elapsed = time(fleet, "cluster-healthy", "", || {
+        fleet.register("healthy", &healthy.kubeconfig_text())
+    });
     let work = format!("Minting for a healthy cluster, beside {SILENT} that never answer");
     table.at_most(&work, elapsed, 2000.0, " ms");
     admin.delete_all(kind::REGISTRATION, SOURCES).ok();
@@ -91,20 +81,4 @@ fn time(fleet: &Fleet, secret: &str, wanted: &str, write: impl FnOnce()) -> f64 
     // One at a time: the status and the Event come after the Secret.
     std::thread::sleep(Duration::from_millis(50));
     elapsed
-}
-
-fn kubeconfig(cluster: &Value, token: &str) -> String {
-    json!({
-        "clusters": [{"name": "c", "cluster": cluster}],
-        "users": [{"name": "u", "user": {"token": token}}],
-        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
-    })
-    .to_string()
-}
-
-fn put_kubeconfig(fleet: &Fleet, cluster: &str, text: &str) {
-    let metadata = json!({"namespace": SOURCES, "name": format!("{cluster}-kubeconfig")});
-    let data = json!({"value": inputs::base64(text)});
-    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data});
-    fleet.hub.admin().apply(&secret).ok();
 }

@@ -34,12 +34,19 @@ impl Target {
     }
 
     /// Sends a review over and over, and returns each latency. Every one must be allowed.
-    pub fn hammer(&self, review: &str, duration: Duration) -> Vec<Duration> {
+    /// `connected` is called once the handshakes are done.
+    pub fn hammer(
+        &self,
+        review: &str,
+        duration: Duration,
+        connected: impl FnOnce(),
+    ) -> Vec<Duration> {
         runtime().block_on(async {
             let mut streams = Vec::new();
             for _ in 0..CONNECTIONS {
                 streams.push(self.connect().await);
             }
+            connected();
             let (mut tasks, end) = (JoinSet::new(), Instant::now() + duration);
             for mut stream in streams {
                 let request = self.request(review);

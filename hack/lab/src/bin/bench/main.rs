@@ -17,7 +17,7 @@ use std::time::Duration;
 use fleet::Fleet;
 use table::Table;
 
-const USAGE: &str = "usage: hack/bench [--quick] [admission] [scale] [churn] [others]";
+const USAGE: &str = "usage: hack/bench [--quick] [admission] [scale] [churn] [upkeep] [others]";
 
 /// How large the run is.
 #[derive(Clone, Copy)]
@@ -54,7 +54,8 @@ fn main() {
         return constant::serve(&args[1..]);
     }
     let size = if args.extract_if(.., |arg| arg == "--quick").count() > 0 { QUICK } else { FULL };
-    if args.iter().any(|arg| !["admission", "scale", "churn", "others"].contains(&&**arg)) {
+    if args.iter().any(|arg| !["admission", "scale", "churn", "upkeep", "others"].contains(&&**arg))
+    {
         eprintln!("{USAGE}");
         std::process::exit(2);
     }
@@ -77,6 +78,9 @@ fn main() {
     }
     if wants("churn") {
         scale::churn(&mut Fleet::start(), size, &mut table);
+    }
+    if wants("upkeep") {
+        scale::upkeep(&Fleet::start(), size, &mut table);
     }
     if wants("others") {
         commands::check(size, &mut table);

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use lab::kind;
+use lab::{Api, kind};
 use serde_json::json;
 
 use crate::fleet::{self, ARGOCD, Fleet, PLAIN, SOURCES, in_parallel, wait};
@@ -30,17 +30,17 @@ pub fn grow(fleet: &mut Fleet, size: Size, table: &mut Table) {
         " MiB",
     );
 
-    let started = Instant::now();
-    in_parallel(0..small, |n| {
-        drop(fleet.hub.admin().apply(&fleet::like_generated(PLAIN, &format!("p{n:05}"))).ok())
-    });
-    table.ratio(
-        &format!("{small} new clusters at once"),
-        first,
-        ("plain client", started.elapsed().as_secs_f64()),
-        6.0,
-        " s",
-    );
+    let apply_all = |user: &Api, namespace: &str| {
+        let started = Instant::now();
+        in_parallel(0..small, |n| {
+            drop(user.apply(&fleet::like_generated(namespace, &format!("p{n:05}"))).ok())
+        });
+        started.elapsed().as_secs_f64()
+    };
+    let beside = ("plain client", apply_all(fleet.hub.admin(), PLAIN));
+    table.ratio(&format!("{small} new clusters at once"), first, beside, 6.0, " s");
+    let beside = ("plain client", apply_all(&fleet.break_glass(), "default"));
+    table.beside("The same, where that client skips the webhooks", first, beside, " s");
     fleet.settle();
     in_parallel(0..small, |n| {
         drop(fleet.hub.admin().delete(kind::SECRET, PLAIN, &format!("cluster-p{n:05}")).ok())
@@ -93,11 +93,13 @@ pub fn restart(fleet: &mut Fleet, size: Size, table: &mut Table) {
     );
 
     in_parallel(0..size.unrelated, |n| {
-        let metadata = json!({"namespace": "default", "name": format!("unrelated-{n}")});
+        let namespace = ["default", ARGOCD, SOURCES][n % 3];
+        let metadata = json!({"namespace": namespace, "name": format!("unrelated-{n}")});
         fleet.hub.admin().create(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"key": "x".repeat(1024)}})).ok();
     });
-    let work = format!("Peak memory after a restart among {} unrelated Secrets", size.unrelated);
-    table.ratio(&work, restart(fleet).1, ("without them", alone), 1.05, " MiB");
+    let while_arriving = usage::peak_mib(fleet.warden().process());
+    let work = format!("Peak memory among {} unrelated Secrets", size.unrelated);
+    table.ratio(&work, restart(fleet).1.max(while_arriving), ("without them", alone), 1.05, " MiB");
 }
 
 pub fn applications(fleet: &mut Fleet, size: Size, table: &mut Table) {
@@ -160,6 +162,13 @@ pub fn churn(fleet: &mut Fleet, size: Size, table: &mut Table) {
             (started + CHURN_STEP * (step + 1)).saturating_duration_since(Instant::now()),
         );
     }
+    wait("the reconciler has kept up", || {
+        let expected = size.small + ALIVE as usize;
+        let failing = fleet.warden().metric(r#"clusterwarden_registrations{reason="HubError"}"#);
+        failing.unwrap_or(0.0) == 0.0
+            && fleet.registered() == expected
+            && admin.list(kind::SECRET, ARGOCD).len() == expected
+    });
     // The first fifth is left to warm up.
     let fifth = |index: usize| {
         quantile(
@@ -178,4 +187,24 @@ pub fn churn(fleet: &mut Fleet, size: Size, table: &mut Table) {
         samples.len()
     );
     table.ratio(&work, fifth(4), ("the second fifth", fifth(1)), 1.05, " MiB");
+}
+
+/// Each cluster is the one real workload cluster, under a query of its own.
+pub fn upkeep(fleet: &Fleet, size: Size, table: &mut Table) {
+    let (workload, process, clusters) = (lab::workload(), fleet.warden().process(), size.small);
+    let kubeconfig = workload.kubeconfig_text();
+    in_parallel(0..clusters, |n| {
+        let own = kubeconfig.replace(&workload.url(), &format!("{}?cluster={n}", workload.url()));
+        fleet.register(&format!("minted-{n}"), &own);
+    });
+    let connected =
+        format!(r#"clusterwarden_cluster_connections{{argocd="{ARGOCD}",state="Connected"}}"#);
+    wait("each is connected", || fleet.warden().metric(&connected) == Some(clusters as f64));
+    std::thread::sleep(size.idle / 4);
+    let before = usage::cpu(process);
+    std::thread::sleep(size.idle);
+    let share = (usage::cpu(process) - before).div_duration_f64(size.idle);
+    let work = format!("{clusters} minted clusters, each checked and probed every minute");
+    table.figure(&format!("CPU for {work}"), share * 1e3, " millicores");
+    table.at_most(&format!("Peak memory, {work}"), usage::peak_mib(process), 32.0, " MiB");
 }

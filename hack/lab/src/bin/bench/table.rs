@@ -13,7 +13,7 @@ impl Table {
             "",
             "",
             &format!("{limit}{unit}"),
-            figure <= limit,
+            Some(figure <= limit),
         );
     }
 
@@ -33,14 +33,33 @@ impl Table {
             &beside,
             &format!("{ratio:.3}"),
             &limit.to_string(),
-            ratio <= limit,
+            Some(ratio <= limit),
         );
     }
 
-    fn row(&mut self, work: &str, ours: &str, beside: &str, ratio: &str, limit: &str, met: bool) {
+    /// For comparison, with no target.
+    pub fn beside(&mut self, work: &str, ours: f64, (name, theirs): (&str, f64), unit: &str) {
+        let (ratio, beside) =
+            (format!("{:.3}", ours / theirs), format!("{name}: {theirs:.2}{unit}"));
+        self.row(work, &format!("{ours:.2}{unit}"), &beside, &ratio, "", None);
+    }
+
+    pub fn figure(&mut self, work: &str, figure: f64, unit: &str) {
+        self.row(work, &format!("{figure:.0}{unit}"), "", "", "", None);
+    }
+
+    fn row(
+        &mut self,
+        work: &str,
+        ours: &str,
+        beside: &str,
+        ratio: &str,
+        limit: &str,
+        met: Option<bool>,
+    ) {
         let row = format!(
             "| {work} | {ours} | {beside} | {ratio} | {limit} | {} |",
-            if met { "yes" } else { "**no**" }
+            met.map_or("", |met| if met { "yes" } else { "**no**" })
         );
         eprintln!("{row}");
         self.0.push(row);
