@@ -190,7 +190,7 @@ impl Auditor {
         self.findings.show(tally(self.audited.iter().flat_map(|(key, audited)| {
             audited.findings.iter().map(|(rule, action)| {
                 [
-                    ("argocd", key.namespace.clone()),
+                    ("argocd", key.namespace.to_string()),
                     ("rule", rule.clone()),
                     ("action", action.as_str().into()),
                 ]
@@ -200,7 +200,10 @@ impl Auditor {
             self.audited.iter().filter_map(|(key, audited)| Some((audited.expiry?, key))).collect();
         expiries.sort_unstable();
         let soonest = expiries.into_iter().take(EXPIRIES_SHOWN).map(|(expiry, key)| {
-            ([("argocd", key.namespace.clone()), ("secret", key.name.clone())], expiry.as_second())
+            (
+                [("argocd", key.namespace.to_string()), ("secret", key.name.to_string())],
+                expiry.as_second(),
+            )
         });
         self.expiries.show(soonest.collect());
         self.secrets.show(tally(self.shared.fleet.entries().iter().map(|entry| {
@@ -210,7 +213,7 @@ impl Auditor {
                 Some(_) if entry.paused => "paused",
                 Some(_) => "generated",
             };
-            [("argocd", entry.key.namespace.clone()), ("state", state.to_owned())]
+            [("argocd", entry.key.namespace.to_string()), ("state", state.to_owned())]
         })));
     }
 }

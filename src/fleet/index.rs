@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
+use compact_str::CompactString;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use parking_lot::{Mutex, RwLock};
@@ -61,10 +62,10 @@ impl SecretChange {
 
 #[derive(Default)]
 pub(super) struct Instance {
-    secrets: HashMap<String, Arc<Entry>>,
+    secrets: HashMap<CompactString, Arc<Entry>>,
     roster: Roster,
     /// Secrets by registration, source and inventory member.
-    links: HashMap<Fingerprint, Vec<String>>,
+    links: HashMap<Fingerprint, Vec<CompactString>>,
     pub loaded: bool,
     pub behind: bool,
     pub projects: HashSet<String>,
@@ -279,7 +280,7 @@ impl Fleet {
             let holders = instance.roster.others(key, "");
             holders
                 .iter()
-                .filter_map(|holder| instance.secrets.get(&holder.name).cloned())
+                .filter_map(|holder| instance.secrets.get(&*holder.name).cloned())
                 .collect()
         };
         self.read(namespace, find).unwrap_or_default()

@@ -193,7 +193,7 @@ impl Prober {
                 let results = self.shared.connections.results.lock();
                 let states = || results.iter().map(|(key, (_, found))| (key, found.state));
                 counts.show(tally(states().map(|(key, state)| {
-                    [("argocd", key.namespace.clone()), ("state", state.as_str().to_owned())]
+                    [("argocd", key.namespace.to_string()), ("state", state.as_str().to_owned())]
                 })));
                 let mut failing: Vec<_> =
                     states().filter(|(_, state)| state.is_failure()).collect();
@@ -201,8 +201,8 @@ impl Prober {
                 failures.show(tally(failing.into_iter().take(FAILURES_SHOWN).map(
                     |(key, state)| {
                         [
-                            ("argocd", key.namespace.clone()),
-                            ("secret", key.name.clone()),
+                            ("argocd", key.namespace.to_string()),
+                            ("secret", key.name.to_string()),
                             ("state", state.as_str().to_owned()),
                         ]
                     },

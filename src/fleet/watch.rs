@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fmt::{self, Debug};
 use std::time::Duration;
 
+use compact_str::CompactString;
 use futures::StreamExt;
 use kube::runtime::watcher::{self, Event};
 use kube::{Api, Client, Resource};
@@ -17,16 +18,17 @@ const RETRY: Duration = Duration::from_secs(1);
 /// A watch that resumes says nothing, so going this long without an error counts as recovery.
 const QUIET: Duration = Duration::from_secs(2);
 
-/// An object's namespace, which is empty if it has none, and its name.
+/// An object's namespace, which is empty if it has none, and its name. Each cluster has
+/// about ten of these, so short ones are kept off the heap.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
-    pub namespace: String,
-    pub name: String,
+    pub namespace: CompactString,
+    pub name: CompactString,
 }
 
 impl Key {
     pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.to_owned(), name: name.to_owned() }
+        Self { namespace: namespace.into(), name: name.into() }
     }
 
     pub fn of(object: &impl Resource) -> Self {

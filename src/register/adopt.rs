@@ -33,7 +33,7 @@ pub fn maker(secret: &RawSecret, source: &SourceRef) -> Option<&'static str> {
             let kubeconfig = if kind == Kind::Capi {
                 format!("{}-kubeconfig", source.name)
             } else {
-                source.name.clone()
+                source.name.to_string()
             };
             if label("capi-to-argocd/owned") == Some("true")
                 && label("capi-to-argocd/cluster-namespace") == namespace

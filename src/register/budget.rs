@@ -52,8 +52,7 @@ impl Ledger {
         let made = entry.as_ref().and_then(|entry| entry.generated.as_ref());
         let current = made.map(|made| policy.registration_under(&made.overridden_by));
         let settings = current.as_ref().unwrap_or(settings);
-        self.admit(&secret.namespace, std::slice::from_ref(&secret.name), &[], settings, shared)
-            .await
+        self.admit(&secret.namespace, &[secret.name.to_string()], &[], settings, shared).await
     }
 
     /// Spends the budget on the Secrets that are `due`, unless that, with those `waiting` out

@@ -176,7 +176,7 @@ pub struct InvitationStatus {
 
 impl SourceSpec {
     pub fn naming(source: &SourceRef, api_version: &str) -> Self {
-        let name = source.name.clone();
+        let name = source.name.to_string();
         let mut spec = Self::default();
         match Kind::of(&source.group) {
             Kind::Capi => spec.capi = Some(Named { name }),
@@ -185,7 +185,7 @@ impl SourceSpec {
             Kind::Crossplane => {
                 spec.crossplane = Some(CrossplaneSource {
                     api_version: api_version.into(),
-                    kind: source.kind.clone(),
+                    kind: source.kind.to_string(),
                     name,
                 });
             }
@@ -212,8 +212,8 @@ impl ClusterRegistration {
         Some(SourceRef {
             group: group.into(),
             kind: kind.into(),
-            namespace: self.namespace()?,
-            name: name.clone(),
+            namespace: self.namespace()?.into(),
+            name: name.into(),
         })
     }
 

@@ -64,8 +64,8 @@ async fn create(context: &Context, source: &SourceRef, seen: &Seen) -> kube::Res
         let mut registration = ClusterRegistration::new(&name, spec);
         registration.metadata.owner_references = Some(vec![OwnerReference {
             api_version: seen.api_version.clone(),
-            kind: source.kind.clone(),
-            name: source.name.clone(),
+            kind: source.kind.to_string(),
+            name: source.name.to_string(),
             uid: seen.uid.clone(),
             ..OwnerReference::default()
         }]);

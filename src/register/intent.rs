@@ -233,7 +233,7 @@ fn names(
     let (kind, namespace) = (Kind::of(&source.group), &source.namespace);
     let base = match kind {
         Kind::Secret | Kind::Crossplane if !registration.is_discovered() => registration.name_any(),
-        _ => source.name.clone(),
+        _ => source.name.to_string(),
     };
     let render = |template: &Template| template.render(namespace, &base);
     let prefix = tenant.map(|own| tenant::prefix(own, namespace)).unwrap_or_default();

@@ -120,7 +120,7 @@ pub async fn claim(context: &Context, search: &Search<'_>) -> Result<Option<Stor
         .chain(fleet.of_source(&intent.source, search.member));
     let mut names: BTreeSet<_> = entries
         .filter(|entry| entry.key.namespace == instance)
-        .map(|entry| entry.key.name.clone())
+        .map(|entry| entry.key.name.to_string())
         .collect();
     names.insert(intent.secret_name.clone());
 

@@ -150,10 +150,11 @@ pub async fn follow(context: &Context) {
 fn registration_changed(context: &Context, part: usize, change: Change<ClusterRegistration>) {
     let triggers = &context.triggers;
     let stub = |key: &Key| {
-        let (name, namespace) = (Some(key.name.clone()), Some(key.namespace.clone()));
+        let (name, namespace) = (Some(key.name.to_string()), Some(key.namespace.to_string()));
         Stub {
             metadata: ObjectMeta { name, namespace, ..Default::default() },
-            ..Default::default()
+            types: None,
+            _phantom: std::marker::PhantomData,
         }
     };
     match change {

@@ -27,7 +27,7 @@ impl Pass<'_, '_> {
             let noted = target::noted(self.registration).find(|key| key.namespace == instance);
             let name = self.registration.status.as_ref().and_then(|status| status.name.clone());
             if let (Some(key), Some(name), false) = (noted, name, intent.is_named) {
-                (target.intent.secret_name, target.intent.cluster_name) = (key.name, name);
+                (target.intent.secret_name, target.intent.cluster_name) = (key.name.into(), name);
                 // A tenant may be able to write the status that these came from.
                 let tenant = self.policy.tenant(&intent.registration.namespace);
                 if tenant.is_some_and(|own| {

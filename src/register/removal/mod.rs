@@ -46,7 +46,7 @@ pub async fn run(context: &Context) {
         let entries = context.shared.fleet.entries();
         held.show(tally(entries.iter().filter_map(|entry| {
             let hold = entry.generated.as_ref()?.held?;
-            Some([("argocd", entry.key.namespace.clone()), ("reason", format!("{hold:?}"))])
+            Some([("argocd", entry.key.namespace.to_string()), ("reason", format!("{hold:?}"))])
         })));
         let suspects: Vec<_> =
             entries.into_iter().filter(|entry| is_suspect(context, entry, &policy)).collect();

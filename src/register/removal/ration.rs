@@ -34,7 +34,7 @@ pub async fn admit(
             entry.key.namespace == instance
                 && entry.generated.iter().any(|made| budget_of(&made.overridden_by) == budget)
         });
-        let sharing: Vec<_> = sharing.map(|entry| entry.key.name.clone()).collect();
+        let sharing: Vec<_> = sharing.map(|entry| entry.key.name.to_string()).collect();
         let names: Vec<_> = due.iter().map(|stored| stored.secret.name.clone()).collect();
         let settings = policy.registration_under(budget);
         match context.ledger.admit(&instance, &names, &sharing, &settings, &context.shared).await {

@@ -81,11 +81,11 @@ fn changed(
     change: Change<DynamicObject>,
 ) {
     let (sources, kind) = (&context.sources, Kind::of(&name.0));
-    let reference = |namespace, object_name| SourceRef {
-        group: name.0.clone(),
-        kind: name.1.clone(),
-        namespace,
-        name: object_name,
+    let reference = |namespace: &str, object_name: &str| SourceRef {
+        group: (&name.0).into(),
+        kind: (&name.1).into(),
+        namespace: namespace.into(),
+        name: object_name.into(),
     };
     let (source, seen) = match change {
         Change::Put(object) => {
@@ -95,16 +95,16 @@ fn changed(
                 return;
             };
             let api_version = served.map_or("v1", |served| &served.resource.api_version);
-            (reference(namespace, object.name_any()), Some(digest(kind, &object, api_version)))
+            (reference(&namespace, &object.name_any()), Some(digest(kind, &object, api_version)))
         }
         Change::Gone(Key { namespace, name: object_name }, last) => {
             // A cluster-scoped source is filed under its connection Secret's namespace.
             let filed = |source: &&SourceRef| {
-                (&source.group, &source.kind, &source.name) == (&name.0, &name.1, &object_name)
+                source.group == name.0 && source.kind == name.1 && source.name == object_name
             };
             let source = match &*namespace {
                 "" => sources.seen.lock().keys().find(filed).cloned(),
-                _ => Some(reference(namespace, object_name.clone())),
+                _ => Some(reference(&namespace, &object_name)),
             };
             let Some(source) = source else { return };
             let traits =

@@ -38,7 +38,7 @@ pub async fn read(
         .sources
         .kinds
         .lock()
-        .get(&(source.group.clone(), source.kind.clone()))
+        .get(&(source.group.to_string(), source.kind.to_string()))
         .and_then(|w| w.served.clone());
     let served = match known {
         Some(served) => Some(served),
