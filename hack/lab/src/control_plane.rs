@@ -163,6 +163,8 @@ impl ControlPlane {
                 "--audit-policy-file=audit.yaml",
                 "--audit-log-path=audit.log",
                 "--audit-log-mode=blocking",
+                // In MB. Rotating it would lose requests that have been counted.
+                "--audit-log-maxsize=100000",
             ]);
         let apiserver = Process::spawn("kube-apiserver", &mut command);
         let paths = ["/readyz", "/api/v1/namespaces/default", "/api/v1/namespaces/kube-system"];
