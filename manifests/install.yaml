@@ -719,7 +719,7 @@ spec:
             limits:
               memory: 256Mi
             requests:
-              cpu: 50m
+              cpu: 100m
               memory: 64Mi
           securityContext:
             allowPrivilegeEscalation: false
