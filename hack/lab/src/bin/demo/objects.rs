@@ -13,13 +13,11 @@ pub fn base64(text: &str) -> String {
 }
 
 pub fn token(cluster: &ControlPlane, account: &str) -> String {
-    cluster.admin().kubectl(&["create", "serviceaccount", account], "").ok();
-    cluster
-        .admin()
-        .kubectl(&["create", "token", account, "--duration=24h"], "")
-        .ok()
-        .trim()
-        .to_owned()
+    let create = |args: &[&str]| cluster.admin().kubectl(&[&["create"], args].concat(), "").ok();
+    create(&["serviceaccount", account]);
+    let subject = format!("--serviceaccount=default:{account}");
+    create(&["clusterrolebinding", account, "--clusterrole=cluster-admin", &subject]);
+    create(&["token", account, "--duration=24h"]).trim().to_owned()
 }
 
 fn secret(namespace: &str, name: &str, data: Value) -> Value {
