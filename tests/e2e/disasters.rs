@@ -28,7 +28,9 @@ pub fn withdraw_rights(stage: &Stage, from: Kind) -> Value {
 fn make_unreadable(stage: &Stage, kind: Kind, namespace: &str, name: &str) {
     let (group, _) = kind.api_version.split_once('/').unwrap();
     let crd = format!("{}.{group}", kind.plural);
-    let mut served = stage.get(kind::CRD, "", &crd).unwrap()["spec"]["versions"][0].take();
+    let versions = stage.get(kind::CRD, "", &crd).unwrap()["spec"]["versions"].take();
+    let mut served =
+        versions.as_array().unwrap().iter().find(|it| it["storage"] == true).unwrap().clone();
     let mut stored = served.clone();
     (served["storage"], stored["name"]) = (json!(false), json!("v1alpha9"));
     stage.patch(kind::CRD, "", &crd, &json!({"spec": {"versions": [served, stored]}})).ok();

@@ -247,13 +247,18 @@ fn profiles_get_plugins_from_the_provider_file_or_built_in() {
     let _warden =
         stage.serve_with(policy, &["--clusterprofile-provider-file", file.to_str().unwrap()]);
 
+    // The upstream CRD takes only objects as extensions, and so no list of arguments.
+    let takes_lists = std::env::var_os("CLUSTERWARDEN_UPSTREAM_CRDS").is_none();
     let add = |name: &str, provider: &str, host: &str| {
         let mut offers = offer(provider, host, json!({"clusterName": "spoke"}));
         let more = "clusterprofiles.multicluster.x-k8s.io/exec/additional";
-        offers[0]["cluster"]["extensions"].as_array_mut().unwrap().extend([
-            json!({"name": format!("{more}-args"), "extension": ["b"]}),
+        let extensions = offers[0]["cluster"]["extensions"].as_array_mut().unwrap();
+        extensions.extend(
+            takes_lists.then(|| json!({"name": format!("{more}-args"), "extension": ["b"]})),
+        );
+        extensions.push(
             json!({"name": format!("{more}-envs"), "extension": {"MODE": "profile", "EXTRA": "x"}}),
-        ]);
+        );
         stage.apply(&stage.profile(name, offers)).ok();
     };
     for name in ["closed", "append", "replace", "gcloud", "unknown"] {
@@ -279,7 +284,7 @@ fn profiles_get_plugins_from_the_provider_file_or_built_in() {
                 {"name": "acme.io/note", "value": "not a label value"},
                 {"name": "unlisted", "value": "x"},
             ],
-            "conditions": [{"type": "ControlPlaneHealthy", "status": "False"}],
+            "conditions": [condition_of("ControlPlaneHealthy", "False")],
         }}),
     );
     stage.apply(&both).ok();
@@ -291,7 +296,11 @@ fn profiles_get_plugins_from_the_provider_file_or_built_in() {
     let plugin = |name| config_of(&secret(name))["execProviderConfig"].take();
     for (name, args, env) in [
         ("closed", json!(["closed"]), json!({"MODE": "file"})),
-        ("append", json!(["a", "b"]), json!({"MODE": "file", "EXTRA": "x"})),
+        (
+            "append",
+            if takes_lists { json!(["a", "b"]) } else { json!(["a"]) },
+            json!({"MODE": "file", "EXTRA": "x"}),
+        ),
         ("replace", json!(null), json!({"MODE": "profile", "EXTRA": "x"})),
         ("builtin", json!(["aws"]), json!({"MODE": "file"})),
         ("azure", json!(["azure"]), json!({"AAD_LOGIN_METHOD": "workloadidentity"})),
@@ -394,12 +403,16 @@ fn crossplane_resources_register_once_listed_and_ready() {
         json!({"crossplane": {"kinds": [{"group": "eks.aws.upbound.io", "kind": "ClusterAuth"}]}});
     let _warden = stage.serve(policy);
     let resource = |kind: lab::Kind, name: &str, ready: &str| {
+        let (place, secret) = match kind.namespaced {
+            true => (json!({"location": "here"}), json!({"name": "conn"})),
+            false => (json!({"region": "here"}), json!({"name": "conn", "namespace": stage.team})),
+        };
         json!({
             "apiVersion": kind.api_version,
             "kind": kind.kind,
             "metadata": {"name": name, "namespace": kind.namespaced.then_some(&stage.team)},
-            "spec": {"writeConnectionSecretToRef": {"name": "conn", "namespace": stage.team}},
-            "status": {"conditions": [{"type": "Ready", "status": ready}]},
+            "spec": {"forProvider": place, "writeConnectionSecretToRef": secret},
+            "status": {"conditions": [condition_of("Ready", ready)]},
         })
     };
     let eks = kind::EKS_CLUSTER_AUTH_CLUSTER_SCOPED;
@@ -431,4 +444,9 @@ fn crossplane_resources_register_once_listed_and_ready() {
         json!({"crossplane": {"apiVersion": eks.api_version, "kind": eks.kind, "name": "eks"}});
     other.apply(&other.registration("theirs", json!({"source": source}))).ok();
     assert_says(&other, "theirs", "SourceRefused", "another namespace");
+}
+
+fn condition_of(name: &str, status: &str) -> Value {
+    let since = "2026-01-01T00:00:00Z";
+    json!({"type": name, "status": status, "reason": "Test", "message": "", "lastTransitionTime": since})
 }
