@@ -1,11 +1,15 @@
 //! Certificates, made afresh for each run so that no key is ever committed.
 
+use std::sync::LazyLock;
+
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType,
     ExtendedKeyUsagePurpose, IsCa, KeyUsagePurpose,
 };
 use time::OffsetDateTime;
+
+use crate::{Scratch, run, tool};
 
 const HOUR: SignedDuration = SignedDuration::from_hours(1);
 const YEAR: SignedDuration = SignedDuration::from_hours(365 * 24);
@@ -18,19 +22,33 @@ pub struct KeyPair {
 }
 
 /// A certificate authority.
-pub struct Authority(CertifiedIssuer<'static, rcgen::KeyPair>);
+pub struct Authority {
+    issuer: CertifiedIssuer<'static, rcgen::KeyPair>,
+    leaf_key: fn() -> rcgen::KeyPair,
+}
 
 impl Authority {
+    /// An authority with ECDSA keys, which are quick to make.
     pub fn new() -> Self {
+        Self::with_keys(new_key(), new_key)
+    }
+
+    /// An authority with RSA keys, as kubeadm's is. Its certificates share one key, to save time.
+    pub fn rsa() -> Self {
+        static LEAF: LazyLock<String> = LazyLock::new(|| new_rsa_key().serialize_pem());
+        Self::with_keys(new_rsa_key(), || rcgen::KeyPair::from_pem(&LEAF).expect("an RSA key"))
+    }
+
+    fn with_keys(key: rcgen::KeyPair, leaf_key: fn() -> rcgen::KeyPair) -> Self {
         let now = Timestamp::now();
         let mut params = params(&crate::unique("lab-ca"), &[], now - YEAR, now + YEAR * 10);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::DigitalSignature];
-        Self(CertifiedIssuer::self_signed(params, new_key()).expect("sign the CA"))
+        Self { issuer: CertifiedIssuer::self_signed(params, key).expect("sign the CA"), leaf_key }
     }
 
     pub fn pem(&self) -> String {
-        self.0.pem()
+        self.issuer.pem()
     }
 
     /// A client certificate, good for a year, for a Kubernetes user in at most two groups.
@@ -58,6 +76,26 @@ impl Authority {
         self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
+    /// An admin's X.509 v1 certificate, as MicroK8s issues it.
+    #[track_caller]
+    pub fn admin_v1(&self) -> KeyPair {
+        let scratch = Scratch::new();
+        let key = (self.leaf_key)().serialize_pem();
+        scratch.write("key", &key);
+        scratch.write("ca.crt", self.pem());
+        scratch.write("ca.key", self.issuer.key().serialize_pem());
+        let openssl = |arguments: &str, input: &str| {
+            let mut command = tool("openssl");
+            command.current_dir(scratch.path()).args(arguments.split(' '));
+            run(command, input).ok()
+        };
+        let request =
+            "req -new -x509v1 -key key -subj /CN=admin/O=system:masters -config /dev/null";
+        let cert = openssl(&format!("{request} -CA ca.crt -CAkey ca.key"), "");
+        assert!(openssl("x509 -noout -text", &cert).contains("Version: 1 "), "it is not v1");
+        KeyPair { cert, key }
+    }
+
     /// A serving certificate, good for a year, for host names and IP addresses.
     pub fn server(&self, names: &[&str]) -> KeyPair {
         let now = Timestamp::now();
@@ -69,8 +107,8 @@ impl Authority {
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         params.extended_key_usages = vec![usage];
         params.use_authority_key_identifier_extension = true;
-        let key = new_key();
-        let cert = params.signed_by(&key, &self.0).expect("sign a certificate");
+        let key = (self.leaf_key)();
+        let cert = params.signed_by(&key, &self.issuer).expect("sign a certificate");
         KeyPair { cert: cert.pem(), key: key.serialize_pem() }
     }
 }
@@ -81,7 +119,14 @@ impl Default for Authority {
     }
 }
 
-pub(crate) fn new_key() -> rcgen::KeyPair {
+/// rcgen can sign with an RSA key, but cannot make one.
+pub(crate) fn new_rsa_key() -> rcgen::KeyPair {
+    let mut openssl = tool("openssl");
+    openssl.args(["genpkey", "-algorithm", "RSA", "-pkeyopt", "rsa_keygen_bits:2048"]);
+    rcgen::KeyPair::from_pem(&run(openssl, "").ok()).expect("an RSA key")
+}
+
+fn new_key() -> rcgen::KeyPair {
     rcgen::KeyPair::generate().expect("generate a key")
 }
 

@@ -1,12 +1,15 @@
 //! etcd, kube-apiserver and kube-controller-manager: a cluster without nodes.
+//!
+//! It is set up as kubeadm does it, and with the stricter settings of managed clusters, because
+//! a lab that is kinder than a real cluster hides faults.
 
 use std::fs;
 use std::path::PathBuf;
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use serde_json::json;
 
-use crate::authority::new_key;
+use crate::authority::new_rsa_key;
 use crate::identity::{Credential, Identity};
 use crate::object::text;
 use crate::port::loopback;
@@ -29,7 +32,8 @@ pub struct ControlPlane {
     _etcd: Process,
     etcd_url: String,
     port: u16,
-    authority: Authority,
+    authority: Arc<Authority>,
+    extra_flags: Vec<String>,
     admin: Api,
     router: Router,
     scratch: Scratch,
@@ -44,7 +48,29 @@ impl ControlPlane {
     /// A control plane with these CRDs and manifest files applied.
     #[track_caller]
     pub fn start_with(crds: &[Crd], manifests: &[PathBuf]) -> Self {
-        let (scratch, authority, port) = (Scratch::new(), Authority::new(), free_port());
+        Self::launch(Arc::new(Authority::rsa()), &[], crds, manifests)
+    }
+
+    /// Another cluster under this one's CA, as where one company CA signs for a whole fleet.
+    #[track_caller]
+    pub fn start_under_same_ca(&self) -> Self {
+        Self::launch(self.authority.clone(), &[], &[], &[])
+    }
+
+    /// A control plane whose API server gets these flags as well.
+    #[track_caller]
+    pub fn start_with_flags(flags: &[&str]) -> Self {
+        Self::launch(Arc::new(Authority::rsa()), flags, &[], &[])
+    }
+
+    #[track_caller]
+    fn launch(
+        authority: Arc<Authority>,
+        extra_flags: &[&str],
+        crds: &[Crd],
+        manifests: &[PathBuf],
+    ) -> Self {
+        let (scratch, port) = (Scratch::new(), free_port());
         write_apiserver_files(&scratch, &authority);
         let (etcd, etcd_url) = start_etcd(&scratch);
         let admin = Api::new(Identity {
@@ -59,6 +85,7 @@ impl ControlPlane {
             etcd_url,
             port,
             authority,
+            extra_flags: extra_flags.iter().map(ToString::to_string).collect(),
             admin,
             router: Router::start(),
             scratch,
@@ -148,7 +175,7 @@ impl ControlPlane {
             .env("HTTPS_PROXY", self.router.url())
             .args(["--etcd-servers", &self.etcd_url])
             .args(["--secure-port", &self.port.to_string()])
-            .args(["--service-account-issuer", &self.url()])
+            .args(&self.extra_flags)
             .args([
                 "--bind-address=127.0.0.1",
                 "--advertise-address=127.0.0.1",
@@ -158,6 +185,12 @@ impl ControlPlane {
                 "--tls-cert-file=tls.crt",
                 "--tls-private-key-file=tls.key",
                 "--client-ca-file=ca.crt",
+                // kubeadm gives every cluster this issuer, so it does not tell their tokens apart.
+                "--service-account-issuer=https://kubernetes.default.svc.cluster.local",
+                // As on EKS, a token can be shorter than was asked for.
+                "--service-account-max-token-expiration=24h",
+                // As on OpenShift, changing an object's owners takes the right to delete it.
+                "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
                 "--service-account-key-file=tokens.pub",
                 "--service-account-signing-key-file=tokens.key",
                 "--audit-policy-file=audit.yaml",
@@ -184,6 +217,8 @@ impl ControlPlane {
             .args([
                 "--secure-port=0",
                 "--leader-elect=false",
+                // Otherwise each controller would act as the admin.
+                "--use-service-account-credentials",
                 "--service-account-private-key-file=tokens.key",
                 "--root-ca-file=ca.crt",
                 // Deleting a namespace takes two requests for every kind.
@@ -207,7 +242,8 @@ impl ControlPlane {
 
 fn write_apiserver_files(scratch: &Scratch, authority: &Authority) {
     let serving = authority.server(&["127.0.0.1", "localhost"]);
-    let tokens = new_key();
+    // RSA signatures repeat, so a token Secret that is made again holds the same token again.
+    let tokens = new_rsa_key();
     scratch.write("ca.crt", authority.pem());
     scratch.write("tls.crt", serving.cert);
     scratch.write("tls.key", serving.key);

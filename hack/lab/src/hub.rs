@@ -64,7 +64,15 @@ impl Hub {
     /// [`Self::serve`] without the wait.
     #[track_caller]
     pub fn spawn(&self, binary: &Path, policy_yaml: &str, extra_args: &[&str]) -> Warden {
-        Warden::spawn(self.clone(), binary, policy_yaml, extra_args)
+        Warden::spawn(self.clone(), binary, policy_yaml, extra_args, &[])
+    }
+
+    /// [`Self::serve`] with these environment variables.
+    #[track_caller]
+    pub fn serve_with_env(&self, binary: &Path, policy_yaml: &str, env: &[(&str, &str)]) -> Warden {
+        let warden = Warden::spawn(self.clone(), binary, policy_yaml, &[], env);
+        warden.wait_ready();
+        warden
     }
 
     /// Spares the next process the wait for a killed leader's Lease to lapse.
@@ -115,7 +123,9 @@ fn reset(admin: &Api) -> bool {
     let mut kinds = Crd::SOURCES.iter().map(|crd| crd.kind()).chain([kind::REGISTRATION]);
     kinds.all(|kind| purge(admin, kind))
         && admin.delete_all(kind::LEASE, NAME).is_ok()
-        && matches!(admin.delete(kind::CONFIG_MAP, NAME, "clusterwarden-removals").code, 200 | 404)
+        && ["clusterwarden-removals", "clusterwarden-tokens"]
+            .iter()
+            .all(|name| matches!(admin.delete(kind::CONFIG_MAP, NAME, name).code, 200 | 404))
 }
 
 /// Deletes every object of a kind, finalizers or not.

@@ -1,6 +1,7 @@
 //! Real control planes and Argo CD on loopback, for the end-to-end tests and the demo.
 //!
-//! Nothing here is a mock. The API is synchronous, objects are [`serde_json::Value`]s, and what
+//! The servers are real; only [`Gateway`], [`Proxy`] and [`Silent`] stand in for what lies between
+//! them. The API is synchronous, objects are [`serde_json::Value`]s, and what
 //! cannot be done panics at the caller's line. Whatever the lab starts ends with the process that
 //! started it, however that ends.
 //!
@@ -20,6 +21,7 @@ mod authority;
 mod control_plane;
 mod crd;
 mod endpoint;
+mod gateway;
 mod hub;
 mod identity;
 pub mod kind;
@@ -27,6 +29,7 @@ mod listener;
 mod object;
 mod port;
 mod process;
+mod proxy;
 mod router;
 mod scratch;
 mod silent;
@@ -42,11 +45,13 @@ pub use authority::{Authority, KeyPair};
 pub use control_plane::{ControlPlane, workload};
 pub use crd::Crd;
 pub use endpoint::Reply;
+pub use gateway::{Call, Gateway};
 pub use hub::Hub;
 pub use kind::Kind;
 pub use object::{secret_text, unique, yaml};
 pub use port::free_port;
 pub use process::Process;
+pub use proxy::Proxy;
 pub use router::{Replica, Router};
 pub use scratch::Scratch;
 pub use silent::Silent;

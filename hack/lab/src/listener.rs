@@ -1,6 +1,7 @@
-//! An accept loop that ends with its owner.
+//! An accept loop that ends with its owner, and what servers on it share.
 
-use std::net::{TcpListener, TcpStream};
+use std::io::{self, BufRead, Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
@@ -40,4 +41,35 @@ impl Drop for Listener {
         // Only a connection wakes a blocked accept.
         let _ = TcpStream::connect(loopback(self.port));
     }
+}
+
+/// The request line and the headers of an HTTP request.
+pub fn read_head(from: &mut impl BufRead) -> Vec<String> {
+    from.lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect()
+}
+
+/// Copies both ways until both sides have ended. `from_client` may hold bytes already read.
+pub fn splice(
+    client: &TcpStream,
+    from_client: impl Read + Send,
+    server: &TcpStream,
+) -> io::Result<()> {
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    thread::scope(|scope| {
+        scope.spawn(|| pump(from_client, server));
+        pump(server, client);
+    });
+    Ok(())
+}
+
+/// Copies until `from` ends, then passes the end on.
+fn pump(mut from: impl Read, mut to: &TcpStream) {
+    let mut buffer = [0; 16 << 10];
+    while let Ok(length @ 1..) = from.read(&mut buffer) {
+        if to.write_all(&buffer[..length]).is_err() {
+            break;
+        }
+    }
+    let _ = to.shutdown(Shutdown::Write);
 }

@@ -3,8 +3,8 @@
 //! The API server is told that this is its HTTPS proxy. It then asks here for the Service's name,
 //! so the shipped webhook configurations work unchanged.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::io::{self, BufReader, Write};
+use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use crate::SERVICE_HOST;
 use crate::endpoint::Endpoint;
-use crate::listener::Listener;
+use crate::listener::{Listener, read_head, splice};
 use crate::port::loopback;
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(50);
@@ -99,8 +99,7 @@ impl Replicas {
 
 fn tunnel(mut client: &TcpStream, replicas: &Replicas) -> io::Result<()> {
     let mut from_client = BufReader::new(client);
-    let lines = from_client.by_ref().lines().map_while(Result::ok);
-    let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
+    let head = read_head(&mut from_client);
     if head.first() != Some(&format!("CONNECT {SERVICE_HOST}:443 HTTP/1.1")) {
         return client.write_all(b"HTTP/1.1 403 Forbidden\r\n\r\n");
     }
@@ -108,23 +107,6 @@ fn tunnel(mut client: &TcpStream, replicas: &Replicas) -> io::Result<()> {
     else {
         return client.write_all(b"HTTP/1.1 503 No ready replica\r\n\r\n");
     };
-    client.set_nodelay(true)?;
-    replica.set_nodelay(true)?;
     client.write_all(b"HTTP/1.1 200 OK\r\n\r\n")?;
-    thread::scope(|scope| {
-        scope.spawn(|| pump(from_client, &replica));
-        pump(&replica, client);
-    });
-    Ok(())
-}
-
-/// Copies until `from` ends, then passes the end on.
-fn pump(mut from: impl Read, mut to: &TcpStream) {
-    let mut buffer = [0; 16 << 10];
-    while let Ok(length @ 1..) = from.read(&mut buffer) {
-        if to.write_all(&buffer[..length]).is_err() {
-            break;
-        }
-    }
-    let _ = to.shutdown(Shutdown::Write);
+    splice(client, from_client, &replica)
 }

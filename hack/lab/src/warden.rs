@@ -27,13 +27,20 @@ pub struct Warden {
 
 impl Warden {
     #[track_caller]
-    pub(crate) fn spawn(hub: Hub, binary: &Path, policy: &str, extra_args: &[&str]) -> Self {
+    pub(crate) fn spawn(
+        hub: Hub,
+        binary: &Path,
+        policy: &str,
+        extra_args: &[&str],
+        env: &[(&str, &str)],
+    ) -> Self {
         let (scratch, webhook_port, metrics_port) = (Scratch::new(), free_port(), free_port());
         let kubeconfig = hub.as_service_account(NAME, NAME).kubeconfig_text();
         let mut command = isolated(binary);
         command
             .env("KUBECONFIG", scratch.write("kubeconfig", kubeconfig))
             .env("RUST_LOG", "clusterwarden=trace")
+            .envs(env.iter().copied())
             .args(["serve", "--policy"])
             .arg(scratch.write(POLICY_FILE, policy))
             .args(["--listen", &loopback(webhook_port)])

@@ -1,0 +1,113 @@
+//! An HTTPS server whose answers a test decides: a gateway in front of a cluster, or a bad peer.
+
+use std::io::{self, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use serde_json::{Value, json};
+
+use crate::listener::{Listener, read_head};
+use crate::port::loopback;
+use crate::{Api, KeyPair, Reply};
+
+/// One request to a [`Gateway`].
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub method: String,
+    pub path: String,
+    /// The bearer token, or empty.
+    pub token: String,
+    pub body: Option<Value>,
+}
+
+impl Call {
+    /// Makes the same request of a real API server.
+    pub fn forward(&self, to: &Api) -> Reply {
+        to.request(&self.method, &self.path, self.body.as_ref())
+    }
+
+    /// A Status with this code.
+    pub fn refuse(&self, code: u16) -> Reply {
+        let body = json!({"kind": "Status", "status": "Failure", "code": code});
+        Reply { code, body, warnings: Vec::new() }
+    }
+}
+
+pub struct Gateway {
+    listener: Listener,
+    calls: Arc<Mutex<Vec<Call>>>,
+}
+
+impl Gateway {
+    pub fn start(pair: &KeyPair, answer: impl Fn(&Call) -> Reply + Send + Sync + 'static) -> Self {
+        let (config, calls) = (tls_config(pair), Arc::new(Mutex::new(Vec::new())));
+        let seen = calls.clone();
+        let answer = Arc::new(move |call: Call| {
+            seen.lock().expect("no holder panics").push(call.clone());
+            answer(&call)
+        });
+        let listener = Listener::start(move |socket| {
+            let (config, answer) = (config.clone(), answer.clone());
+            thread::spawn(move || serve(socket, config, &*answer));
+        });
+        Self { listener, calls }
+    }
+
+    pub fn port(&self) -> u16 {
+        self.listener.port()
+    }
+
+    pub fn url(&self) -> String {
+        format!("https://{}", loopback(self.port()))
+    }
+
+    /// Every request so far, oldest first.
+    pub fn calls(&self) -> Vec<Call> {
+        self.calls.lock().expect("no holder panics").clone()
+    }
+}
+
+fn tls_config(pair: &KeyPair) -> Arc<rustls::ServerConfig> {
+    let chain = vec![CertificateDer::from_pem_slice(pair.cert.as_bytes()).expect("a certificate")];
+    let key = PrivateKeyDer::from_pem_slice(pair.key.as_bytes()).expect("a key");
+    #[expect(deprecated, reason = "ring is the provider that the product uses")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let config = rustls::ServerConfig::builder_with_provider(provider);
+    let config = config.with_safe_default_protocol_versions().expect("TLS versions");
+    Arc::new(config.with_no_client_auth().with_single_cert(chain, key).expect("a key pair"))
+}
+
+fn serve(
+    socket: TcpStream,
+    config: Arc<rustls::ServerConfig>,
+    answer: &dyn Fn(Call) -> Reply,
+) -> io::Result<()> {
+    socket.set_nodelay(true)?;
+    let session = rustls::ServerConnection::new(config).map_err(io::Error::other)?;
+    let mut stream = BufReader::new(rustls::StreamOwned::new(session, socket));
+    loop {
+        let head = read_head(&mut stream);
+        let mut words = head.first().into_iter().flat_map(|line| line.split(' '));
+        let Some((method, path)) = words.next().zip(words.next()) else { return Ok(()) };
+        let header = |name: &str| {
+            let mut headers = head.iter().filter_map(|line| line.split_once(": "));
+            headers.find(|(key, _)| key.eq_ignore_ascii_case(name)).map_or("", |(_, value)| value)
+        };
+        let mut body = vec![0; header("content-length").parse().unwrap_or(0)];
+        stream.read_exact(&mut body)?;
+        let reply = answer(Call {
+            method: method.into(),
+            path: path.into(),
+            token: header("authorization").trim_start_matches("Bearer ").into(),
+            body: serde_json::from_slice(&body).ok(),
+        });
+        let (code, body) = (reply.code, reply.body.to_string());
+        let headers = format!("content-type: application/json\r\ncontent-length: {}", body.len());
+        stream
+            .get_mut()
+            .write_all(format!("HTTP/1.1 {code} \r\n{headers}\r\n\r\n{body}").as_bytes())?;
+    }
+}
