@@ -325,6 +325,12 @@ spec:
                 description: Leaves the Secret as it is, and holds its removal.
                 nullable: true
                 type: boolean
+              systemNamespace:
+                description: |-
+                  The namespace of the cluster that holds a minted account and its token. The policy sets the
+                  default, or else it is kube-system.
+                nullable: true
+                type: string
               tokenTTL:
                 description: Makes a minted token expire and rotate, for instance
                   24h. At least 10m.
@@ -456,6 +462,11 @@ spec:
                 nullable: true
                 type: array
               server:
+                nullable: true
+                type: string
+              tokenSecret:
+                description: The Secret in the workload cluster, as namespace/name,
+                  whose deletion revokes the token.
                 nullable: true
                 type: string
             type: object
@@ -609,15 +620,24 @@ rules:
     resources: [secrets]
     resourceNames: [clusterwarden-tls]
     verbs: [get, list, watch, update]
-  # Reconciler: start the record of removals. RBAC cannot limit a create by name.
+  # Reconciler: start the records below. RBAC cannot limit a create by name.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create]
-  # Reconciler: keep that record, so that a restart does not forget recent removals.
+  # Reconciler: note recent removals, so that a restart does not refill the budget.
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [clusterwarden-removals]
     verbs: [get, update]
+  # Reconciler: note each token before it is minted or replaced, so that a crash loses none.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [clusterwarden-tokens]
+    verbs: [get, patch]
+  # Reconciler: report a token that stays, when its registration's namespace has gone.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

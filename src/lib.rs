@@ -5,20 +5,23 @@
 #![cfg_attr(not(test), deny(clippy::unwrap_used, clippy::expect_used, clippy::panic))]
 #![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
 
+mod api;
 mod cli;
 mod cluster;
-mod fleet;
+mod controllers;
 #[cfg(any(fuzzing, test))]
 pub mod fuzz;
+mod index;
+mod k8s;
 mod manifest;
 mod pki;
 mod policy;
-mod register;
-mod remote;
 mod runtime;
 mod source;
+mod telemetry;
 #[cfg(test)]
 mod tests;
 mod webhook;
+mod workload;
 
 pub use cli::run;

@@ -33,6 +33,7 @@ tests:
       - {series: 'clusterwarden_config_valid{file="policy"}', values: 0x30}
       - {series: 'clusterwarden_index_stale{argocd="argocd"}', values: 1x30}
       - {series: clusterwarden_claim_failures_total, values: 0+1x30}
+      - {series: clusterwarden_tokens_not_revoked_total, values: 0+1x30}
       - {series: 'clusterwarden_admission_duration_seconds_bucket{le="1.6384"}', values: 0x30}
       - {series: 'clusterwarden_admission_duration_seconds_bucket{le="6.5536"}', values: 0+5x30}
       - {series: 'clusterwarden_admission_duration_seconds_bucket{le="+Inf"}', values: 0+5x30}
@@ -57,4 +58,5 @@ tests:
           - {labels: '{alertname="ClusterwardenCredentialExpiring"}', value: 1}
           - {labels: '{alertname="ClusterwardenRegistrationFailing"}', value: 1}
           - {labels: '{alertname="ClusterwardenRemovalHeld"}', value: 1}
+          - {labels: '{alertname="ClusterwardenTokenNotRevoked"}', value: 1}
           - {labels: '{alertname="ClusterwardenClusterUnreachable"}', value: 1}

@@ -14,10 +14,11 @@ use tokio::time::{Instant, sleep};
 use super::hub::HubArgs;
 use super::instance::{Instance, InstanceArgs, failed};
 use super::{Outcome, output};
+use crate::api::{ClusterRegistration, Reason};
+use crate::cluster::address::is_same_server;
 use crate::cluster::{RawSecret, address, keys};
-use crate::fleet::{Key, list};
+use crate::k8s::{Key, list};
 use crate::policy::pattern::Period;
-use crate::register::{ClusterRegistration, Reason, is_same_server};
 
 const POLL: Duration = Duration::from_millis(200);
 

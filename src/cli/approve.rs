@@ -10,9 +10,9 @@ use tokio::time::{Instant, sleep};
 use super::hub::{HubArgs, client};
 use super::instance::failed;
 use super::{Outcome, invite, output};
+use crate::api::{ClusterRegistration, Reason};
 use crate::cluster::text;
 use crate::policy::pattern::Period;
-use crate::register::{ClusterRegistration, Reason};
 use crate::source::join::NAMESPACE;
 
 const READ_DEADLINE: Duration = Duration::from_secs(30);

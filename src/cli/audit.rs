@@ -16,7 +16,7 @@ use super::live::{self, ReadError, for_each};
 use super::report::{Entry, Failure, Format, Report};
 use super::{Outcome, output};
 use crate::cluster::{RawSecret, field, keys, text};
-use crate::fleet::list;
+use crate::k8s::list;
 use crate::policy::{self, Identity, Policy, Roster};
 use crate::runtime::policy_file;
 

@@ -1,7 +1,5 @@
 //! Edits to a Secret, as the command line spells them. Pure.
 
-use std::collections::BTreeSet;
-
 use crate::cluster::{ClusterSecret, Metadata, RawSecret, field, keys, text};
 
 #[derive(clap::Args)]
@@ -61,27 +59,6 @@ fn label(argument: &str) -> Result<Assignment, String> {
         ),
         valid => Ok(valid),
     }
-}
-
-/// The fields whose meaning differs, by name only.
-pub fn differences(before: &ClusterSecret, after: &ClusterSecret) -> Vec<String> {
-    let data = field::ALL.iter().filter(|&&path| field::parent(path) == "data");
-    // To Argo CD a shard that is no number is none, but it is not what was meant.
-    let data = data.filter(|&&path| {
-        !before.agrees_with(after, path)
-            || path == field::SHARD && before.bytes(path) != after.bytes(path)
-    });
-    let keys = |noun: &str, before: &Metadata, after: &Metadata| {
-        let all: BTreeSet<_> = before.keys().chain(after.keys()).collect();
-        let changed = all.into_iter().filter(|&key| {
-            before.get(key) != after.get(key) && key != keys::GRANT && key != keys::LAST_APPLIED
-        });
-        changed.map(|key| format!("{noun} {key}")).collect::<Vec<_>>()
-    };
-    data.map(|path| field::leaf(path).to_owned())
-        .chain(keys("label", &before.labels, &after.labels))
-        .chain(keys("annotation", &before.annotations, &after.annotations))
-        .collect()
 }
 
 pub fn is_same_connection(before: &ClusterSecret, after: &ClusterSecret) -> bool {

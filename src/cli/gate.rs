@@ -9,13 +9,14 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Resource;
-use kube::api::{DeleteParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, PostParams};
 use kube::core::Request;
 
 use super::hub::HubArgs;
 use super::instance::{Instance, InstanceArgs, failed};
 use super::{Refusal, live, output, summary};
 use crate::cluster::{ClusterSecret, RawSecret, field};
+use crate::k8s::StoredSecret;
 use crate::policy::impact::Impact;
 use crate::policy::{self, Facts, Identity, Policy, Roster, defaults};
 use crate::runtime::policy_file;
@@ -40,17 +41,11 @@ pub struct Gate {
     policy: Policy,
 }
 
-/// A Secret as it was read. A change to it fails if another has come first.
-pub struct Stored {
-    object: Secret,
-    pub secret: ClusterSecret,
-}
-
 #[derive(Clone, Copy)]
 pub enum Change<'a> {
     Create(&'a ClusterSecret),
-    Update(&'a Stored, &'a ClusterSecret),
-    Delete(&'a Stored),
+    Update(&'a StoredSecret, &'a ClusterSecret),
+    Delete(&'a StoredSecret),
 }
 
 impl GateArgs {
@@ -63,18 +58,22 @@ impl GateArgs {
 
 impl Gate {
     /// By name, server or Secret.
-    pub async fn find(&self, cluster: &str) -> anyhow::Result<Stored> {
+    pub async fn find(&self, cluster: &str) -> anyhow::Result<StoredSecret> {
         self.read(&self.instance.find(&self.fleet, cluster)?.name).await
     }
 
-    pub async fn read(&self, name: &str) -> anyhow::Result<Stored> {
+    pub async fn read(&self, name: &str) -> anyhow::Result<StoredSecret> {
         let object = self.instance.api().get(name).await;
         let object = object.map_err(failed(format!("read Secret {name}")))?;
-        Ok(Stored { secret: RawSecret::from(object.clone()).into(), object })
+        Ok(object.into())
     }
 
     /// The Secret as the webhook would complete it.
-    pub fn with_defaults(&self, mut next: RawSecret, stored: Option<&Stored>) -> ClusterSecret {
+    pub fn with_defaults(
+        &self,
+        mut next: RawSecret,
+        stored: Option<&StoredSecret>,
+    ) -> ClusterSecret {
         defaults::apply(&mut next, stored.map(|stored| stored.secret.raw()), &self.policy, None);
         next.into()
     }
@@ -174,7 +173,7 @@ impl Gate {
 }
 
 impl<'a> Change<'a> {
-    pub fn to(next: &'a ClusterSecret, from: Option<&'a Stored>) -> Self {
+    pub fn to(next: &'a ClusterSecret, from: Option<&'a StoredSecret>) -> Self {
         from.map_or(Self::Create(next), |stored| Self::Update(stored, next))
     }
 
@@ -196,14 +195,10 @@ impl<'a> Change<'a> {
             Self::Update(stored, next) => secrets.replace(
                 name,
                 &params,
-                serde_json::to_vec(&next.put_in(stored.object.clone()))?,
+                serde_json::to_vec(&next.put_in(stored.rest.clone()))?,
             ),
             Self::Delete(stored) => {
-                let (uid, resource_version) = (
-                    stored.object.metadata.uid.clone(),
-                    stored.object.meta().resource_version.clone(),
-                );
-                let preconditions = Some(Preconditions { uid, resource_version });
+                let preconditions = Some(stored.unchanged());
                 secrets.delete(name, &DeleteParams { dry_run, preconditions, ..Default::default() })
             }
         };

@@ -5,8 +5,8 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 use super::{Cli, Outcome, explain, output};
+use crate::api::ClusterRegistration;
 use crate::policy::file::File;
-use crate::register::ClusterRegistration;
 
 /// Print a file that is derived from the code
 #[derive(clap::Args)]

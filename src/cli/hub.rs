@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow, bail};
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
+use secrecy::ExposeSecret;
 
-use crate::cluster::text;
-use crate::runtime::api_error;
+use crate::cluster::config::Tls;
+use crate::cluster::{pem, text};
+use crate::k8s::{self, api_error};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
@@ -75,11 +77,37 @@ impl HubArgs {
     }
 }
 
+/// Acts as the user, and so may run their credential plugin and read the files that they name.
 pub fn client(config: Config) -> anyhow::Result<Client> {
-    Client::try_from(config).map_err(|error| {
-        anyhow!(
-            "cannot use the hub's credentials: {}",
-            text::shorten(&api_error::describe(&error), 300)
-        )
-    })
+    let user = &config.auth_info;
+    // Only kube's own TLS takes a certificate from a plugin, and follows a Pod's CA file.
+    let built = if user.exec.is_some() || config.root_cert_file.is_some() {
+        Client::try_from(config)
+            .map_err(|error| text::shorten(&api_error::describe(&error), 300).into_owned())
+    } else {
+        let key = user.client_key_data.as_ref().map(ExposeSecret::expose_secret);
+        let tls = Tls {
+            insecure: config.accept_invalid_certs,
+            server_name: config.tls_server_name.clone().unwrap_or_default(),
+            ca: pem::bundle_of(config.root_cert.as_deref().unwrap_or_default()).into(),
+            cert: inline_or_file(
+                user.client_certificate_data.as_deref(),
+                user.client_certificate.as_deref(),
+            )?
+            .into(),
+            key: inline_or_file(key, user.client_key.as_deref())?.into(),
+        };
+        k8s::client::build(&config, &tls, usize::MAX).map_err(String::from)
+    };
+    built.map_err(|cause| anyhow!("cannot use the kubeconfig's credentials: {cause}"))
+}
+
+/// A kubeconfig gives each certificate and key in one of two ways.
+pub fn inline_or_file(base64: Option<&str>, path: Option<&str>) -> anyhow::Result<Vec<u8>> {
+    match (base64, path) {
+        (Some(data), _) => pem::decode_base64(data.trim())
+            .context("a certificate or key in the kubeconfig is not base64"),
+        (None, Some(path)) => std::fs::read(path).with_context(|| format!("cannot read {path}")),
+        (None, None) => Ok(Vec::new()),
+    }
 }

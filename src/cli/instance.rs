@@ -10,8 +10,8 @@ use kube::{Api, Client};
 use super::hub::{HubArgs, client};
 use super::live;
 use crate::cluster::{RawSecret, address, field, text};
-use crate::fleet::list;
-use crate::runtime::api_error;
+use crate::k8s::api_error;
+use crate::k8s::list;
 
 const READ_DEADLINE: Duration = Duration::from_secs(30);
 

@@ -18,9 +18,9 @@ use super::hub::{HubArgs, client};
 use super::instance::{failed, namespace};
 use super::join_file::JoinFile;
 use super::{Outcome, output};
+use crate::api::{ClusterRegistration, JoinSource, Reason, SourceSpec, Spec};
 use crate::cluster::{pem, text};
 use crate::policy::pattern::Period;
-use crate::register::{ClusterRegistration, JoinSource, Reason, SourceSpec, Spec};
 use crate::source::join::{self, Invitation, NAMESPACE};
 
 const POLL: Duration = Duration::from_millis(100);

@@ -14,7 +14,7 @@ use super::survey::{self, SurveyArgs};
 use super::table::{self, Cell};
 use super::{Outcome, live, output};
 use crate::cluster::{Metadata, RawSecret, keys};
-use crate::fleet::list;
+use crate::k8s::list;
 use crate::policy::Action;
 
 /// List the clusters, with their connection state and findings

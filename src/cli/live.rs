@@ -13,11 +13,11 @@ use serde_json::Value;
 
 use super::output;
 use crate::cluster::{RawSecret, field};
-use crate::fleet::follow::{ArgoObject, argo_api, to_json};
-use crate::fleet::{Key, list};
+use crate::index::watch::{ArgoObject, argo_api, to_json};
+use crate::k8s::api_error;
+use crate::k8s::{Key, list};
 use crate::policy::impact::{Application, ApplicationSet, Deployments};
 use crate::policy::{Facts, Identity, Roster};
-use crate::runtime::api_error;
 
 /// For each request, so that a large hub may take as long as it needs.
 const DEADLINE: Duration = Duration::from_secs(15);

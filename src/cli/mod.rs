@@ -1,6 +1,7 @@
 //! The command line, a file per command.
 
 mod add;
+mod added;
 mod adopt;
 mod approve;
 mod audit;
@@ -24,7 +25,6 @@ mod live;
 mod output;
 mod parallel;
 mod pause;
-mod receipt;
 mod release;
 mod report;
 mod rm;

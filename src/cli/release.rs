@@ -55,8 +55,19 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
                 output::print(format!("{}\n", text::printable(&line)))?;
                 continue;
             }
+            Some((Some(Hold::Protected), record))
+                if record.gone_since.is_none()
+                    && record.owns.annotations.contains(keys::PROTECTED) =>
+            {
+                format!(
+                    "{name} is protected by its ClusterRegistration, whose status says how to lift that"
+                )
+            }
             Some((Some(Hold::Protected), _)) => {
-                format!("{name} is protected; annotate it with {}=false", keys::PROTECTED)
+                format!(
+                    "{name} is protected; to lift that, run {}",
+                    Hold::Protected.remedy(&secret.namespace, name)
+                )
             }
             Some(_) => {
                 instance.annotate(name, keys::RELEASE, Some("true")).await?;

@@ -1,10 +1,10 @@
 //! `clusterwarden rm`: unregisters a cluster. The cluster itself is never affected.
 
+use super::added::AddedGrant;
 use super::gate::{Change, GateArgs};
 use super::hub::HubArgs;
-use super::receipt::{self, Receipt};
 use super::{Outcome, Refusal, consent, output, summary};
-use crate::cluster::record::{ReclaimPolicy, Record};
+use crate::cluster::record::{Hold, ReclaimPolicy, Record};
 use crate::cluster::{RawSecret, keys};
 
 /// Unregister a cluster, and revoke the token that `add` made for it
@@ -42,13 +42,17 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         consent::ask(&format!("Remove {}?", summary::title(secret)))?;
     }
     gate.commit(change).await?;
-    if let Some(receipt) = Receipt::of(secret).filter(|_| !gate.dry_run) {
-        let context = args.cluster_context.unwrap_or(receipt.context);
-        Receipt { context, ..receipt }.revoke(secret, &gate, hub).await;
+    if let Some(added) = AddedGrant::of(secret).filter(|_| !gate.dry_run) {
+        let context = args.cluster_context.unwrap_or(added.context);
+        AddedGrant { context, ..added }.revoke(secret, &gate, hub).await?;
     }
-    // Another instance's Secret may share the reconciler's token.
-    if let Some(grant) = secret.record().and_then(|record| record.grant) {
-        output::note(format_args!("its token stays; {}", receipt::by_hand(&grant)));
+    if let Some(grant) =
+        secret.record().and_then(|record| record.grant).filter(|it| it.is_well_formed())
+    {
+        output::note(format_args!(
+            "the reconciler revokes its token, unless another Secret uses it. If no reconciler is running, {}",
+            grant.how_to_revoke("")
+        ));
     }
     gate.announce(secret, "removed")?;
     Ok(Outcome::Fine)
@@ -58,10 +62,7 @@ fn what_to_delete(secret: &RawSecret, record: &Record) -> String {
     let (title, source) = (summary::title(secret), &record.source);
     let registration = secret.annotation(keys::REGISTRATION).unwrap_or_default();
     let advice = if record.gone_since.is_some() {
-        format!(
-            "that is gone, so wait for its removal, or run `clusterwarden release {}`",
-            secret.name
-        )
+        format!("that is gone, so wait for its removal, or run {}", hasten_removal(secret, record))
     } else if record.discovered {
         // Deleting a CAPI Cluster destroys the cluster, which is more than `rm` was asked for.
         format!(
@@ -76,4 +77,9 @@ fn what_to_delete(secret: &RawSecret, record: &Record) -> String {
         ReclaimPolicy::Delete => "",
     };
     format!("{title} is generated from {source}: {advice}{retained}")
+}
+
+/// The command that lets a pending removal go ahead.
+pub fn hasten_removal(secret: &RawSecret, record: &Record) -> String {
+    record.held.unwrap_or(Hold::Budget).remedy(&secret.namespace, &secret.name)
 }

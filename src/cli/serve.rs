@@ -8,10 +8,11 @@ use anyhow::ensure;
 
 use super::Outcome;
 use super::hub::{self, HubArgs};
-use crate::fleet::Scope;
+use crate::k8s::Scope;
 use crate::pki;
 use crate::policy::pattern::Period;
-use crate::runtime::{logging, policy_file, server};
+use crate::runtime::{policy_file, server};
+use crate::telemetry::logging;
 
 /// Shorter than this, a certificate could end before every replica had replaced it.
 const SHORTEST_CERTIFICATE: Duration = Duration::from_secs(10);

@@ -2,14 +2,14 @@
 
 use anyhow::bail;
 
+use super::added::AddedGrant;
 use super::edit::{self, MetadataArgs};
 use super::gate::{Change, GateArgs};
 use super::hub::HubArgs;
-use super::receipt::Receipt;
 use super::survey::ProbeArgs;
 use super::{Outcome, Refusal, consent, output};
 use crate::cluster::{ClusterSecret, RawSecret, address, field};
-use crate::remote::probe::State;
+use crate::workload::probe::State;
 
 /// Change a cluster's labels and fields
 ///
@@ -69,7 +69,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     }
     let (asked, next) = (next.clone(), gate.with_defaults(next, Some(&stored)));
     refuse_futile_removal(old, &asked, &next)?;
-    let differences = edit::differences(old, &next);
+    let differences = old.differences(&next);
     if differences.is_empty() {
         gate.announce(old, "unchanged")?;
         return Ok(Outcome::Fine);
@@ -114,12 +114,12 @@ fn refuse_futile_removal(
 
 /// An account that `add` limited to some namespaces has no rights elsewhere, and keeps its own.
 fn keep_within_account(old: &ClusterSecret, next: &ClusterSecret) -> Result<(), Refusal> {
-    let Some(receipt) = Receipt::of(old).filter(|receipt| receipt.grant.dedicated) else {
+    let Some(added) = AddedGrant::of(old).filter(|added| added.grant.dedicated) else {
         return Ok(());
     };
     let (before, after) = (old.namespaces(), next.namespaces());
     let remedy =
-        format!("run `clusterwarden add {} --upsert` with the new --namespaces", receipt.context);
+        format!("run `clusterwarden add {} --upsert` with the new --namespaces", added.context);
     let is_wider =
         after.is_empty() && !before.is_empty() || after.iter().any(|name| !before.contains(name));
     if is_wider || next.cluster_resources() && !old.cluster_resources() {
@@ -134,7 +134,7 @@ fn keep_within_account(old: &ClusterSecret, next: &ClusterSecret) -> Result<(), 
 }
 
 async fn test_connection(next: &ClusterSecret, probing: &ProbeArgs) -> Result<(), Refusal> {
-    let found = probing.probe().run(next).await;
+    let found = probing.probe().secret(next).await;
     if found.state.is_failure() {
         return Err(Refusal(format!(
             "the new connection to {} fails ({}): {}; correct it, or if only the hub can reach \

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::cluster::record::Hold;
 use crate::cluster::{ClusterSecret, Metadata, RawSecret, address, field, keys, text};
 use crate::policy::{self, Action, Finding, Policy};
-use crate::remote::probe::Connectivity;
+use crate::workload::probe::Connectivity;
 
 pub const REDACTED: &str = "<redacted>";
 /// A shorter one would be found in values that have nothing to do with it.

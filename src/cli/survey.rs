@@ -14,9 +14,9 @@ use super::summary::Summary;
 use crate::cluster::{ClusterSecret, RawSecret, field};
 use crate::policy::pattern::Period;
 use crate::policy::{self, Policy, Roster};
-use crate::remote::probe::{self, Probe, Vantage};
-use crate::remote::within_deadline;
 use crate::runtime::policy_file;
+use crate::workload::probe::{self, Probe, ProbeFrom};
+use crate::workload::{Network, within_deadline};
 
 /// As many as fit under the lowest usual limit on open files, which is 256.
 const CONCURRENCY: usize = 200;
@@ -53,8 +53,13 @@ fn timeout(text: &str) -> Result<Duration, String> {
 }
 
 impl ProbeArgs {
-    pub fn probe(&self) -> Probe {
-        Probe { vantage: Vantage::Workstation, deadline: self.timeout }
+    pub fn probe(&self) -> Probe<'static> {
+        Probe { dial: &Network, from: ProbeFrom::Workstation, deadline: self.timeout }
+    }
+
+    /// A new token is tried several times within a second, in case the server learns of it late.
+    pub fn trial_deadline(&self) -> Duration {
+        self.timeout.saturating_add(Duration::from_secs(1))
     }
 }
 
@@ -98,7 +103,7 @@ pub async fn summarise(
 async fn probe_all(
     hub: &Client,
     clusters: Vec<(Summary, ClusterSecret)>,
-    probe: Probe,
+    probe: Probe<'static>,
 ) -> anyhow::Result<Vec<Summary>> {
     // It draws on standard error, and only if that is a terminal.
     let bar = ProgressBar::new(clusters.len() as u64);
@@ -108,7 +113,7 @@ async fn probe_all(
         start = Instant::now().max(start + PACE);
         tokio::spawn(async move {
             sleep_until(start).await;
-            let found = probe.run(&secret).await;
+            let found = probe.secret(&secret).await;
             let kubernetes_version = if secret.is_in_cluster() {
                 within_deadline(probe.deadline, probe::version(&hub)).await.unwrap_or_default()
             } else {

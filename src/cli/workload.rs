@@ -1,21 +1,18 @@
 //! A workload cluster, as a context of the user's own kubeconfig names it.
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, bail};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::config::KubeConfigOptions;
 use kube::{Api, Client, ResourceExt};
 
-use super::hub::HubArgs;
+use super::hub::{self, HubArgs};
 use super::instance::failed;
 use crate::cluster::config::{Config, Tls};
-use crate::cluster::{ClusterSecret, pem, text};
-use crate::register::is_same_cluster;
-use crate::runtime::api_error;
+use crate::cluster::{Endpoint, pem, text};
 
 pub struct Workload {
-    pub server: String,
-    /// How to reach it. Nothing in here comes from the context's user.
-    pub route: Config,
+    /// Nothing in here comes from the context's user.
+    pub endpoint: Endpoint,
     as_user: kube::Config,
 }
 
@@ -40,14 +37,11 @@ impl Workload {
         let as_user = as_user.with_context(|| format!("cannot use context {name}"))?;
 
         let insecure = cluster.insecure_skip_tls_verify.unwrap_or_default();
-        let bundle = match (&cluster.certificate_authority_data, &cluster.certificate_authority) {
-            (Some(data), _) => pem::decode_base64(data.trim()).unwrap_or_default(),
-            (None, Some(path)) => {
-                std::fs::read(path).with_context(|| format!("cannot read {path}"))?
-            }
-            (None, None) => Vec::new(),
-        };
-        let route = Config {
+        let bundle = hub::inline_or_file(
+            cluster.certificate_authority_data.as_deref(),
+            cluster.certificate_authority.as_deref(),
+        )?;
+        let config = Config {
             proxy_url: cluster.proxy_url.unwrap_or_default().into(),
             disable_compression: cluster.disable_compression.unwrap_or_default(),
             tls: Tls {
@@ -60,19 +54,11 @@ impl Workload {
             ..Config::default()
         };
         let server = cluster.server.unwrap_or_default().trim_end_matches('/').to_owned();
-        Ok(Self { server, route, as_user })
+        Ok(Self { endpoint: Endpoint { server: server.into(), config }, as_user })
     }
 
-    /// Acts as the user, and so may run their credential plugin.
     pub fn client(&self) -> anyhow::Result<Client> {
-        Client::try_from(self.as_user.clone()).map_err(|error| {
-            let cause = api_error::describe(&error);
-            anyhow!("cannot use the context's credentials: {}", text::shorten(&cause, 300))
-        })
-    }
-
-    pub fn is_cluster_of(&self, secret: &ClusterSecret) -> bool {
-        is_same_cluster(secret, &self.server, &self.route)
+        hub::client(self.as_user.clone())
     }
 
     pub async fn is_hub(&self, hub: &Client) -> anyhow::Result<bool> {

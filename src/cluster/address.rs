@@ -7,6 +7,7 @@ use super::text;
 
 /// The address at which Argo CD uses its own pod's identity.
 pub const IN_CLUSTER: &str = "https://kubernetes.default.svc";
+const HUB_IN_A_DOMAIN: &str = "kubernetes.default.svc.";
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Server {
@@ -132,6 +133,21 @@ impl Url {
         })
     }
 
+    /// What a client sends its requests to. Like client-go, it leaves the query out.
+    pub fn exact(&self) -> String {
+        self.origin() + &self.path
+    }
+
+    fn origin(&self) -> String {
+        let Self { scheme, host, .. } = self;
+        let port = self.port.map(|port| format!(":{port}")).unwrap_or_default();
+        if host.contains(':') {
+            format!("{scheme}://[{host}]{port}")
+        } else {
+            format!("{scheme}://{host}{port}")
+        }
+    }
+
     /// With a slash in a password, as in `https://user:12/34@host`, the rest of it is the path.
     pub fn shown_path(&self) -> String {
         self.path
@@ -162,10 +178,16 @@ impl Url {
             || self.ip().is_none() && !self.host.contains('.')
     }
 
-    /// Any spelling of the hub's own API server.
+    /// A name that only the hub's own API server has.
     pub fn is_hub(&self) -> bool {
+        self.may_be_hub()
+            && (!self.host.starts_with(HUB_IN_A_DOMAIN) || self.host.ends_with(".local"))
+    }
+
+    /// The hub's cluster domain can be anything, so a check that keeps people out errs this way.
+    pub fn may_be_hub(&self) -> bool {
         matches!(&*self.host, "kubernetes" | "kubernetes.default" | "kubernetes.default.svc")
-            || self.host.starts_with("kubernetes.default.svc.") && self.host.ends_with(".local")
+            || self.host.starts_with(HUB_IN_A_DOMAIN)
     }
 
     /// Tailscale authenticates by network identity; Open Cluster Management's pull model
@@ -176,17 +198,10 @@ impl Url {
     }
 }
 
+/// For showing, since part of the path may be hidden. [`Url::exact`] is for dialling.
 impl fmt::Display for Url {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.host.contains(':') {
-            write!(f, "{}://[{}]", self.scheme, self.host)?;
-        } else {
-            write!(f, "{}://{}", self.scheme, self.host)?;
-        }
-        if let Some(port) = self.port {
-            write!(f, ":{port}")?;
-        }
-        f.write_str(&self.shown_path())
+        write!(f, "{}{}", self.origin(), self.shown_path())
     }
 }
 
@@ -194,6 +209,22 @@ impl fmt::Debug for Url {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Url({self})")
     }
+}
+
+/// Whether two addresses differ at most in case, a default port or trailing slashes.
+///
+/// Argo CD itself tells clusters apart by their exact spelling.
+pub fn is_same_server(a: &str, b: &str) -> bool {
+    let parts = |address: &str| {
+        let url = Url::parse(address).ok().filter(|url| !url.has_userinfo)?;
+        Some((url.effective_port(), url.scheme, url.host, url.path, query(address).to_owned()))
+    };
+    a == b || parts(a).is_some_and(|a| Some(a) == parts(b))
+}
+
+/// All that follows the path, with its `?` or `#`.
+pub fn query(address: &str) -> &str {
+    address.find(['?', '#']).map_or("", |start| &address[start..])
 }
 
 /// The address without its userinfo, for comparing. Unlike [`redact`] it never drops the host.
@@ -314,6 +345,18 @@ mod tests {
             assert!(Url::parse(address).unwrap().is_link_local(), "{address}");
         }
         assert!(!Url::parse("https://a.example/@169.254.169.254").unwrap().is_link_local());
+    }
+
+    #[test]
+    fn one_server_has_many_spellings() {
+        for (other, is_same) in [
+            ("https://A.example:443/x/", true),
+            ("https://a.example/x?team=b", false),
+            ("https://a.example:6443/x", false),
+            ("https://user@a.example/x", false),
+        ] {
+            assert_eq!(is_same_server("https://a.example/x", other), is_same, "{other}");
+        }
     }
 
     #[test]

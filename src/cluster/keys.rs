@@ -16,6 +16,8 @@ pub const PAUSED: &str = "clusterwarden.io/paused";
 pub const RELEASE: &str = "clusterwarden.io/release";
 pub const ADOPT: &str = "clusterwarden.io/adopt";
 pub const GRANT: &str = "clusterwarden.io/grant";
+pub const HUB: &str = "clusterwarden.io/hub";
+pub const CLUSTER_SECRET: &str = "clusterwarden.io/cluster-secret";
 pub const IGNORE: &str = "clusterwarden.io/ignore";
 pub const REGISTER: &str = "clusterwarden.io/register";
 
@@ -23,6 +25,9 @@ pub const REGISTER: &str = "clusterwarden.io/register";
 pub const US: &str = "clusterwarden";
 /// The value of [`MANAGED_BY`] on a Secret whose creation we did not see.
 pub const UNKNOWN_MANAGER: &str = "unknown";
+
+/// Annotations that programs keep for themselves, and that no list of changes needs to name.
+pub const BOOKKEEPING: &[&str] = &[RECORD, REGISTRATION, GRANT, LAST_APPLIED];
 
 /// Annotations in which deployment tools keep a copy of the whole object, credentials included.
 pub const OBJECT_COPIES: &[&str] = &[

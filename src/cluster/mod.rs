@@ -5,7 +5,9 @@
 
 pub mod address;
 pub mod config;
+mod endpoint;
 pub mod field;
+pub mod grant;
 pub mod keypair;
 pub mod keys;
 pub mod kubeconfig;
@@ -18,5 +20,6 @@ pub mod text;
 pub mod token;
 pub mod validity;
 
+pub use endpoint::Endpoint;
 pub use redacted::{Fingerprint, Redacted};
 pub use secret::{ClusterSecret, Metadata, RawSecret};

@@ -11,6 +11,9 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::grant::Grant;
+use super::keys;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Record {
@@ -25,7 +28,8 @@ pub struct Record {
     /// The source was labelled to be ignored when last seen, so nothing would put the Secret back.
     #[serde(skip_serializing_if = "is_default")]
     pub ignored: bool,
-    /// The source was paused, or the registration suspended, when last seen.
+    /// When last seen, the source was paused or set to keep its cluster, or the registration was
+    /// suspended.
     #[serde(skip_serializing_if = "is_default")]
     pub paused: bool,
     /// The Secret's UID when its source was last seen. A restored copy has another.
@@ -42,8 +46,8 @@ pub struct Record {
     #[serde(skip_serializing_if = "is_default")]
     pub name: String,
     /// The source's labels, as `key=value`, that the Secret did not have when we took it over.
-    #[serde(skip_serializing_if = "is_default")]
-    pub yields: BTreeSet<String>,
+    #[serde(rename = "yields", skip_serializing_if = "is_default")]
+    pub withheld_labels: BTreeSet<String>,
     /// What we made in the workload cluster.
     #[serde(skip_serializing_if = "is_default")]
     pub grant: Option<Grant>,
@@ -64,7 +68,7 @@ pub struct Record {
     pub held: Option<Hold>,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -73,9 +77,10 @@ impl Record {
         serde_json::from_str(annotation).ok().filter(|record: &Self| !record.source.name.is_empty())
     }
 
-    /// Whether the Secret with this UID is a restored copy of the one that was recorded.
-    pub fn is_of_another(&self, uid: &str) -> bool {
-        !self.uid.is_empty() && self.uid != uid
+    /// Whether the Secret with this UID is not known to be the one that we wrote: a restored copy,
+    /// or a forgery. Whoever creates a Secret cannot know its UID beforehand.
+    pub fn is_copy(&self, uid: &str) -> bool {
+        self.uid != uid
     }
 
     pub fn to_annotation(&self) -> String {
@@ -118,20 +123,6 @@ pub struct Owned {
     pub data: BTreeSet<String>,
 }
 
-/// Access that we set up in a workload cluster.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Grant {
-    /// Names the token Secret and, for a dedicated account, everything else.
-    pub id: String,
-    /// The account is this registration's alone, not the shared `argocd-manager`.
-    #[serde(skip_serializing_if = "is_default")]
-    pub dedicated: bool,
-    /// The hub's Secret, as `name` and `key`, whose credential set it up.
-    #[serde(skip_serializing_if = "is_default")]
-    pub made_with: Option<(String, String)>,
-}
-
 /// Why a Secret, or a change to it, waits for a person.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Hold {
@@ -146,10 +137,24 @@ impl Hold {
     pub fn explanation(self) -> &'static str {
         match self {
             Self::Budget => "more clusters are due to go than the removal budget allows",
-            Self::Paused => "it or its source was paused when last seen",
+            Self::Paused => {
+                "it or its source was paused, or set to keep its cluster, when last seen"
+            }
             Self::CrdGone => "a CRD that it depends on is missing, terminating or reinstalled",
             Self::Restored => "it is a restored copy, and its source has not been seen since",
             Self::Protected => "it is protected",
         }
     }
+
+    /// The command that ends this hold on a generated Secret.
+    pub fn remedy(self, namespace: &str, name: &str) -> String {
+        match self {
+            Self::Protected => annotate_command(namespace, name, keys::PROTECTED, "false"),
+            _ => format!("`clusterwarden release -n {namespace} {name}`"),
+        }
+    }
+}
+
+pub fn annotate_command(namespace: &str, secret: &str, key: &str, value: &str) -> String {
+    format!("`kubectl -n {namespace} annotate --overwrite secret {secret} {key}={value}`")
 }

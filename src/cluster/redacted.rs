@@ -42,7 +42,7 @@ impl<T> fmt::Debug for Redacted<T> {
 }
 
 /// Stands for a value where only equality matters.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Fingerprint([u8; 16]);
 
 impl Fingerprint {

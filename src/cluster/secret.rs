@@ -117,6 +117,22 @@ impl RawSecret {
         };
     }
 
+    /// Any change to `config` makes Argo CD rebuild its cache of the cluster, so the bytes change
+    /// only with their meaning.
+    pub fn set_config(&mut self, wanted: &Config) {
+        let stored = config::read(self.bytes(field::CONFIG), false);
+        if self.bytes(field::CONFIG).is_empty()
+            || !stored.errors.is_empty()
+            || stored.config != *wanted
+        {
+            self.set(field::CONFIG, wanted.to_json().expose().to_string());
+        }
+    }
+
+    pub fn set_record(&mut self, record: &Record) {
+        self.annotations.insert(keys::RECORD.into(), record.to_annotation());
+    }
+
     /// The string by which Argo CD tells clusters apart. It can hold userinfo.
     pub fn server(&self) -> String {
         self.text(field::SERVER).trim_end_matches('/').to_owned()
@@ -282,5 +298,23 @@ impl ClusterSecret {
             field::CONFIG if self.config().is_some() => self.config() == other.config(),
             _ => self.bytes(path) == other.bytes(path),
         }
+    }
+
+    /// The fields, labels and annotations that mean something else in `next`, by name only.
+    pub fn differences(&self, next: &Self) -> Vec<String> {
+        let data = field::ALL.iter().filter(|&&path| field::parent(path) == "data");
+        // To Argo CD a shard that is no number is none, but it is not what was meant.
+        let is_retyped = |path| path == field::SHARD && self.bytes(path) != next.bytes(path);
+        let data = data.filter(|&&path| !self.agrees_with(next, path) || is_retyped(path));
+        let metadata = |noun: &str, before: &Metadata, after: &Metadata| {
+            let all: BTreeSet<_> = before.keys().chain(after.keys()).collect();
+            let changed = all.into_iter().filter(|&key| before.get(key) != after.get(key));
+            let changed = changed.filter(|key| !keys::BOOKKEEPING.contains(&key.as_str()));
+            changed.map(|key| format!("{noun} {key}")).collect::<Vec<_>>()
+        };
+        data.map(|path| field::leaf(path).to_owned())
+            .chain(metadata("label", &self.labels, &next.labels))
+            .chain(metadata("annotation", &self.annotations, &next.annotations))
+            .collect()
     }
 }

@@ -157,6 +157,17 @@ pub fn is_metadata_key(key: &str) -> bool {
     !name.is_empty() && is_label_value(name) && prefix.is_none_or(is_dns_subdomain)
 }
 
+/// `wanted` if Kubernetes takes it as a name; otherwise a likeness of it that no other name shares.
+pub fn object_name(wanted: &str) -> String {
+    if is_dns_subdomain(wanted) {
+        return wanted.to_owned();
+    }
+    let likeness = wanted.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let likeness: String = likeness.trim_start_matches('-').chars().take(200).collect();
+    let hash = super::Fingerprint::of([wanted]).hex(5);
+    format!("{likeness}-{hash}").trim_start_matches('-').to_owned()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

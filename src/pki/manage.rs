@@ -17,8 +17,8 @@ use tokio::time::{Instant, timeout};
 use super::issue::{Lifetimes, Stored};
 use super::{ServedCertificate, trust};
 use crate::cluster::keys;
-use crate::fleet::watch::{self, Mirror};
-use crate::runtime::api_error;
+use crate::k8s::api_error;
+use crate::k8s::watch::{self, Mirror};
 use crate::runtime::server::Shared;
 
 const SECRET: &str = "clusterwarden-tls";

@@ -19,9 +19,10 @@ pub use issue::Lifetimes;
 
 use crate::cluster::keys;
 use crate::cluster::validity::{self, Validity};
-use crate::runtime::metrics::Metrics;
+use crate::k8s::tls::crypto;
 use crate::runtime::reload::{self, Files};
 use crate::runtime::server::Shared;
+use crate::telemetry::metrics::Metrics;
 
 pub enum Mode {
     SelfManaged(Lifetimes),
@@ -82,14 +83,6 @@ pub fn start(mode: Mode, shared: &Shared) -> anyhow::Result<Arc<ServedCertificat
         }
     }
     Ok(served)
-}
-
-#[expect(
-    deprecated,
-    reason = "ring has no post-quantum key exchange, but kube and rcgen use it too"
-)]
-pub fn crypto() -> rustls::crypto::CryptoProvider {
-    rustls::crypto::ring::default_provider()
 }
 
 fn service_host(namespace: &str) -> String {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::custom::Compiled;
-use super::file::{File, MetadataRules, Registration, Spec, permits};
+use super::file::{Budget, File, MetadataRules, Registration, Spec, permits};
 use super::lenient::Lenient;
 use super::{Policy, Settings, rules};
 use crate::cluster::{keys, text};
@@ -130,6 +130,7 @@ impl Policy {
         for (index, tenant) in self.spec.tenants.iter().enumerate() {
             self.check_listed(&format!("tenants[{index}]"), tenant.instances.as_deref())?;
             check_label_values(&format!("tenants[{index}].labels.forced"), &tenant.labels.forced)?;
+            check_budget(&format!("tenants[{index}].budget"), tenant.budget)?;
         }
         Ok(())
     }
@@ -138,9 +139,12 @@ impl Policy {
         if settings.token_ttl.is_some_and(|ttl| ttl.0 < SHORTEST_TOKEN_TTL) {
             return invalid(format!("{path}.tokenTTL"), "Kubernetes issues no token under 10m");
         }
-        if settings.removal.budget.is_some_and(|budget| budget.percent > 100) {
-            return invalid(format!("{path}.removal.budget.percent"), "must be 0 to 100");
+        if let Some(name) = settings.system_namespace.as_ref().filter(|it| !text::is_dns_label(it))
+        {
+            let problem = format!("{} is not a namespace name", text::quoted(name));
+            return invalid(format!("{path}.systemNamespace"), problem);
         }
+        check_budget(&format!("{path}.removal.budget"), settings.removal.budget)?;
         self.check_listed(path, settings.instances.as_deref())
     }
 
@@ -153,6 +157,15 @@ impl Policy {
             Some(name) => invalid(path, format!("{} is not in spec.instances", text::quoted(name))),
             None => Ok(()),
         }
+    }
+}
+
+fn check_budget(path: &str, budget: Option<Budget>) -> Result<(), PolicyError> {
+    match budget {
+        Some(budget) if budget.percent > 100 => {
+            invalid(format!("{path}.percent"), "must be 0 to 100")
+        }
+        _ => Ok(()),
     }
 }
 

@@ -7,9 +7,9 @@ use super::file::{
     AllowedExec, Budget, Cloud, Credentials, Instance, MetadataRules, Mode, Names, Override, Probe,
     Profile, Propagation, Registration, RegistrationMode, RuleActions, Spec, Tenant,
 };
-use super::pattern::{Glob, ServerPattern, Version, allows, any_matches};
+use super::pattern::{Glob, ServerPattern, Version, any_matches};
 use crate::cluster::record::ReclaimPolicy;
-use crate::cluster::{Metadata, RawSecret};
+use crate::cluster::{Metadata, RawSecret, grant};
 
 const DEFAULT_INSTANCE: &str = "argocd";
 const DEFAULT_VERSION: Version = Version(3, 4);
@@ -47,7 +47,9 @@ pub struct RegistrationSettings<'a> {
     /// The name of the override that matched, or empty.
     pub overridden_by: &'a str,
     pub mode: Option<RegistrationMode>,
-    pub credentials: Credentials,
+    pub credentials: Option<Credentials>,
+    pub system_namespace: &'a str,
+    pub allows_in_cluster: bool,
     pub token_ttl: Option<Duration>,
     pub instances: &'a [String],
     pub reclaim: ReclaimPolicy,
@@ -111,10 +113,33 @@ impl Policy {
         self.spec.tenants.iter().find(|tenant| any_matches(&tenant.namespaces, namespace))
     }
 
-    pub fn registration(&self, namespace: &str, labels: &Metadata) -> RegistrationSettings<'_> {
-        self.overlay(self.spec.overrides.iter().find(|candidate| {
-            allows(candidate.namespaces.as_deref(), namespace) && candidate.selector.matches(labels)
-        }))
+    /// Two namespaces under one entry are still two tenants if its templates tell them apart.
+    pub fn same_tenant(&self, a: &str, b: &str) -> bool {
+        let identity = |namespace| {
+            let tenant = self.tenant(namespace)?;
+            let project = tenant.project.as_ref().map(|project| project.render(namespace, ""));
+            Some((std::ptr::from_ref(tenant), project, tenant.prefix(namespace)))
+        };
+        identity(a) == identity(b)
+    }
+
+    /// The settings for a registration in `namespace` whose source and spec have these labels.
+    ///
+    /// A label that a tenant may not set selects nothing. A tenant that may set any label does not
+    /// reach a privileged override by one.
+    pub fn registration(&self, namespace: &str, mut labels: Metadata) -> RegistrationSettings<'_> {
+        let tenant = self.tenant(namespace).map(|tenant| &tenant.labels);
+        if let Some(limits) = tenant {
+            labels.retain(|key, value| limits.permits(key, value));
+            labels.extend(limits.forced.clone());
+        }
+        let unlimited = tenant.filter(|limits| limits.allowed.is_none());
+        let is_out_of_reach = |candidate: &Override| {
+            candidate.is_privileged()
+                && unlimited.is_some_and(|limits| !candidate.selector.is_decided_by(&limits.forced))
+        };
+        let mut candidates = self.spec.overrides.iter().filter(|it| !is_out_of_reach(it));
+        self.overlay(candidates.find(|candidate| candidate.selects(namespace, &labels)))
     }
 
     /// The settings under an override that a generated Secret's record names.
@@ -127,7 +152,10 @@ impl Policy {
     pub fn probe_interval(&self, secret: &RawSecret) -> Option<Duration> {
         let settings = match secret.record() {
             Some(record) => self.registration_under(&record.overridden_by),
-            None => self.registration(&secret.namespace, &secret.labels),
+            None => {
+                let mut candidates = self.spec.overrides.iter();
+                self.overlay(candidates.find(|it| it.selects(&secret.namespace, &secret.labels)))
+            }
         };
         settings.probes.then_some(settings.check_interval)
     }
@@ -143,7 +171,11 @@ impl Policy {
         RegistrationSettings {
             overridden_by: chosen.map_or("", |chosen| &chosen.name),
             mode: layers.pick(|r| r.mode),
-            credentials: layers.pick(|r| r.credentials).unwrap_or(Credentials::ServiceAccount),
+            credentials: layers.pick(|r| r.credentials),
+            system_namespace: layers
+                .pick(|r| r.system_namespace.as_deref())
+                .unwrap_or(grant::DEFAULT_NAMESPACE),
+            allows_in_cluster: layers.pick(|r| r.allow_in_cluster).unwrap_or(false),
             token_ttl: layers.pick(|r| r.token_ttl).map(|ttl| ttl.0),
             instances: layers.pick(|r| r.instances.as_deref()).unwrap_or(first_instance),
             reclaim: layers.pick(|r| r.reclaim_policy).unwrap_or_default(),

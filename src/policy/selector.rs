@@ -35,6 +35,12 @@ impl Selector {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
             && self.match_expressions.iter().all(|requirement| requirement.matches(labels))
     }
+
+    /// Whether it looks at no label but these.
+    pub fn is_decided_by(&self, labels: &Metadata) -> bool {
+        let in_expressions = self.match_expressions.iter().map(|requirement| &requirement.key);
+        self.match_labels.keys().chain(in_expressions).all(|key| labels.contains_key(key))
+    }
 }
 
 impl Requirement {

@@ -6,8 +6,8 @@ use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::Api;
 use kube::api::PostParams;
 
-use super::api_error;
 use super::server::Shared;
+use crate::k8s::api_error;
 use crate::policy::Requester;
 
 const RETRY: Duration = Duration::from_secs(1);

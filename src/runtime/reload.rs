@@ -9,8 +9,8 @@ use anyhow::Context;
 use tokio::sync::watch;
 use tracing::{error, info};
 
-use super::metrics::Metrics;
 use super::policy_file;
+use crate::telemetry::metrics::Metrics;
 
 const POLL: Duration = Duration::from_millis(500);
 

@@ -15,15 +15,18 @@ use tokio::sync::{SetOnce, watch};
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use super::events::Events;
-use super::lease::Election;
-use super::metrics::Metrics;
+use super::identity;
 use super::reload::{Current, Files};
-use super::{health, identity};
-use crate::fleet::{self, Fleet, Scope};
+use crate::index::{self, Index};
+use crate::k8s::Scope;
+use crate::k8s::events::Events;
+use crate::k8s::lease::Election;
 use crate::policy::{Policy, Requester};
 use crate::source::ProviderFile;
-use crate::{pki, register, webhook};
+use crate::telemetry::health;
+use crate::telemetry::metrics::Metrics;
+use crate::workload::Network;
+use crate::{controllers, pki, webhook};
 
 pub struct Options {
     pub policy: Option<PathBuf>,
@@ -45,8 +48,8 @@ pub struct Shared {
     pub namespace: String,
     pub scope: Scope,
     pub policy: Current<Policy>,
-    pub fleet: Arc<Fleet>,
-    pub connections: Arc<fleet::prober::Connections>,
+    pub index: Arc<Index>,
+    pub connections: Arc<controllers::probe::Connections>,
     pub metrics: Arc<Metrics>,
     pub events: Events,
     /// Who the API server says we are.
@@ -83,7 +86,7 @@ pub async fn run(
         namespace: options.namespace,
         scope: options.scope,
         policy,
-        fleet: Arc::default(),
+        index: Arc::default(),
         connections: Arc::default(),
         identity: Arc::default(),
         metrics,
@@ -100,10 +103,10 @@ pub async fn run(
         let server = webhook::Server::new(served.clone(), reviewer, leaving.clone())?;
         serving = Some(thread.spawn(server.run(listener, closing.clone())));
     }
-    tokio::spawn(fleet::follow(shared.clone()));
+    tokio::spawn(index::watch::follow(shared.clone()));
     tokio::spawn(identity::learn(shared.clone()));
     let admits = serving.is_some();
-    let (fleet, us, unready) = (shared.fleet.clone(), shared.identity.clone(), leaving.clone());
+    let (fleet, us, unready) = (shared.index.clone(), shared.identity.clone(), leaving.clone());
     let waiting_for = move || {
         let waits = [
             (unready.is_cancelled(), "shutting down"),
@@ -150,17 +153,29 @@ async fn lead(shared: Shared, admits: bool, reconcile: Option<Current<ProviderFi
     }
     let _leading = Leading(shared.metrics.clone());
     shared.metrics.leader.set(1);
-    shared.fleet.loaded().await;
+    shared.index.loaded().await;
     shared.identity.wait().await;
     let mut tasks = tokio::task::JoinSet::new();
-    tasks.spawn(fleet::audit::run(shared.clone()));
-    tasks.spawn(fleet::prober::run(shared.clone()));
+    tasks.spawn(controllers::audit::run(shared.clone()));
+    tasks.spawn(controllers::probe::run(shared.clone()));
     if admits {
         tasks.spawn(webhook::claims::sweep(shared.clone()));
         tasks.spawn(webhook::self_test::run(shared.clone(), reconcile.is_some()));
     }
     if let Some(providers) = reconcile {
-        tasks.spawn(register::run(shared, providers));
+        tasks.spawn(controllers::run(controllers::Handles {
+            identity: shared.us(),
+            client: shared.client,
+            namespace: shared.namespace,
+            scope: shared.scope,
+            policy: shared.policy,
+            providers,
+            index: shared.index,
+            connections: shared.connections,
+            dial: Arc::new(Network),
+            events: shared.events,
+            metrics: shared.metrics,
+        }));
     }
     // None of them returns, and carrying on without one would look healthy while doing nothing.
     tasks.join_next().await;

@@ -4,10 +4,10 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 
 use super::cloud::Cloud;
-use super::{Connection, Surroundings, has_condition, kubeconfig};
-use crate::register::{Problem, Reason};
+use super::{Connection, SourceContext, has_condition, kubeconfig};
+use crate::api::{Problem, Reason};
 
-pub const GROUP: &str = "cluster.x-k8s.io";
+pub const GROUP: &str = crate::api::CAPI_CLUSTER.0;
 pub const CAPI2ARGO_IGNORE: &str = "ignore-cluster.capi-to-argocd";
 
 const PAUSED: &str = "cluster.x-k8s.io/paused";
@@ -29,7 +29,7 @@ pub fn is_initialized(cluster: &DynamicObject) -> bool {
 
 pub async fn connection(
     cluster: &DynamicObject,
-    around: &Surroundings<'_>,
+    context: &SourceContext<'_>,
     registered: bool,
 ) -> Result<Connection, Problem> {
     // A restored or moved Cluster has no status at first.
@@ -38,7 +38,7 @@ pub async fn connection(
             Reason::SourceNotReady.because("waiting for the control plane to be initialized")
         );
     }
-    let (name, secrets) = (cluster.name_any(), around.secrets);
+    let (name, secrets) = (cluster.name_any(), context.secrets);
     let control_plane =
         cluster.data["spec"]["controlPlaneRef"]["kind"].as_str().unwrap_or_default();
     // k0smotron writes these only for a cluster that cannot be reached directly.
@@ -46,12 +46,12 @@ pub async fn connection(
         if control_plane == "K0sControlPlane" { &["proxied", "tunneled"][..] } else { &[] };
     for tunnel in tunnels {
         if let Some(secret) =
-            secrets.get(around.namespace, &format!("{name}-{tunnel}-kubeconfig")).await?
+            secrets.get(context.namespace, &format!("{name}-{tunnel}-kubeconfig")).await?
         {
             return kubeconfig::connection(&secret, Some("value"), None);
         }
     }
-    let secret = secrets.require(around.namespace, &format!("{name}-kubeconfig")).await?;
+    let secret = secrets.require(context.namespace, &format!("{name}-kubeconfig")).await?;
     let mut connection = kubeconfig::connection(&secret, Some("value"), None)?;
     connection.cloud = connection.cloud.or(match control_plane {
         "GCPManagedControlPlane" => Some(Cloud::Gcp),

@@ -14,20 +14,32 @@ pub enum Cloud {
 }
 
 impl Cloud {
-    /// The hosts that only this cloud's managed API servers answer on.
-    pub fn hosts(&self) -> &'static [&'static str] {
-        match self {
-            Self::Aws(_) => &[".eks.amazonaws.com", ".eks.amazonaws.com.cn"],
-            Self::Gcp => {
-                &[".connectgateway.googleapis.com", "-connectgateway.googleapis.com", ".gke.goog"]
-            }
-            Self::Azure => &[".azmk8s.io"],
-        }
-    }
-
+    /// Whether only this cloud's managed API servers answer on that host.
     pub fn runs(&self, url: &Url) -> bool {
         let host = format!(".{}", url.host);
-        url.scheme == "https" && self.hosts().iter().any(|suffix| host.ends_with(suffix))
+        let ends_with = |suffixes: &[&str]| suffixes.iter().any(|suffix| host.ends_with(suffix));
+        let is_its_own = match self {
+            Self::Aws(_) => {
+                let labels: Vec<_> = url.host.split('.').collect();
+                // Customers run servers of their own elsewhere under api.aws, and Lambda's under `on`.
+                ends_with(&[".eks.amazonaws.com", ".eks.amazonaws.com.cn"])
+                    || matches!(labels[..], [.., "eks-cluster", _region, "api", "aws"])
+                    || (ends_with(&[".amazonwebservices.com.cn"])
+                        && !ends_with(&[".on.amazonwebservices.com.cn"])
+                        && !labels.contains(&"execute-api"))
+            }
+            Self::Gcp => ends_with(&[
+                ".connectgateway.googleapis.com",
+                "-connectgateway.googleapis.com",
+                ".gke.goog",
+            ]),
+            Self::Azure => ends_with(&[
+                ".azmk8s.io",
+                ".cx.prod.service.azk8s.cn",
+                ".cx.aks.containerservice.azure.us",
+            ]),
+        };
+        url.scheme == "https" && is_its_own
     }
 
     pub fn of_server(server: &str, cluster: &str) -> Option<Self> {
@@ -88,4 +100,30 @@ fn flag<'a>(args: &'a [String], names: &[&str]) -> Option<&'a str> {
         Some((name, value)) => names.contains(&name).then_some(value),
         None => args.get(index + 1).filter(|_| names.contains(&&**arg)).map(String::as_str),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn knows_each_clouds_hosts_and_no_look_alike() {
+        let aws = || Some(Cloud::Aws("shop".into()));
+        for (host, cloud) in [
+            ("a1.gr7.eu-west-1.eks.amazonaws.com", aws()),
+            ("a1.gr7.eks-cluster.eu-west-1.api.aws", aws()),
+            ("a1.eks-cluster.cn-north-1.amazonwebservices.com.cn", aws()),
+            ("a1.cn-north-1.api.amazonwebservices.com.cn", aws()),
+            ("a1.hcp.chinaeast2.cx.prod.service.azk8s.cn", Some(Cloud::Azure)),
+            ("a1.hcp.usgovvirginia.cx.aks.containerservice.azure.us", Some(Cloud::Azure)),
+            ("a1.europe-west1.gke.goog", Some(Cloud::Gcp)),
+            ("a1.execute-api.eu-west-1.api.aws", None),
+            ("eks-cluster.a1.eu-west-1.api.aws", None),
+            ("a1.eks-cluster.eu-west-1.api.aws.example", None),
+            ("a1.lambda-url.cn-north-1.on.amazonwebservices.com.cn", None),
+            ("notazmk8s.io", None),
+        ] {
+            assert_eq!(Cloud::of_server(&format!("https://{host}"), "shop"), cloud, "{host}");
+        }
+    }
 }

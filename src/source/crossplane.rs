@@ -4,10 +4,10 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 
 use super::cloud::Cloud;
-use super::{Connection, Surroundings, has_condition, kubeconfig};
+use super::{Connection, SourceContext, has_condition, kubeconfig};
+use crate::api::{Problem, Reason};
 use crate::cluster::record::SourceRef;
 use crate::policy::Policy;
-use crate::register::{Problem, Reason};
 
 /// A registration may name these without the policy listing them.
 const KNOWN: &[(&str, &str)] = &[
@@ -33,13 +33,23 @@ pub fn is_paused(resource: &DynamicObject) -> bool {
     resource.annotations().get("crossplane.io/paused").is_some_and(|value| value == "true")
 }
 
+/// Whether deleting the resource leaves the cloud's cluster running. An empty list of policies
+/// pauses the resource, and any list but the default overrides `deletionPolicy`.
+pub fn keeps_cluster(resource: &DynamicObject) -> bool {
+    let spec = &resource.data["spec"];
+    let policies = spec["managementPolicies"].as_array();
+    let lists = |action: &str| policies.is_some_and(|list| list.iter().any(|it| it == action));
+    let is_default = policies.is_none() || lists("*");
+    if is_default { spec["deletionPolicy"] == "Orphan" } else { !lists("Delete") }
+}
+
 pub fn secret_namespace(resource: &DynamicObject) -> Option<String> {
     resource.data["spec"]["writeConnectionSecretToRef"]["namespace"].as_str().map(String::from)
 }
 
 pub async fn connection(
     resource: &DynamicObject,
-    around: &Surroundings<'_>,
+    context: &SourceContext<'_>,
     registered: bool,
 ) -> Result<Connection, Problem> {
     let spec = &resource.data["spec"];
@@ -51,7 +61,7 @@ pub async fn connection(
     if !registered && !has_condition(resource, "Ready") {
         return Err(Reason::SourceNotReady.because("waiting for the resource to be Ready"));
     }
-    let secret = around.secrets.require(around.namespace, name).await?;
+    let secret = context.secrets.require(context.namespace, name).await?;
     let mut connection = kubeconfig::connection(&secret, None, None)?;
     let api_version = resource.types.as_ref().map_or("", |types| &types.api_version);
     let provider = api_version.split('.').nth(1);
@@ -62,4 +72,33 @@ pub async fn connection(
         _ => connection.cloud,
     };
     Ok(connection)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn knows_when_crossplane_would_keep_the_cluster() {
+        for (spec, keeps) in [
+            (json!({}), false),
+            (json!({"deletionPolicy": "Delete", "managementPolicies": ["*"]}), false),
+            (json!({"deletionPolicy": "Orphan"}), true),
+            (json!({"deletionPolicy": "Orphan", "managementPolicies": ["*"]}), true),
+            (
+                json!({"deletionPolicy": "Orphan", "managementPolicies": ["Observe", "Delete"]}),
+                false,
+            ),
+            (
+                json!({"deletionPolicy": "Delete", "managementPolicies": ["Observe", "Create"]}),
+                true,
+            ),
+            (json!({"managementPolicies": []}), true),
+        ] {
+            let resource = serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap();
+            assert_eq!(keeps_cluster(&resource), keeps, "{spec}");
+        }
+    }
 }

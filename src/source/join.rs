@@ -9,12 +9,11 @@ use kube::Resource;
 use kube::api::ObjectMeta;
 
 use super::Connection;
+use crate::api::{self, ClusterRegistration, Problem, Reason};
 use crate::cluster::address::Url;
 use crate::cluster::config::{Config, Tls};
-use crate::cluster::record::Grant;
-use crate::cluster::{Fingerprint, Redacted};
-use crate::register::{ClusterRegistration, Problem, Reason, object_name};
-use crate::remote::access;
+use crate::cluster::grant::{DEFAULT_NAMESPACE, Grant};
+use crate::cluster::{Endpoint, Fingerprint, Redacted};
 
 /// The only namespace of the hub in which we make accounts and Roles.
 pub const NAMESPACE: &str = "clusterwarden-join";
@@ -45,7 +44,7 @@ impl<'a> Invitation<'a> {
 
     /// The name of its inbox, ServiceAccount, Role and RoleBinding alike.
     pub fn object_name(self) -> String {
-        object_name(&format!("join-{}", self.name))
+        api::inbox_name(self.name)
     }
 
     pub fn metadata(self) -> ObjectMeta {
@@ -75,19 +74,18 @@ impl<'a> Invitation<'a> {
 
     /// Where `hub` takes the submission.
     pub fn url(self, hub: &Url) -> String {
-        format!("{hub}{}", self.inbox_path())
+        hub.exact() + &self.inbox_path()
     }
 
     pub fn inbox_path(self) -> String {
         format!("/api/v1/namespaces/{NAMESPACE}/secrets/{}", self.object_name())
     }
 
-    /// What `join` sets up in its cluster. The hub works this out for itself, so a joiner has no
-    /// say in what is deleted there on removal.
-    pub fn access(self, namespaces: &[String]) -> (access::Request, Grant) {
-        let request = access::Request { namespaces: namespaces.into(), ..Default::default() };
-        let grant = request.grant(self.uid);
-        (request, grant)
+    /// What `join` has set up for a token. The grant's ID derives from the invitation, so a joiner
+    /// has no say in what is deleted in its cluster on removal.
+    pub fn grant(self, token: &Redacted<String>, is_scoped: bool) -> Grant {
+        let usual = || Grant::new(self.uid, DEFAULT_NAMESPACE, is_scoped, false);
+        Grant::of_token(self.uid, token.expose()).unwrap_or_else(usual)
     }
 }
 
@@ -132,6 +130,14 @@ impl Submission {
         Fingerprint::of(self.entries().map(|(_, value)| value)).hex(16)
     }
 
+    pub fn endpoint(&self) -> Endpoint {
+        let tls = Tls { ca: self.ca.clone(), ..Tls::default() };
+        Endpoint {
+            server: self.server.clone(),
+            config: Config { token: self.token.clone(), tls, ..Config::default() },
+        }
+    }
+
     pub fn connection(self) -> Result<Connection, Problem> {
         let refuse = |reason: Reason, cause| {
             Err(reason.because(format!("{cause}; delete the registration and invite again")))
@@ -140,16 +146,11 @@ impl Submission {
             return refuse(Reason::SourceInvalid, "the submission lacks a server or a token");
         }
         // That Secret would decide how Argo CD treats the hub itself.
-        if Url::parse(self.server.expose().trim()).is_ok_and(|url| url.is_hub()) {
+        if Url::parse(self.server.expose().trim()).is_ok_and(|url| url.may_be_hub()) {
             return refuse(Reason::SourceRefused, "the submitted server is the hub's own address");
         }
-        let tls = Tls { ca: self.ca, ..Tls::default() };
-        Ok(Connection {
-            server: self.server,
-            config: Config { token: self.token, tls, ..Config::default() },
-            for_consumer: true,
-            ..Connection::default()
-        })
+        let Endpoint { server, config } = self.endpoint();
+        Ok(Connection { server, config, for_consumer: true, ..Connection::default() })
     }
 }
 

@@ -2,10 +2,10 @@
 
 use super::Connection;
 use super::cloud::Cloud;
+use crate::api::{Problem, Reason};
 use crate::cluster::config::{Config, Tls};
 use crate::cluster::kubeconfig::{self, KubeconfigError};
 use crate::cluster::{RawSecret, Redacted, text};
-use crate::register::{Problem, Reason};
 
 /// Where Cluster API, Crossplane, vcluster, Kamaji and Flux put it. With Entra, AKS's admin
 /// kubeconfig is the only one of its two that holds a credential.

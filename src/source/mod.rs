@@ -3,27 +3,35 @@
 mod capi;
 pub mod cloud;
 mod crossplane;
+mod index;
 pub mod join;
 mod kubeconfig;
+pub mod other_tools;
 mod profile;
 mod providers;
+mod read;
 mod secrets;
+mod tombstones;
+mod watch;
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::Value;
 
-pub use crossplane::is_known as is_known_crossplane_kind;
+pub use index::{ObservedSource, SourceIndex};
 pub use kubeconfig::connection_at as from_origin;
 pub use providers::ProviderFile;
 pub use secrets::Secrets;
+pub use tombstones::{Tombstone, Tombstones};
+pub use watch::SourceEvent;
 
+use crate::api::{CrossplaneSource, Named, Problem, SecretSource, SourceSpec};
 use crate::cluster::config::{Config, Exec};
+use crate::cluster::grant::Grant;
 use crate::cluster::record::SourceRef;
-use crate::cluster::{Metadata, Redacted, keys};
+use crate::cluster::{Endpoint, Metadata, Redacted, keys};
 use crate::policy::Policy;
 use crate::policy::pattern::{allows, any_matches};
-use crate::register::{Problem, SourceSpec};
 
 /// How a source says to reach its cluster.
 #[derive(Debug, Clone, Default)]
@@ -41,6 +49,14 @@ pub struct Connection {
     pub is_borrowed: bool,
     /// The Secret that it was read from: its name, and `key` or `key/context`.
     pub origin: Option<(String, String)>,
+    /// What `join` set up for the token.
+    pub grant: Option<Grant>,
+}
+
+impl Connection {
+    pub fn endpoint(&self) -> Endpoint {
+        Endpoint { server: self.server.clone(), config: self.config.clone() }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -53,7 +69,8 @@ pub enum Kind {
 
 /// What every source says of itself, usable or not.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Traits {
+pub struct SourceFlags {
+    /// Its deletion would not mean the end of the cluster.
     pub paused: bool,
     pub ignored: bool,
     pub deleting: bool,
@@ -62,7 +79,7 @@ pub struct Traits {
 }
 
 /// What a source may consult besides its own object.
-pub struct Surroundings<'a> {
+pub struct SourceContext<'a> {
     pub spec: &'a SourceSpec,
     /// The registration's.
     pub namespace: &'a str,
@@ -78,16 +95,6 @@ impl Kind {
             capi::GROUP => Self::Capi,
             profile::GROUP => Self::Profile,
             _ => Self::Crossplane,
-        }
-    }
-
-    /// The group and kind, where there is only one.
-    pub fn group_kind(self) -> Option<(&'static str, &'static str)> {
-        match self {
-            Self::Capi => Some((capi::GROUP, "Cluster")),
-            Self::Profile => Some((profile::GROUP, "ClusterProfile")),
-            Self::Secret => Some(("", "Secret")),
-            Self::Crossplane => None,
         }
     }
 
@@ -110,17 +117,36 @@ impl Kind {
         }
     }
 
+    /// How a registration names this source.
+    pub fn spec(self, source: &SourceRef, api_version: &str) -> SourceSpec {
+        let name = source.name.to_string();
+        let mut spec = SourceSpec::default();
+        match self {
+            Self::Capi => spec.capi = Some(Named { name }),
+            Self::Profile => spec.cluster_profile = Some(Named { name }),
+            Self::Secret => spec.secret = Some(SecretSource { name, key: None, context: None }),
+            Self::Crossplane => {
+                let kind = source.kind.to_string();
+                spec.crossplane =
+                    Some(CrossplaneSource { api_version: api_version.into(), kind, name });
+            }
+        }
+        spec
+    }
+
     /// Where the object's registration belongs.
     pub fn namespace(self, object: &DynamicObject) -> Option<String> {
         object.namespace().or_else(|| crossplane::secret_namespace(object))
     }
 
-    pub fn traits(self, object: &DynamicObject) -> Traits {
+    pub fn flags(self, object: &DynamicObject) -> SourceFlags {
         let label = |key| object.labels().get(key).map(String::as_str);
-        Traits {
+        SourceFlags {
             paused: match self {
                 Self::Capi => capi::is_paused(object),
-                Self::Crossplane => crossplane::is_paused(object),
+                Self::Crossplane => {
+                    crossplane::is_paused(object) || crossplane::keeps_cluster(object)
+                }
                 Self::Profile | Self::Secret => false,
             },
             ignored: label(keys::IGNORE) == Some("true") || label(capi::CAPI2ARGO_IGNORE).is_some(),
@@ -173,16 +199,16 @@ impl Kind {
     pub async fn connection(
         self,
         object: &DynamicObject,
-        around: &Surroundings<'_>,
+        context: &SourceContext<'_>,
         registered: bool,
     ) -> Result<Connection, Problem> {
         match self {
-            Self::Capi => capi::connection(object, around, registered).await,
-            Self::Profile => profile::connection(object, around).await,
-            Self::Crossplane => crossplane::connection(object, around, registered).await,
+            Self::Capi => capi::connection(object, context, registered).await,
+            Self::Profile => profile::connection(object, context).await,
+            Self::Crossplane => crossplane::connection(object, context, registered).await,
             Self::Secret => {
-                let secret = around.secrets.require(around.namespace, &object.name_any()).await?;
-                let named = around.spec.secret.as_ref();
+                let secret = context.secrets.require(context.namespace, &object.name_any()).await?;
+                let named = context.spec.secret.as_ref();
                 let (key, context) =
                     named.map_or((None, None), |s| (s.key.as_deref(), s.context.as_deref()));
                 kubeconfig::connection(&secret, key, context)

@@ -8,15 +8,16 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use super::cloud::Cloud;
+use super::other_tools::{SYNCER_MARK, SYNCER_ORIGIN};
 use super::providers::EXEC_EXTENSION;
-use super::{Connection, Surroundings, kubeconfig};
+use super::{Connection, SourceContext, kubeconfig};
+use crate::api::{Problem, Reason};
 use crate::cluster::config::{Config, Tls};
 use crate::cluster::{Metadata, pem, text};
 use crate::policy::file::ClusterProfile as Settings;
 use crate::policy::pattern::any_matches;
-use crate::register::{Problem, Reason, adopt};
 
-pub const GROUP: &str = "multicluster.x-k8s.io";
+pub const GROUP: &str = crate::api::CLUSTER_PROFILE.0;
 pub const MEMBER_ID: &str = "multicluster.x-k8s.io/inventory-member-id";
 
 const GKE_ENDPOINT: &str = "gateway.gke.io/endpoint";
@@ -44,7 +45,7 @@ struct Offer<'a> {
 
 pub async fn connection(
     profile: &DynamicObject,
-    around: &Surroundings<'_>,
+    context: &SourceContext<'_>,
 ) -> Result<Connection, Problem> {
     let status = &profile.data["status"];
     // On a clash of names the first list wins.
@@ -56,7 +57,7 @@ pub async fn connection(
     });
     let offers: Vec<_> = offers.filter(|offer| !offer.text("server").is_empty()).collect();
 
-    let configured = &around.providers.providers;
+    let configured = &context.providers.providers;
     let mut preference =
         configured.iter().map(|provider| &*provider.name).chain(BUILT_IN.iter().copied());
     let Some(offer) = preference.find_map(|name| offers.iter().find(|offer| offer.name == name))
@@ -66,14 +67,14 @@ pub async fn connection(
     let mut connection = offer.connection()?;
     let name = profile.name_any();
     let cluster_name = offer.extension(EXEC_EXTENSION)["clusterName"].as_str();
-    let settings = &around.policy.spec.sources.cluster_profile;
+    let settings = &context.policy.spec.sources.cluster_profile;
     match (offer.name, configured.iter().find(|provider| provider.name == offer.name)) {
         // As plugins these two would need Argo CD 3.5 and a program in its image.
         (TOKEN_READER, _) => {
-            read_token(&mut connection, cluster_name.unwrap_or(&name), around).await?
+            read_token(&mut connection, cluster_name.unwrap_or(&name), context).await?
         }
         (KUBECONFIG_READER, _) => {
-            read_kubeconfig(&mut connection, offer.extension(EXEC_EXTENSION), around).await?
+            read_kubeconfig(&mut connection, offer.extension(EXEC_EXTENSION), context).await?
         }
         (_, Some(provider)) => {
             connection.provider =
@@ -84,7 +85,7 @@ pub async fn connection(
             read_token(
                 &mut connection,
                 &format!("{}-{account}", cluster_name.unwrap_or(&name)),
-                around,
+                context,
             )
             .await?;
         }
@@ -157,18 +158,18 @@ impl<'a> Offer<'a> {
 async fn read_token(
     connection: &mut Connection,
     name: &str,
-    around: &Surroundings<'_>,
+    context: &SourceContext<'_>,
 ) -> Result<(), Problem> {
-    let shared = &around.policy.spec.sources.cluster_profile.secret_namespaces;
+    let shared = &context.policy.spec.sources.cluster_profile.secret_namespaces;
     let namespaces: Vec<&str> =
-        [around.namespace].into_iter().chain(shared.iter().map(String::as_str)).collect();
+        [context.namespace].into_iter().chain(shared.iter().map(String::as_str)).collect();
     for namespace in &namespaces {
-        let secret = around.secrets.get(namespace, name).await?;
+        let secret = context.secrets.get(namespace, name).await?;
         if let Some(token) =
             secret.map(|secret| secret.text("token").trim().to_owned()).filter(|t| !t.is_empty())
         {
             connection.config.token = token.into();
-            connection.is_borrowed = *namespace != around.namespace;
+            connection.is_borrowed = *namespace != context.namespace;
             return Ok(());
         }
     }
@@ -182,26 +183,26 @@ async fn read_token(
 async fn read_kubeconfig(
     connection: &mut Connection,
     reference: &Value,
-    around: &Surroundings<'_>,
+    context: &SourceContext<'_>,
 ) -> Result<(), Problem> {
     let text = |key: &str| reference[key].as_str().filter(|text| !text.is_empty());
     let name = text("name").ok_or_else(|| {
         Reason::SourceInvalid.because("the profile's exec extension names no Secret")
     })?;
-    let namespace = text("namespace").unwrap_or(around.namespace);
-    let shared = &around.policy.spec.sources.cluster_profile.secret_namespaces;
-    if namespace != around.namespace && !shared.iter().any(|listed| listed == namespace) {
+    let namespace = text("namespace").unwrap_or(context.namespace);
+    let shared = &context.policy.spec.sources.cluster_profile.secret_namespaces;
+    if namespace != context.namespace && !shared.iter().any(|listed| listed == namespace) {
         return Err(Reason::SourceRefused.because(format!(
             "the profile names a Secret in namespace {}, which sources.clusterProfile.secretNamespaces in the policy does not list",
             text::quoted(namespace)
         )));
     }
-    let secret = around.secrets.require(namespace, name).await?;
+    let secret = context.secrets.require(namespace, name).await?;
     let Config { token, tls, .. } =
         kubeconfig::connection(&secret, text("key"), text("context"))?.config;
     (connection.config.token, connection.config.tls.cert, connection.config.tls.key) =
         (token, tls.cert, tls.key);
-    connection.is_borrowed = namespace != around.namespace;
+    connection.is_borrowed = namespace != context.namespace;
     Ok(())
 }
 
@@ -236,8 +237,5 @@ pub fn metadata(profile: &DynamicObject, settings: &Settings) -> (Metadata, Meta
     }
     labels.retain(|key, value| text::is_metadata_key(key) && text::is_label_value(value));
     let origin = format!("{}/{}", profile.namespace().unwrap_or_default(), profile.name_any());
-    (
-        labels,
-        [(adopt::SYNCER_MARK.into(), "true".into()), (adopt::SYNCER_ORIGIN.into(), origin)].into(),
-    )
+    (labels, [(SYNCER_MARK.into(), "true".into()), (SYNCER_ORIGIN.into(), origin)].into())
 }

@@ -3,9 +3,9 @@
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
 
+use crate::api::{Problem, Reason};
 use crate::cluster::{RawSecret, text};
-use crate::fleet::Key;
-use crate::register::{Problem, Reason};
+use crate::k8s::Key;
 
 pub struct Secrets<'a> {
     pub client: &'a Client,

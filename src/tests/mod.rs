@@ -17,4 +17,4 @@ mod mutation;
 mod properties;
 mod ratchet;
 mod rules;
-mod support;
+pub mod support;

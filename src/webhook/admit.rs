@@ -16,11 +16,11 @@ use super::claims::Claims;
 use super::respond::Verdict;
 use super::review::{Operation, Review};
 use crate::cluster::{ClusterSecret, RawSecret, field};
-use crate::fleet;
+use crate::index;
+use crate::k8s::api_error;
+use crate::k8s::events::{self, Notice};
 use crate::policy::file::Mode;
 use crate::policy::{self, Facts, Finding, Identity, Policy, Requester, defaults, rules};
-use crate::runtime::api_error;
-use crate::runtime::events::{self, Notice};
 use crate::runtime::server::Shared;
 
 /// For each round of live reads. The API server waits five seconds for us in all.
@@ -95,7 +95,7 @@ impl Admission {
         };
         self.recognise(&mut review.requester);
         let (namespace, name) = (subject.namespace.clone(), subject.name.clone());
-        let (fleet, policy) = (&self.shared.fleet, self.shared.policy());
+        let (fleet, policy) = (&self.shared.index, self.shared.policy());
         let identity = Identity::of(subject);
         let mut facts = fleet.facts(subject, &identity);
         facts.requester = Some(review.requester);
@@ -164,7 +164,7 @@ impl Admission {
         {
             return Vec::new();
         }
-        let facts = self.shared.fleet.facts(old, &Identity::of(old));
+        let facts = self.shared.index.facts(old, &Identity::of(old));
         timeout(LOOKUP_DEADLINE, self.read_neighbours(&old.namespace, &facts))
             .await
             .ok()
@@ -204,7 +204,8 @@ impl Admission {
         }
         if let Some(new) =
             case.new.as_ref().filter(|_| case.is_denied_by(&[rules::PROJECT_UNKNOWN]))
-            && fleet::has_project(&self.shared.client, namespace, &new.text(field::PROJECT)).await
+            && index::watch::has_project(&self.shared.client, namespace, &new.text(field::PROJECT))
+                .await
         {
             (case.facts.project_exists, corrected) = (Some(true), true);
         }

@@ -16,9 +16,10 @@ use kube::api::{DeleteParams, ListParams, PostParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 
 use crate::cluster::{Fingerprint, RawSecret, keys};
-use crate::fleet::{Fleet, Key, list};
+use crate::index::Index;
+use crate::k8s::api_error;
+use crate::k8s::{Key, list};
 use crate::policy::{Identity, Neighbour};
-use crate::runtime::api_error;
 use crate::runtime::server::Shared;
 
 const LABEL: &str = "clusterwarden.io/claim";
@@ -30,13 +31,13 @@ const ATTEMPTS: usize = 3;
 pub struct Claims {
     client: Client,
     leases: Api<Lease>,
-    fleet: Arc<Fleet>,
+    fleet: Arc<Index>,
 }
 
 impl Claims {
     pub fn new(shared: &Shared) -> Self {
         let leases = Api::namespaced(shared.client.clone(), &shared.namespace);
-        Self { client: shared.client.clone(), leases, fleet: shared.fleet.clone() }
+        Self { client: shared.client.clone(), leases, fleet: shared.index.clone() }
     }
 
     /// Claims `key` for a Secret, or returns the rival that has it.

@@ -12,9 +12,9 @@ use kube::api::{ObjectMeta, PostParams};
 
 use super::review::Review;
 use crate::cluster::keys;
+use crate::k8s::api_error;
 use crate::policy::file::Mode;
 use crate::policy::{Action, Finding};
-use crate::runtime::api_error;
 use crate::runtime::server::Shared;
 
 const NAME: &str = "clusterwarden-self-test";

@@ -21,8 +21,8 @@ use tokio_util::task::TaskTracker;
 use super::Admission;
 use super::connections::{Connections, Slot};
 use super::review::{Malformed, Review};
-use crate::pki::{self, ServedCertificate};
-use crate::runtime::health::{PLAIN_TEXT, accept, respond};
+use crate::pki::ServedCertificate;
+use crate::telemetry::health::{PLAIN_TEXT, accept, respond};
 
 /// An update carries two base64-encoded Secrets and their metadata; a legal one reaches 6 MB.
 const MAX_BODY_BYTES: usize = 8 << 20;
@@ -78,7 +78,7 @@ impl Server {
         admission: Arc<Admission>,
         leaving: CancellationToken,
     ) -> Result<Arc<Self>, rustls::Error> {
-        let provider = Arc::new(pki::crypto());
+        let provider = Arc::new(crate::k8s::tls::crypto());
         let mut config = rustls::ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .with_no_client_auth()

@@ -13,13 +13,13 @@ use crate::stage::{
 const GRANT: &str = "clusterwarden.io/grant";
 
 /// A workstation whose kubeconfig has the contexts `hub`, `edge` and `guest`, and no current one.
-struct Desk<'a> {
+pub struct Desk<'a> {
     stage: &'a Stage,
     scratch: Scratch,
 }
 
 impl<'a> Desk<'a> {
-    fn new(stage: &'a Stage, edge: &ControlPlane) -> Self {
+    pub fn new(stage: &'a Stage, edge: &ControlPlane) -> Self {
         let mut file = json!({"clusters": [], "users": [], "contexts": []});
         let guest = edge.as_user("guest", &[]);
         for (name, api) in [("hub", &**stage), ("edge", edge.admin()), ("guest", &guest)] {
@@ -35,7 +35,15 @@ impl<'a> Desk<'a> {
         Self { stage, scratch }
     }
 
-    fn run(&self, line: &str) -> Output {
+    /// Changes the kubeconfig, in which `edge` comes second in each list.
+    pub fn edit(&self, change: impl FnOnce(&mut Value)) {
+        let text = std::fs::read_to_string(self.scratch.path().join("kubeconfig")).unwrap();
+        let mut file = lab::yaml(&text);
+        change(&mut file);
+        self.scratch.write("kubeconfig", file.to_string());
+    }
+
+    pub fn run(&self, line: &str) -> Output {
         let hub = if line.starts_with("add") { "--hub-context" } else { "--context" };
         let mut command = Command::new(binary());
         command.args(line.split(' ')).args([hub, "hub", "-n", &self.stage.argocd]);
@@ -45,7 +53,7 @@ impl<'a> Desk<'a> {
 }
 
 #[track_caller]
-fn assert_fails(output: Output, code: i32, cause: &str) {
+pub fn assert_fails(output: Output, code: i32, cause: &str) {
     assert!(output.code == code && output.stderr.contains(cause), "{output:?}");
 }
 

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use crate::providers::{assert_says, edit, register};
 use crate::stage::{
-    Stage, accepts, base64, condition, config_of, copying, kubeconfig, made_up_kubeconfig, token_of,
+    Stage, accepts, base64, condition, config_of, copying, kubeconfig, made_up_kubeconfig,
+    token_of, token_secret_of, token_secrets,
 };
 
 const SYSTEM: &str = "kube-system";
@@ -64,7 +65,7 @@ fn the_shared_account_is_repaired_and_never_narrowed() {
     assert_eq!(role().unwrap()["rules"][0], their_rule);
     assert_eq!(admin.get(kind::SERVICE_ACCOUNT, SYSTEM, "argocd-manager"), Some(account));
 
-    admin.delete(kind::SECRET, SYSTEM, &format!("argocd-manager-token-{}", grant_of(&first))).ok();
+    admin.delete(kind::SECRET, SYSTEM, &token_secret_of(&token_of(&first))).ok();
     let second = token_of(&stage.await_secret("cluster-edge", |s| s["data"] != first["data"]));
     until("only the new token works", || {
         may_list(&cluster, &second, kind::SECRET, "") && !accepts(&cluster, &token_of(&first))
@@ -90,8 +91,9 @@ fn the_shared_account_is_repaired_and_never_narrowed() {
         admin.get(kind::CLUSTER_ROLE_BINDING, "", "argocd-manager-role-binding"),
         Some(bound)
     );
-    let old_token = format!("argocd-manager-token-{}", grant_of(&first));
-    assert_eq!(admin.get(kind::SECRET, SYSTEM, &old_token), None);
+    until("only the scoped token is left", || {
+        token_secrets(&cluster) == [token_secret_of(&scoped)]
+    });
 }
 
 #[test]
@@ -233,8 +235,7 @@ fn an_expiring_token_is_renewed_even_after_the_sources_credential_has_died() {
     let secret = stage.await_secret("cluster-edge", |s| s["metadata"]["labels"]["env"] == "prod");
     assert_eq!(token_of(&secret), first, "a token that is not due stays");
 
-    let anchor = format!("argocd-manager-token-{}", grant_of(&secret));
-    cluster.admin().delete(kind::SECRET, SYSTEM, &anchor).ok();
+    cluster.admin().delete(kind::SECRET, SYSTEM, &token_secret_of(&first)).ok();
     stage.await_secret("cluster-edge", |secret| token_of(secret) != first);
     token_for(8);
 

@@ -6,7 +6,10 @@ use lab::{Api, ArgoCd, Hub, Kind, Output, eventually, kind, secret_text, unique,
 use serde_json::{Value, json};
 
 use crate::change::installed;
-use crate::stage::{CANARY, Stage, TYPE_LABEL, accepts, base64, binary, rule_ids, token_of};
+use crate::stage::{
+    CANARY, Stage, TYPE_LABEL, accepts, base64, binary, rule_ids, token_of, token_secret_of,
+    token_secrets,
+};
 
 const JOIN: &str = "clusterwarden-join";
 const ACCESS: [Kind; 3] = [kind::ROLE_BINDING, kind::ROLE, kind::SERVICE_ACCOUNT];
@@ -315,6 +318,52 @@ fn a_join_that_fails_leaves_nothing_behind_and_can_be_run_again() {
     let bindings = workload.admin().list(kind::ROLE_BINDING, &stage.team);
     let account = &bindings[0]["subjects"][0]["name"];
     assert!(accounts().contains(account) && !after_failure.contains(account));
+}
+
+#[test]
+fn the_server_is_submitted_with_its_query_and_the_account_goes_where_it_is_told() {
+    let (stage, workload) = (Stage::new(), lab::workload());
+    let _warden = stage.serve(policy(&stage));
+    let (edge, server) = (Invited::new(&stage, &[]), format!("{}?tenant=a", workload.url()));
+    edge.join(&["--server", &server]).ok();
+    edge.await_reason("Registered");
+    assert_eq!(secret_text(&edge.secret().unwrap(), "server"), server);
+
+    workload.admin().create_namespace(&stage.team).ok();
+    let edge = Invited::new(&stage, &[]);
+    edge.join(&["--system-namespace", &stage.team]).ok();
+    edge.await_reason("Registered");
+    let name = token_secret_of(&token_of(&edge.secret().unwrap()));
+    assert!(workload.admin().get(kind::SECRET, &stage.team, &name).is_some());
+    stage.delete(kind::REGISTRATION, JOIN, &edge.name).ok();
+    until("the cluster is deregistered", || edge.secret().is_none());
+    assert_eq!(workload.admin().get(kind::SECRET, &stage.team, &name), None);
+}
+
+#[test]
+fn a_submission_that_is_turned_down_is_revoked_or_reported() {
+    let (stage, workload) = (Stage::new(), lab::ControlPlane::start());
+    let mut spec = policy(&stage);
+    spec["servers"] = json!({"allowed": [workload.url()]});
+    let _warden = stage.serve(spec);
+    let join = |edge: &Invited, server: &str| {
+        run(workload.admin(), &["join", "-", "--server", server], &edge.file).ok();
+    };
+
+    let unwanted = Invited::new(&stage, &["--require-approval", "--namespaces", "default"]);
+    join(&unwanted, &workload.url());
+    unwanted.await_reason("AwaitingApproval");
+    assert_eq!(token_secrets(&workload).len(), 1);
+    stage.delete(kind::REGISTRATION, JOIN, &unwanted.name).ok();
+    until("its token is revoked", || token_secrets(&workload).is_empty());
+    until("the inbox is gone", || stage.get(kind::SECRET, JOIN, &unwanted.inbox).is_none());
+
+    let denied = Invited::new(&stage, &[]);
+    join(&denied, &workload.url().replace("127.0.0.1", "localhost"));
+    denied.await_reason("PolicyDenied");
+    stage.delete(kind::REGISTRATION, JOIN, &denied.name).ok();
+    let note = stage.await_event(JOIN, &denied.name, "NotRevoked");
+    assert!(note.contains("policy") && note.contains(&token_secrets(&workload)[0]), "{note}");
 }
 
 #[test]

@@ -383,6 +383,9 @@ fn a_cluster_with_several_profiles_has_one_secret() {
     assert_says(&west, "clusterprofile-by-member", "Duplicate", "inventory member");
 
     east.delete_all(kind::CLUSTER_PROFILE, &east.team).ok();
+    // A member's ID alone must not move a Secret to another server.
+    west.await_reason("clusterprofile-by-member", "Conflict");
+    add(&west, "by-member", "two", json!({MEMBER: "m-2"}));
     for (name, before) in names.into_iter().zip(before) {
         west.await_reason(&format!("clusterprofile-{name}"), "Registered");
         let after = east.secret(&format!("{}.{name}", east.team)).unwrap();

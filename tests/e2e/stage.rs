@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use lab::{Api, ControlPlane, Hub, Output, Warden, eventually, kind, secret_text, unique};
 use serde_json::{Value, json};
 
@@ -221,6 +221,46 @@ pub fn token_of(secret: &Value) -> String {
 /// Whether a cluster accepts a token.
 pub fn accepts(cluster: &ControlPlane, token: &str) -> bool {
     cluster.with_token(token).request("GET", "/api", None).is_ok()
+}
+
+#[track_caller]
+pub fn await_refusal(cluster: &ControlPlane, token: &str) {
+    lab::until("the cluster refuses the token", || !accepts(cluster, token));
+}
+
+pub fn claims_of(token: &str) -> Value {
+    let payload = token.split('.').nth(1).unwrap();
+    serde_json::from_slice(&URL_SAFE_NO_PAD.decode(payload).unwrap()).unwrap()
+}
+
+/// The name of the Secret, in its own cluster, that a token ends with.
+pub fn token_secret_of(token: &str) -> String {
+    let claims = claims_of(token);
+    let bound = claims["kubernetes.io"]["secret"]["name"].as_str();
+    bound.or(claims["kubernetes.io/serviceaccount/secret.name"].as_str()).unwrap().to_owned()
+}
+
+/// The names of a cluster's token Secrets for Argo CD, in any namespace.
+pub fn token_secrets(cluster: &ControlPlane) -> Vec<String> {
+    let secrets = cluster.admin().list(kind::SECRET, "").into_iter();
+    let names = secrets.map(|secret| secret["metadata"]["name"].as_str().unwrap().to_owned());
+    names.filter(|name| name.starts_with("argocd-manager")).collect()
+}
+
+/// A kubeconfig for `server`, which this cluster's CA verifies.
+pub fn kubeconfig_at(server: &str, cluster: &ControlPlane, token: &str) -> String {
+    let entry = json!({"server": server, "certificate-authority-data": base64(cluster.ca_pem())});
+    kubeconfig(entry, json!({"token": token}))
+}
+
+/// The token of a new account with all rights, and that account's user name.
+pub fn admin_token(cluster: &ControlPlane) -> (String, String) {
+    let name = unique("admin");
+    let create = |args: &[&str]| cluster.admin().kubectl(&[&["create"], args].concat(), "").ok();
+    create(&["serviceaccount", &name]);
+    let subject = format!("--serviceaccount=default:{name}");
+    create(&["clusterrolebinding", &name, "--clusterrole=cluster-admin", &subject]);
+    (create(&["token", &name]).trim().to_owned(), format!("system:serviceaccount:default:{name}"))
 }
 
 pub fn base64(text: impl AsRef<[u8]>) -> String {

@@ -4,7 +4,10 @@ use lab::{kind, secret_text, unique, until};
 use serde_json::json;
 
 use crate::providers::{assert_says, edit, neighbour, offer, register};
-use crate::stage::{Stage, TYPE_LABEL, kubeconfig, made_up_kubeconfig};
+use crate::removal::{add, assert_intact, await_hold, delete};
+use crate::stage::{
+    Stage, TYPE_LABEL, config_of, copying, kubeconfig, made_up_kubeconfig, token_of,
+};
 
 const REFUSED: &str = "TenantRefused";
 
@@ -138,6 +141,94 @@ fn namespaces_under_one_template_do_not_inherit_each_others_secret() {
     for stage in [&a, &b] {
         assert_eq!(secret_text(&secret(stage), "project"), stage.team);
     }
+}
+
+#[test]
+fn one_namespaces_removals_do_not_hold_anothers() {
+    let a = Stage::new();
+    let [b, strict] = ["team", "strict"].map(|name| neighbour(&a, unique(name)));
+    let mut policy = copying();
+    policy["tenants"] = json!([
+        {"namespaces": [strict.team], "budget": {"count": 0, "percent": 0}},
+        {"namespaces": ["team-*"]},
+    ]);
+    let _warden = a.serve(policy);
+    add(&a, &["a1", "a2", "a3", "a4"], &json!({}));
+    add(&b, &["b1"], &json!({}));
+    let secrets = add(&strict, &["s1"], &json!({}));
+
+    for name in ["a1", "a2", "a3"] {
+        delete(&a, &[name]);
+        a.await_removal(&format!("cluster-{name}"));
+    }
+    delete(&a, &["a4"]);
+    delete(&strict, &["s1"]);
+    await_hold(&a, "a4", "Budget");
+    await_hold(&strict, "s1", "Budget");
+    delete(&b, &["b1"]);
+    b.await_removal("cluster-b1");
+    assert_intact(&strict, &secrets);
+}
+
+#[test]
+fn a_tenant_has_at_most_its_number_of_clusters() {
+    let stage = Stage::new();
+    let names = ["a", "b", "c", "d", "e"];
+    for name in names {
+        stage.add_capi(name, json!({}), &made_up_kubeconfig(name, "token"));
+    }
+    let mut policy = copying();
+    policy["tenants"] = json!([{"namespaces": [stage.team], "maxClusters": 2}]);
+    let _warden = stage.serve(policy);
+    let secrets = || stage.list(kind::SECRET, &stage.argocd);
+    let await_refusals = |count: usize| {
+        until("the others are refused", || {
+            let all = json!(stage.list(kind::REGISTRATION, &stage.team)).to_string();
+            all.matches("at most 2 clusters").count() == count && secrets().len() == 2
+        });
+    };
+    await_refusals(3);
+    delete(&stage, &[&secret_text(&secrets()[0], "name")]);
+    await_refusals(2);
+}
+
+#[test]
+fn a_tenant_does_not_pick_a_cloud_role_by_a_label_of_its_own_choosing() {
+    let open = Stage::new();
+    let trusted = neighbour(&open, unique("trusted"));
+    let role = |name: &str| json!({"aws": {"roleARN": format!("arn:aws:iam::1:role/{name}")}});
+    let servers = ["https://*.gr7.eu-west-1.eks.amazonaws.com"];
+    let _warden = open.serve(json!({
+        "registration": {"cloud": role("teams")},
+        "overrides": [{"name": "prod", "selector": {"matchLabels": {"env": "prod"}}, "registration": {"cloud": role("admin")}}],
+        "tenants": [
+            {"namespaces": [open.team], "servers": servers},
+            {"namespaces": [trusted.team], "servers": servers, "labels": {"allowed": {"env": []}}},
+        ],
+    }));
+    for (stage, name, role) in [(&open, "open", "teams"), (&trusted, "trusted", "admin")] {
+        let server = format!("https://{name}.gr7.eu-west-1.eks.amazonaws.com");
+        let file = kubeconfig(json!({"server": server}), json!({}));
+        register(stage, name, &file, json!({"labels": {"env": "prod"}}));
+        let config = config_of(&stage.await_secret(&format!("cluster-{name}"), |_| true));
+        assert_eq!(config["awsAuthConfig"]["roleARN"], format!("arn:aws:iam::1:role/{role}"));
+    }
+}
+
+#[test]
+fn a_copied_credential_goes_on_rotating_under_a_limit_that_came_later() {
+    let stage = Stage::new();
+    let warden = stage.serve(copying());
+    add(&stage, &["edge"], &json!({"env": "dev"}));
+    let mut policy = copying();
+    policy["tenants"] =
+        json!([{"namespaces": [stage.team], "servers": ["https://*.other.example"]}]);
+    stage.reload(&warden, policy);
+    stage.await_reason("capi-edge", REFUSED);
+
+    stage.add_capi("edge", json!({"env": "prod"}), &made_up_kubeconfig("edge", "rotated"));
+    let secret = stage.await_secret("cluster-edge", |secret| token_of(secret) == "rotated");
+    assert_eq!(secret["metadata"]["labels"]["env"], "dev");
 }
 
 #[test]

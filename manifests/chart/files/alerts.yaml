@@ -74,11 +74,16 @@ groups:
       - alert: ClusterwardenRegistrationFailing
         expr: >-
           max by (reason) (clusterwarden_registrations{
-          reason!~"Registered|Observed|Suspended|Paused|Ignored|SourceNotReady|SourceDeleting|Awaiting.*"}) > 0
+          reason!~"Registered|Observed|Suspended|Paused|Ignored|Superseded|SourceNotReady|SourceDeleting|Awaiting.*"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: ClusterRegistrations are not ready, with the reason {{ $labels.reason }}.
+      - alert: ClusterwardenTokenNotRevoked
+        expr: sum(increase(clusterwarden_tokens_not_revoked_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A token that clusterwarden minted could not be revoked; an Event NotRevoked names it.
       - alert: ClusterwardenRemovalHeld
         expr: max by (argocd, reason) (clusterwarden_removals_held) > 0
         for: 15m

@@ -259,6 +259,12 @@ spec:
                 description: Leaves the Secret as it is, and holds its removal.
                 nullable: true
                 type: boolean
+              systemNamespace:
+                description: |-
+                  The namespace of the cluster that holds a minted account and its token. The policy sets the
+                  default, or else it is kube-system.
+                nullable: true
+                type: string
               tokenTTL:
                 description: Makes a minted token expire and rotate, for instance 24h. At least 10m.
                 nullable: true
@@ -386,6 +392,12 @@ spec:
                 nullable: true
                 type: array
               server:
+                nullable: true
+                type: string
+              tokenSecret:
+                description: >-
+                  The Secret in the workload cluster, as namespace/name, whose deletion revokes
+                  the token.
                 nullable: true
                 type: string
             type: object

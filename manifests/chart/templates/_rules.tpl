@@ -108,14 +108,23 @@
   verbs: [get, list, watch, update]
 {{- end }}
 {{- if include "clusterwarden.reconciler" . }}
-# Reconciler: start the record of removals. RBAC cannot limit a create by name.
+# Reconciler: start the records below. RBAC cannot limit a create by name.
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [create]
-# Reconciler: keep that record, so that a restart does not forget recent removals.
+# Reconciler: note recent removals, so that a restart does not refill the budget.
 - apiGroups: [""]
   resources: [configmaps]
   resourceNames: [clusterwarden-removals]
   verbs: [get, update]
+# Reconciler: note each token before it is minted or replaced, so that a crash loses none.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [clusterwarden-tokens]
+  verbs: [get, patch]
+# Reconciler: report a token that stays, when its registration's namespace has gone.
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
 {{- end }}
 {{- end }}

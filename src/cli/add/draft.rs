@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::Args;
 use crate::cli::summary::{REDACTED, shown, shown_metadata};
 use crate::cli::workload::Workload;
+use crate::cluster::address::is_same_server;
 use crate::cluster::config::Config;
 use crate::cluster::{ClusterSecret, Fingerprint, RawSecret, Redacted, field, keys, text};
-use crate::register::is_same_server;
 
 /// Leaves room for a prefix and a suffix within the 253 characters of a Secret's name.
 const LONGEST_STEM: usize = 200;
@@ -41,21 +41,13 @@ pub fn secret(
     next.set(field::NAMESPACES, args.namespaces.join(","));
     args.metadata.apply(&mut next);
     // At the in-cluster address, Argo CD uses its pod's CA.
-    let route = if args.in_cluster { Config::default() } else { workload.route.clone() };
+    let route = if args.in_cluster { Config::default() } else { workload.endpoint.config.clone() };
     let token = old.and_then(ClusterSecret::config).map(|config| config.token.clone());
     with_config(&next, Config { token: token.unwrap_or_default(), ..route })
 }
 
 pub fn with_token(secret: &ClusterSecret, token: Redacted<String>) -> ClusterSecret {
     with_config(secret, Config { token, ..secret.reading.config.clone() }).into()
-}
-
-/// The same access, by way of the address in the user's kubeconfig.
-pub fn as_user_reaches(secret: &ClusterSecret, workload: &Workload) -> ClusterSecret {
-    let token = secret.reading.config.token.clone();
-    let mut local = with_config(secret, Config { token, ..workload.route.clone() });
-    local.set(field::SERVER, workload.server.clone());
-    local.into()
 }
 
 fn with_config(secret: &RawSecret, config: Config) -> RawSecret {

@@ -1,126 +1,140 @@
 //! Sets up new access in a cluster and stores it on the hub: both, or neither.
 
-use std::time::Duration;
-
 use anyhow::anyhow;
-use kube::Client;
 
 use super::{Args, draft};
-use crate::cli::gate::{Change, Gate, Stored};
-use crate::cli::receipt::{self, Receipt};
+use crate::cli::added::AddedGrant;
+use crate::cli::gate::{Change, Gate};
+use crate::cli::hub::HubArgs;
 use crate::cli::workload::Workload;
 use crate::cli::{consent, interrupt, output};
-use crate::cluster::record::Grant;
-use crate::cluster::{ClusterSecret, address};
-use crate::remote::probe::{Connectivity, State};
-use crate::remote::{Failure, Footprint, access, within_deadline};
-
-const DEADLINE: Duration = Duration::from_secs(30);
+use crate::cluster::grant::Grant;
+use crate::cluster::{ClusterSecret, Endpoint, Redacted, address, keys};
+use crate::k8s::StoredSecret;
+use crate::workload::probe::{Connectivity, State};
+use crate::workload::token::Setup;
+use crate::workload::{Failure, Network, Request, within_deadline};
 
 pub struct Enrolment<'a> {
     pub args: &'a Args,
     pub workload: &'a Workload,
     pub gate: &'a Gate,
+    pub hub: &'a HubArgs,
 }
 
 impl Enrolment<'_> {
     /// Returns the Secret as it was written.
     pub async fn run(
         &self,
-        stored: Option<&Stored>,
+        stored: Option<&StoredSecret>,
         wanted: &ClusterSecret,
     ) -> anyhow::Result<ClusterSecret> {
-        let request = access::Request { namespaces: wanted.namespaces(), ..Default::default() };
+        let system_namespace = self.args.system_namespace(stored.map(|stored| &stored.secret));
+        let request = Request::lasting(&system_namespace, wanted.namespaces());
         // Each attempt has a grant of its own, so that undoing one never harms access that is in use.
-        let grant = request.grant(&fastrand::u128(..).to_string());
-        let mut noted = wanted.raw().clone();
-        Receipt { grant: grant.clone(), context: self.args.cluster_context.clone() }
-            .note_on(&mut noted)?;
-        let unminted = draft::with_token(&noted.into(), access::unminted());
+        let holder = fastrand::u128(..).to_string();
+        let unminted =
+            self.with_token(wanted, &request.grant(&holder), "to-be-minted".to_owned().into())?;
 
         self.gate.review(Change::to(&unminted, stored)).await?.iter().for_each(consent::show);
-        let is_reachable_here = self.reach(&unminted).await?;
-        let client = self.workload.client()?;
-        let footprint =
-            within_deadline(DEADLINE, Footprint::survey(&client, &grant, &request)).await;
-        let footprint = footprint.map_err(|failure| self.cannot_set_up(&failure))?;
+        let trial = self.trial_address(&unminted).await?;
+        let setup = Setup::plan(self.workload.client()?, request, &holder).await;
+        let setup = setup.map_err(|failure| self.cannot_set_up(&failure))?;
         if self.gate.dry_run {
             return Ok(unminted);
         }
 
         let attempt = async {
-            let mint = self.mint(&client, &grant, &request, &unminted, is_reachable_here);
-            let next = interrupt::or_fail(mint).await?;
+            let token = interrupt::or_fail(self.mint(&setup, wanted, trial.as_ref())).await?;
+            let next = self.with_token(wanted, &setup.grant, token)?;
             match self.gate.commit(Change::to(&next, stored)).await {
-                Err(error) if !self.is_stored(&next, &grant).await => Err(error),
+                Err(error) if !self.is_stored(&next, &setup.grant).await => Err(error),
                 _ => Ok(next),
             }
         };
         let result = attempt.await;
         if result.is_err()
-            && let Err(cause) = within_deadline(DEADLINE, footprint.erase(&client, &grant)).await
+            && let Err(cause) = setup.undo().await
         {
             output::warning(format_args!("access may be left in the cluster: {cause}"));
-            output::note(receipt::by_hand(&grant));
+            output::note(format_args!("to revoke it, {}", setup.grant.how_to_revoke("")));
         }
         result
     }
 
-    /// Tests the address before anything is installed. False if that cannot be done from here.
-    async fn reach(&self, secret: &ClusterSecret) -> anyhow::Result<bool> {
-        if self.args.probing.no_probe || secret.is_in_cluster() {
-            return Ok(false);
+    fn with_token(
+        &self,
+        wanted: &ClusterSecret,
+        grant: &Grant,
+        token: Redacted<String>,
+    ) -> anyhow::Result<ClusterSecret> {
+        let mut noted = wanted.raw().clone();
+        AddedGrant { grant: grant.clone(), context: self.args.cluster_context.clone() }
+            .note_on(&mut noted)?;
+        Ok(draft::with_token(&noted.into(), token))
+    }
+
+    /// Tests the Secret's address before anything is installed, and says where to try the token:
+    /// there, or at the context's address if only the hub can reach the Secret's.
+    async fn trial_address(&self, secret: &ClusterSecret) -> anyhow::Result<Option<Endpoint>> {
+        if self.args.probing.no_probe {
+            return Ok(None);
         }
-        let found = self.args.probing.probe().run_anonymously(secret).await;
+        let as_user_reaches = Some(self.workload.endpoint.clone());
+        let Some(own) = Endpoint::of(secret).filter(|_| !secret.is_in_cluster()) else {
+            return Ok(as_user_reaches);
+        };
+        let found = self.args.probing.probe().run_anonymously(&own).await;
         if found.state == State::NotProbed && self.args.server.is_some() {
             output::note(format_args!("the address is not tested: {}", found.message));
-            return Ok(false);
+            return Ok(as_user_reaches);
         }
-        require(secret, found).map(|()| true)
+        if found.state.is_success() { Ok(Some(own)) } else { Err(cannot_connect(&own, &found)) }
     }
 
     async fn mint(
         &self,
-        client: &Client,
-        grant: &Grant,
-        request: &access::Request,
-        unminted: &ClusterSecret,
-        is_reachable_here: bool,
-    ) -> anyhow::Result<ClusterSecret> {
-        let token = within_deadline(DEADLINE, access::ensure(client, grant, request, None)).await;
-        let next =
-            draft::with_token(unminted, token.map_err(|failure| self.cannot_set_up(&failure))?);
-        if !self.args.probing.no_probe {
-            let tested = match is_reachable_here {
-                true => next.clone(),
-                false => draft::as_user_reaches(&next, self.workload),
-            };
-            require(&tested, self.args.probing.probe().run_settled(&tested).await)?;
-        }
-        Ok(next)
+        setup: &Setup,
+        secret: &ClusterSecret,
+        trial: Option<&Endpoint>,
+    ) -> anyhow::Result<Redacted<String>> {
+        let hub = address::redact(&self.hub.config().await?.cluster_url.to_string());
+        let serves = [(keys::HUB.into(), hub), (keys::CLUSTER_SECRET.into(), secret.id())];
+        let minted =
+            setup.mint(serves.into()).await.map_err(|failure| self.cannot_set_up(&failure))?;
+        let Some(endpoint) = trial else { return Ok(minted.without_trial().value) };
+        let deadline = self.args.probing.trial_deadline();
+        let tried = within_deadline(deadline, minted.try_at(&Network, endpoint)).await;
+        tried.map(|token| token.value).map_err(|failure| cannot_connect(endpoint, &failure.into()))
     }
 
     /// A write can succeed and its answer be lost, and then the token has to stay.
     async fn is_stored(&self, next: &ClusterSecret, grant: &Grant) -> bool {
         let stored = self.gate.read(&next.name).await.ok();
-        stored.and_then(|stored| Receipt::of(&stored.secret)).is_some_and(|r| r.grant == *grant)
+        stored
+            .and_then(|stored| AddedGrant::of(&stored.secret))
+            .is_some_and(|it| it.grant == *grant)
     }
 
     fn cannot_set_up(&self, failure: &Failure) -> anyhow::Error {
         let context = &self.args.cluster_context;
-        let fix = if failure.is_about_credential() { "; use an admin's context" } else { "" };
+        let fix = match failure {
+            Failure::Unauthorized => "; use an admin's context",
+            Failure::Forbidden(_) => {
+                "; use an admin's context or, where kube-system is closed, --system-namespace"
+            }
+            _ => "",
+        };
         anyhow!("cannot set up argocd-manager as context {context}: {failure}{fix}")
     }
 }
 
-fn require(secret: &ClusterSecret, found: Connectivity) -> anyhow::Result<()> {
-    anyhow::ensure!(
-        found.state.is_success(),
+fn cannot_connect(endpoint: &Endpoint, found: &Connectivity) -> anyhow::Error {
+    anyhow!(
         "cannot connect to {} ({}): {}; correct the address, or if only the hub can reach it, \
          pass --no-probe",
-        address::redact(&secret.server()),
+        address::redact(endpoint.server.expose()),
         found.state.as_str(),
         found.message
-    );
-    Ok(())
+    )
 }

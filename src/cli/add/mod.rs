@@ -5,17 +5,18 @@
 mod draft;
 mod enrol;
 
+use super::added::AddedGrant;
 use super::edit::{self, MetadataArgs};
-use super::gate::{Change, Gate, GateArgs, Stored};
+use super::gate::{Change, Gate, GateArgs};
 use super::hub::HubArgs;
 use super::instance::namespace;
-use super::receipt::Receipt;
 use super::survey::ProbeArgs;
 use super::workload::Workload;
 use super::{Outcome, Refusal, consent, output, summary};
-use crate::cluster::{ClusterSecret, address, field};
-use crate::register::is_same_server;
-use crate::remote::probe::State;
+use crate::cluster::address::is_same_server;
+use crate::cluster::{ClusterSecret, address, field, grant};
+use crate::k8s::StoredSecret;
+use crate::workload::probe::State;
 use enrol::Enrolment;
 
 /// Register a cluster from a context of your kubeconfig
@@ -45,6 +46,9 @@ pub struct Args {
     /// Limit Argo CD, and its account, to these namespaces
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = namespace)]
     namespaces: Vec<String>,
+    /// The cluster's namespace for the account and its token [default: where they are, or kube-system]
+    #[arg(long, value_name = "NAME", value_parser = namespace)]
+    system_namespace: Option<String>,
     /// The address at which Argo CD reaches the cluster [default: the context's]
     #[arg(long, value_name = "URL")]
     server: Option<String>,
@@ -82,15 +86,18 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let old = stored.as_ref().map(|stored| &stored.secret);
     let draft = draft::secret(&args, &workload, &gate.instance.namespace, old);
     let next = gate.with_defaults(draft, stored.as_ref());
-    let enrolment = Enrolment { args: &args, workload: &workload, gate: &gate };
+    let enrolment = Enrolment { args: &args, workload: &workload, gate: &gate, hub };
     let Some(stored) = &stored else {
         let added = enrolment.run(None, &next).await?;
         return report(&args, &gate, &added, "added");
     };
 
     let old = &stored.secret;
-    let mut differences = edit::differences(old, &next);
-    let is_same_access = Receipt::of(old).is_some() && edit::is_same_connection(old, &next);
+    let mut differences = old.differences(&next);
+    let added = AddedGrant::of(old);
+    let is_in_place =
+        added.as_ref().is_some_and(|it| it.grant.namespace() == args.system_namespace(Some(old)));
+    let is_same_access = is_in_place && edit::is_same_connection(old, &next);
     let keeps_token = is_same_access && !is_rejected(&args, &workload, old).await;
     if !keeps_token {
         differences.push("credential".into());
@@ -110,8 +117,8 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         next
     } else {
         let updated = enrolment.run(Some(stored), &next).await?;
-        if let Some(receipt) = Receipt::of(old).filter(|_| !gate.dry_run) {
-            receipt.revoke(old, &gate, hub).await;
+        if let Some(added) = added.filter(|_| !gate.dry_run) {
+            added.revoke(old, &gate, hub).await?;
         }
         updated
     };
@@ -123,14 +130,16 @@ async fn incumbent(
     args: &Args,
     workload: &Workload,
     gate: &Gate,
-) -> anyhow::Result<Option<Stored>> {
+) -> anyhow::Result<Option<StoredSecret>> {
     let by_server = gate.fleet.iter().find(|s| is_same_server(&s.server(), args.server(workload)));
     let by_name = || gate.fleet.iter().find(|secret| secret.text(field::NAME) == args.name());
     let Some(found) = by_server.or_else(by_name) else { return Ok(None) };
     if let Some(record) = found.record() {
-        let (title, source) = (summary::title(found), record.source);
+        let (title, source) = (summary::title(found), &record.source);
         let fix = match record.gone_since {
-            Some(_) => format!("that is gone, so first run `clusterwarden release {}`", found.name),
+            Some(_) => {
+                format!("that is gone, so first run {}", super::rm::hasten_removal(found, &record))
+            }
             None => "change that".into(),
         };
         return Err(Refusal(format!("{title} is generated from {source}; {fix}")).into());
@@ -140,7 +149,8 @@ async fn incumbent(
 
 /// Whether the cluster has stopped accepting a token that `add` made earlier.
 async fn is_rejected(args: &Args, workload: &Workload, old: &ClusterSecret) -> bool {
-    let found = args.probing.probe().run(&draft::as_user_reaches(old, workload)).await;
+    let as_user_reaches = workload.endpoint.with_token(old.reading.config.token.clone());
+    let found = args.probing.probe().run(&as_user_reaches, &old.namespaces()).await;
     matches!(found.state, State::Unauthorized | State::Forbidden | State::Expired)
 }
 
@@ -158,11 +168,16 @@ impl Args {
         self.name.as_deref().unwrap_or(&self.cluster_context)
     }
 
+    fn system_namespace(&self, old: Option<&ClusterSecret>) -> String {
+        let before = old.and_then(|old| AddedGrant::of(old)?.grant.namespace);
+        self.system_namespace.clone().or(before).unwrap_or_else(|| grant::DEFAULT_NAMESPACE.into())
+    }
+
     fn server<'a>(&'a self, workload: &'a Workload) -> &'a str {
         match &self.server {
             _ if self.in_cluster => address::IN_CLUSTER,
             Some(server) => server.trim_end_matches('/'),
-            None => &workload.server,
+            None => workload.endpoint.server.expose(),
         }
     }
 }

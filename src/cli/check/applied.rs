@@ -20,7 +20,7 @@ const TRACKING: &[&str] = &[
     "meta.helm.sh/",
 ];
 
-pub struct Stored {
+pub struct StoredSecret {
     pub secret: RawSecret,
     /// The keys that the last apply set, and that the next removes unless it sets them again.
     labels: BTreeSet<String>,
@@ -29,7 +29,7 @@ pub struct Stored {
     data: BTreeSet<String>,
 }
 
-impl From<Secret> for Stored {
+impl From<Secret> for StoredSecret {
     fn from(mut object: Secret) -> Self {
         let managers = object.metadata.managed_fields.take().unwrap_or_default();
         let secret = RawSecret::from(object);
@@ -48,7 +48,7 @@ impl From<Secret> for Stored {
     }
 }
 
-impl Stored {
+impl StoredSecret {
     /// A value that the manifest hides is taken to be the stored one. `config` is the exception:
     /// no forecast reads it, and the part of it that can be seen is still to be judged.
     pub fn after_applying(&self, manifest: &RawSecret) -> RawSecret {
@@ -127,7 +127,7 @@ mod tests {
                 entry("other", "Apply", &["shared"]),
             ],
         }});
-        let stored = Stored::from(serde_json::from_value::<Secret>(object).unwrap());
+        let stored = StoredSecret::from(serde_json::from_value::<Secret>(object).unwrap());
         let labels = [(keys::TYPE.to_owned(), "cluster".to_owned())].into();
         let mut after = stored.after_applying(&RawSecret { labels, ..RawSecret::default() });
         after.labels.remove(keys::TYPE);

@@ -6,11 +6,11 @@ use anyhow::anyhow;
 use kube::{Api, Client};
 
 use super::Candidate;
-use super::applied::Stored;
+use super::applied::StoredSecret;
 use crate::cli::live;
 use crate::cli::report::{Entry, Report};
 use crate::cluster::{ClusterSecret, RawSecret, field};
-use crate::fleet::list;
+use crate::k8s::list;
 use crate::policy::impact::{Deployments, Impact};
 use crate::policy::{self, Facts, Identity, Policy, Roster};
 
@@ -67,10 +67,10 @@ impl Review<'_> {
         Ok(())
     }
 
-    async fn stored(&self, namespace: &str) -> anyhow::Result<BTreeMap<String, Stored>> {
+    async fn stored(&self, namespace: &str) -> anyhow::Result<BTreeMap<String, StoredSecret>> {
         let mut all = BTreeMap::new();
         let secrets = list::cluster_secrets(Api::namespaced(self.client.clone(), namespace));
-        let read = live::for_each(secrets, |stored: Stored| {
+        let read = live::for_each(secrets, |stored: StoredSecret| {
             all.insert(stored.secret.name.clone(), stored);
         });
         read.await
@@ -82,7 +82,7 @@ impl Review<'_> {
         &self,
         candidates: &[&'a Candidate],
         base: &[&'a Candidate],
-        stored: &'a BTreeMap<String, Stored>,
+        stored: &'a BTreeMap<String, StoredSecret>,
     ) -> Vec<Change<'a>> {
         let find = |Candidate { manifest, .. }: &Candidate| {
             stored.get(&manifest.secret.name).filter(|_| !manifest.is_anonymous)
@@ -102,7 +102,7 @@ impl Review<'_> {
         applied.chain(pruned).collect()
     }
 
-    fn apply(&self, candidate: &Candidate, stored: Option<&Stored>) -> Option<ClusterSecret> {
+    fn apply(&self, candidate: &Candidate, stored: Option<&StoredSecret>) -> Option<ClusterSecret> {
         let written = &candidate.manifest.secret;
         let mut next = stored.map_or_else(|| written.clone(), |old| old.after_applying(written));
         if !next.is_cluster() {
@@ -111,7 +111,7 @@ impl Review<'_> {
         let previous = stored.map(|stored| &stored.secret);
         policy::defaults::apply(&mut next, previous, self.policy, self.facts.requester.as_ref());
         let mut next = candidate.parse(next);
-        // Stored values stand in for hidden ones, which are no more checked for that.
+        // StoredSecret values stand in for hidden ones, which are no more checked for that.
         next.unseen.extend(candidate.parse(written.clone()).unseen);
         Some(next)
     }
@@ -119,7 +119,7 @@ impl Review<'_> {
     async fn outlook<'a>(
         &self,
         namespace: &str,
-        stored: &'a BTreeMap<String, Stored>,
+        stored: &'a BTreeMap<String, StoredSecret>,
         changes: &'a [Change<'a>],
     ) -> anyhow::Result<Outlook<'a>> {
         let mut secrets: HashMap<_, _> =

@@ -13,10 +13,10 @@ use super::DEADLINE;
 use crate::cli::join_file::JoinFile;
 use crate::cli::{Outcome, output};
 use crate::cluster::address::Url;
-use crate::cluster::text;
-use crate::remote::{self, Failure};
-use crate::runtime::api_error;
+use crate::cluster::{Endpoint, text};
+use crate::k8s::api_error;
 use crate::source::join::{NAMESPACE, Submission};
+use crate::workload::{Dial, Failure, Network, within_deadline};
 
 /// The hub's authorizer learns of a new RoleBinding a moment after it is written.
 const RBAC_LAG: Duration = Duration::from_secs(1);
@@ -41,8 +41,8 @@ pub enum Rejection {
 impl<'a> Inbox<'a> {
     pub async fn connect(file: &'a JoinFile) -> anyhow::Result<Self> {
         let (hub, config) = file.hub()?;
-        let address = hub.to_string();
-        let client = remote::within_deadline(DEADLINE, remote::connect(&address, &config)).await;
+        let endpoint = Endpoint { server: hub.exact().into(), config };
+        let client = within_deadline(DEADLINE, Network.dial(&endpoint)).await;
         let client = client.with_context(|| format!("cannot reach the hub at {hub}"))?;
         Ok(Self { file, hub, api: Api::namespaced(client, NAMESPACE) })
     }

@@ -10,21 +10,19 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
-use kube::Client;
 
 use super::hub::{HubArgs, client};
+use super::instance::namespace;
 use super::invite::authorities;
 use super::join_file::JoinFile;
 use super::survey::ProbeArgs;
 use super::{Outcome, interrupt, output};
-use crate::cluster::address::Url;
-use crate::cluster::config::{Config, Tls};
-use crate::cluster::record::Grant;
-use crate::cluster::{RawSecret, Redacted, field};
-use crate::register::is_same_server;
-use crate::remote::probe::State;
-use crate::remote::{Failure, Footprint, access};
-use crate::source::join::Submission;
+use crate::cluster::address::{self, Url};
+use crate::cluster::{Endpoint, Redacted, grant, keys};
+use crate::source::join::{NAMESPACE, Submission};
+use crate::workload::probe::State;
+use crate::workload::token::Setup;
+use crate::workload::{Failure, Network, Request, within_deadline};
 use inbox::{Inbox, Rejection};
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -45,6 +43,9 @@ pub struct Args {
     /// The CA that verifies that address [default: the kubeconfig's]
     #[arg(long, value_name = "FILE")]
     ca: Option<PathBuf>,
+    /// The namespace for the account and its token
+    #[arg(long, value_name = "NAME", value_parser = namespace, default_value = grant::DEFAULT_NAMESPACE)]
+    system_namespace: String,
     #[command(flatten)]
     probing: ProbeArgs,
 }
@@ -54,11 +55,11 @@ pub async fn run(args: Args, cluster: &HubArgs) -> anyhow::Result<Outcome> {
     let mut config = cluster.config().await?;
     config.read_timeout = Some(DEADLINE);
     let server = server(&args, &config)?;
-    if args.server.is_none() && is_same_server(&server.to_string(), &file.hub()?.0.to_string()) {
+    if args.server.is_none() && address::is_same_server(&server, &file.hub()?.0.exact()) {
         bail!("this context is the hub itself; name the joining cluster with --context");
     }
     let mut submission = Submission {
-        server: server.to_string().into(),
+        server: server.clone().into(),
         ca: authorities(args.ca.as_deref(), &config)?.into(),
         // For the trial. The real one is made only if that passes.
         token: "trial".to_owned().into(),
@@ -66,47 +67,52 @@ pub async fn run(args: Args, cluster: &HubArgs) -> anyhow::Result<Outcome> {
     if submission.ca.is_empty() && config.accept_invalid_certs {
         bail!("the kubeconfig skips TLS verification, and the hub will not; name the CA with --ca");
     }
-    if !args.probing.no_probe {
-        verify(&submission, &args.probing).await?;
-    }
+    let trial = trial_address(&submission, &args.probing).await?;
     let cluster = client(config)?;
 
     let inbox = Inbox::connect(&file).await?;
     if let Err(rejection) = inbox.try_out(&submission).await {
         return inbox.report(rejection);
     }
-    let setup = Setup::survey(&cluster, &file).await.context(CANNOT_SET_UP)?;
-    submission.token = match interrupt::or_fail(setup.install()).await {
-        Ok(token) => token,
-        Err(error) => {
-            setup.undo().await;
-            return Err(error.context(CANNOT_SET_UP));
+    let request = Request::lasting(&args.system_namespace, file.namespaces.clone());
+    let setup = Setup::plan(cluster, request, &file.uid).await.context(CANNOT_SET_UP)?;
+    let how_to_revoke = setup.grant.how_to_revoke("");
+    let undo = async || {
+        if let Err(failure) = setup.undo().await {
+            output::note(format_args!(
+                "could not clean up: {failure}; if it exists, {how_to_revoke}"
+            ));
         }
     };
+    submission.token =
+        match interrupt::or_fail(mint(&setup, &file, trial.as_ref(), &args.probing)).await {
+            Ok(token) => token,
+            Err(error) => {
+                undo().await;
+                return Err(error.context(CANNOT_SET_UP));
+            }
+        };
     match inbox.submit(&submission, false).await {
         Ok(()) => {}
         // The hub may have taken it, and revoking the token would then strand the cluster.
         Err(Rejection::Unknown(failure)) => bail!(
             "cannot tell whether the hub took the submission: {failure}; run this again, and if the \
-             invitation is then used, its digest should be {}. To give up, {}",
+             invitation is then used, its digest should be {}. To give up, {how_to_revoke}",
             submission.digest(),
-            setup.removal_by_hand()
         ),
         Err(rejection) => {
-            setup.undo().await;
+            undo().await;
             return inbox.report(rejection);
         }
     }
     output::print(format!(
-        "submitted {server} as {}\ndigest {}\n",
+        "submitted {} as {}\ndigest {}\n",
+        address::redact(&server),
         file.name,
         submission.digest()
     ))?;
     output::note("the hub now checks it; give the digest to whoever invited you");
-    output::note(format_args!(
-        "to withdraw the token, or if the hub turns it down, {}",
-        setup.removal_by_hand()
-    ));
+    output::note(format_args!("to withdraw the token, {how_to_revoke}"));
     Ok(Outcome::Fine)
 }
 
@@ -125,73 +131,63 @@ fn read(path: &Path) -> anyhow::Result<JoinFile> {
 }
 
 /// An invitation works once, so an address that no hub would take is caught here.
-fn server(args: &Args, config: &kube::Config) -> anyhow::Result<Url> {
+fn server(args: &Args, config: &kube::Config) -> anyhow::Result<String> {
     let address = args.server.clone().unwrap_or_else(|| config.cluster_url.to_string());
     let url = Url::parse(&address).ok().filter(|url| url.scheme == "https" && !url.has_userinfo);
     let cause = match url {
         None => "is not an https URL, or has a user or password",
-        Some(url) if url.is_hub() => "would mean the hub itself",
+        Some(url) if url.may_be_hub() => "would mean the hub itself",
         Some(url) if url.is_link_local() => "is link-local",
         Some(url) => {
             if url.is_loopback() && args.server.is_none() {
                 output::note(format_args!("{url} is a loopback address, which few hubs can use"));
             }
-            return Ok(url);
+            // Argo CD tells clusters apart by their query too.
+            return Ok(url.exact() + address::query(&address));
         }
     };
     bail!("the cluster's address {cause}; give the one that the hub should use with --server")
 }
 
-/// An address may well be out of reach from here, but one that answers has to fit the CA.
-async fn verify(submission: &Submission, probing: &ProbeArgs) -> anyhow::Result<()> {
-    let config =
-        Config { tls: Tls { ca: submission.ca.clone(), ..Tls::default() }, ..Config::default() };
-    let (server, mut secret) = (submission.server.expose(), RawSecret::default());
-    secret.set(field::SERVER, server.clone());
-    secret.set(field::CONFIG, config.to_json().expose().to_string());
-    let found = probing.probe().run_anonymously(&secret.into()).await;
+/// An address may well be out of reach from here, but one that answers has to fit the CA, and will
+/// have to accept the token.
+async fn trial_address(
+    submission: &Submission,
+    probing: &ProbeArgs,
+) -> anyhow::Result<Option<Endpoint>> {
+    if probing.no_probe {
+        return Ok(None);
+    }
+    let endpoint = submission.endpoint();
+    let found = probing.probe().run_anonymously(&endpoint).await;
     if found.state == State::Tls {
+        let server = address::redact(submission.server.expose());
         bail!(
             "the hub could not verify {server}: {}; correct --server or --ca, or pass --no-probe",
             found.message
         );
     }
-    Ok(())
+    Ok(found.state.is_success().then_some(endpoint))
 }
 
-/// Argo CD's account in the joining cluster.
-struct Setup<'a> {
-    client: &'a Client,
-    request: access::Request,
-    grant: Grant,
-    /// `None` if another run made the token, which the hub may hold by now.
-    footprint: Option<Footprint>,
-}
-
-impl<'a> Setup<'a> {
-    async fn survey(client: &'a Client, file: &JoinFile) -> Result<Self, Failure> {
-        let (request, grant) = file.invitation().access(&file.namespaces);
-        let footprint = match access::has_token(client, &grant).await? {
-            true => None,
-            false => Some(Footprint::survey(client, &grant, &request).await?),
-        };
-        Ok(Self { client, request, grant, footprint })
-    }
-
-    async fn install(&self) -> anyhow::Result<Redacted<String>> {
-        Ok(access::ensure(self.client, &self.grant, &self.request, None).await?)
-    }
-
-    async fn undo(&self) {
-        if let Some(footprint) = &self.footprint
-            && let Err(failure) = footprint.erase(self.client, &self.grant).await
-        {
-            let remedy = self.removal_by_hand();
-            output::note(format_args!("could not clean up: {failure}; {remedy}, if it exists"));
+async fn mint(
+    setup: &Setup,
+    file: &JoinFile,
+    trial: Option<&Endpoint>,
+    probing: &ProbeArgs,
+) -> anyhow::Result<Redacted<String>> {
+    let registration = format!("{NAMESPACE}/{}", file.name);
+    let serves =
+        [(keys::HUB.into(), file.hub()?.0.to_string()), (keys::REGISTRATION.into(), registration)];
+    let minted = setup.mint(serves.into()).await?;
+    if let Some(endpoint) = trial {
+        match within_deadline(probing.trial_deadline(), minted.try_at(&Network, endpoint)).await {
+            Ok(token) => return Ok(token.value),
+            Err(failure @ Failure::TokenRefused) => {
+                bail!("{failure}; give the API server's own address with --server")
+            }
+            Err(failure) => output::note(format_args!("the token is not tested: {failure}")),
         }
     }
-
-    fn removal_by_hand(&self) -> String {
-        format!("delete Secret kube-system/{}", access::token_secret_name(&self.grant))
-    }
+    Ok(minted.without_trial().value)
 }

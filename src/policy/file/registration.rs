@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::AllowedValues;
 use crate::cluster::Metadata;
 use crate::cluster::record::ReclaimPolicy;
-use crate::policy::pattern::{Glob, Period, ServerPattern, Template};
+use crate::policy::pattern::{Glob, Period, ServerPattern, Template, allows};
 use crate::policy::selector::Selector;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -21,6 +21,12 @@ pub struct Registration {
     /// Makes minted tokens expire and rotate. At least 10m. Default: they never expire.
     #[serde(rename = "tokenTTL")]
     pub token_ttl: Option<Period>,
+    /// The namespace of each workload cluster that holds a minted account and its token. Default
+    /// `kube-system`.
+    pub system_namespace: Option<String>,
+    /// Let a source register the hub's in-cluster address, which Argo CD reaches with its own
+    /// account. Default false.
+    pub allow_in_cluster: Option<bool>,
     /// The namespaces of the Argo CD instances to register with. Default: the first instance.
     pub instances: Option<Vec<String>>,
     /// Default `Delete`.
@@ -147,6 +153,18 @@ pub struct Override {
     pub probe: Probe,
 }
 
+impl Override {
+    pub fn selects(&self, namespace: &str, labels: &Metadata) -> bool {
+        allows(self.namespaces.as_deref(), namespace) && self.selector.matches(labels)
+    }
+
+    /// Whether it gives a registration something that the registration could not ask for itself.
+    pub fn is_privileged(&self) -> bool {
+        let Registration { cloud, instances, adopt, .. } = &self.registration;
+        cloud.is_some() || instances.is_some() || *adopt == Some(true)
+    }
+}
+
 /// The server's regular visits to each cluster.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -179,6 +197,16 @@ pub struct Tenant {
     pub annotations: TenantMetadata,
     /// The servers it may register. Cloud credentials are refused unless this is set.
     pub servers: Option<Vec<ServerPattern>>,
+    /// The most clusters that each of its namespaces may register. Default: no limit.
+    pub max_clusters: Option<usize>,
+    /// The removal budget of each of its namespaces. Default: the size of the general one.
+    pub budget: Option<Budget>,
+}
+
+impl Tenant {
+    pub fn prefix(&self, namespace: &str) -> String {
+        self.name_prefix.as_ref().map(|prefix| prefix.render(namespace, "")).unwrap_or_default()
+    }
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -2,6 +2,8 @@
 
 use super::{Report, Rule, Severity, Subject};
 use crate::cluster::config::Config;
+use crate::cluster::grant::delete_command;
+use crate::cluster::record::Record;
 use crate::cluster::{ClusterSecret, field, keys, text};
 use crate::policy::file::permits;
 use crate::policy::{Settings, defaults, pattern};
@@ -163,12 +165,31 @@ fn generated_edit(
         record.owns.labels.iter().filter(|&key| secret.labels.get(key) != old.labels.get(key));
     let marks = [keys::MANAGED_BY, keys::REGISTRATION, keys::RECORD];
     let annotations = record.owns.annotations.iter().map(String::as_str).chain(marks);
-    let annotations = annotations.filter(|key| secret.annotation(key) != old.annotation(key));
+    // Once the source has gone, the Secret is the only place where protection can be lifted.
+    let is_free = |key: &str| key == keys::PROTECTED && record.gone_since.is_some();
+    let annotations =
+        annotations.filter(|key| secret.annotation(key) != old.annotation(key) && !is_free(key));
     for path in
         data.chain(labels.map(|key| field::label(key))).chain(annotations.map(field::annotation))
     {
-        report.add(path, format!("this is generated from {}", record.source));
+        let advice = rotation_advice(secret, &record).filter(|_| path == field::CONFIG);
+        let found = report.add(path, format!("this is generated from {}", record.source));
+        if let Some(advice) = advice {
+            found.fix(advice);
+        }
     }
+}
+
+/// `argocd cluster rotate-auth` makes its token before it tries to store it.
+fn rotation_advice(secret: &ClusterSecret, record: &Record) -> Option<String> {
+    let grant = record.grant.as_ref().filter(|grant| grant.is_well_formed())?;
+    let copy = grant.copy_named_by(secret.config()?.token.expose())?;
+    Some(format!(
+        "rotate-auth has left a live token in the workload cluster; revoke it there with {}. To \
+         rotate, run {} there as well, and clusterwarden mints a new token",
+        delete_command(grant.namespace(), &copy),
+        delete_command(grant.namespace(), &grant.token_secret()),
+    ))
 }
 
 /// An older Argo CD drops the fields that it does not know whenever it rewrites a Secret.

@@ -1,0 +1,11 @@
+//! The custom resources, and the reasons and conditions of their status.
+
+pub mod condition;
+mod reason;
+mod registration;
+
+pub use reason::{Problem, Reason};
+pub use registration::{
+    CAPI_CLUSTER, CLUSTER_PROFILE, ClusterRegistration, CrossplaneSource, InvitationStatus,
+    JoinSource, Named, SECRET, SecretSource, SourceSpec, Spec, Status, inbox_name,
+};

@@ -1,0 +1,173 @@
+//! What `add` made in a cluster, noted on its Secret so that `rm` can revoke it.
+
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::gate::Gate;
+use super::hub::HubArgs;
+use super::output;
+use super::workload::Workload;
+use crate::cluster::grant::Grant;
+use crate::cluster::{ClusterSecret, Endpoint, RawSecret, Redacted, keys, token};
+use crate::workload::token::{Confirmation, Revoked, confirm, revoke, revoke_with};
+use crate::workload::{Network, within_deadline};
+
+const DEADLINE: Duration = Duration::from_secs(10);
+
+/// Stored JSON: add fields with defaults, and never rename one.
+#[derive(Serialize, Deserialize)]
+pub struct AddedGrant {
+    #[serde(flatten)]
+    pub grant: Grant,
+    /// The kubeconfig context that it was made with.
+    pub context: String,
+}
+
+impl AddedGrant {
+    pub fn of(secret: &RawSecret) -> Option<Self> {
+        let added: Self = serde_json::from_str(secret.annotation(keys::GRANT)?).ok()?;
+        added.grant.is_well_formed().then_some(added)
+    }
+
+    pub fn note_on(&self, secret: &mut RawSecret) -> serde_json::Result<()> {
+        secret.annotations.insert(keys::GRANT.into(), serde_json::to_string(self)?);
+        Ok(())
+    }
+
+    /// Revokes the token of a Secret that is gone or has a new one. The cluster may well be gone
+    /// too, so being unable to is a warning. A cluster that goes on accepting the token is an error.
+    pub async fn revoke(
+        &self,
+        old: &ClusterSecret,
+        gate: &Gate,
+        hub: &HubArgs,
+    ) -> anyhow::Result<()> {
+        let is_heir = |other: &&RawSecret| {
+            other.name != old.name && Self::of(other).is_some_and(|it| it.grant.id == self.grant.id)
+        };
+        if let Some(heir) = gate.fleet.iter().find(is_heir) {
+            output::note(format_args!("the token stays: Secret {} uses it too", heir.name));
+            return Ok(());
+        }
+        let own = Endpoint::of(old).filter(|own| self.is_ours(own.config.token.expose()));
+        if own.is_none() {
+            output::note(
+                "the Secret's credential is not the token that `add` made, so only that token is revoked",
+            );
+        }
+        let value = own.as_ref().map(|own| own.config.token.clone()).unwrap_or_default();
+        let own = own.filter(|_| !old.is_in_cluster());
+        let (revoked, reached) = match self.delete_token(old, own.as_ref(), &value, gate, hub).await
+        {
+            Ok(deleted) => deleted,
+            Err(cause) => {
+                output::warning(format_args!("the token is not revoked: {cause:#}"));
+                output::note(format_args!(
+                    "to revoke it, {}",
+                    self.grant.how_to_revoke(value.expose())
+                ));
+                return Ok(());
+            }
+        };
+        if let Some((failure, remedy)) =
+            revoked.account_stays.zip(self.grant.how_to_remove_account())
+        {
+            output::warning(format_args!(
+                "the token is revoked, but its account stays: {failure}; {remedy}"
+            ));
+        }
+        if value.is_empty() {
+            return Ok(());
+        }
+        self.confirm(reached.map(|endpoint| endpoint.with_token(value))).await
+    }
+
+    /// Whether a token is the grant's, or the copy of it that `argocd cluster rotate-auth` made.
+    fn is_ours(&self, value: &str) -> bool {
+        self.grant.copy_named_by(value).is_some()
+            || token::claims(value).is_some_and(|claims| claims.secret == self.grant.token_secret())
+    }
+
+    /// Also returns an address at which the cluster was reached.
+    async fn delete_token(
+        &self,
+        old: &ClusterSecret,
+        own: Option<&Endpoint>,
+        value: &Redacted<String>,
+        gate: &Gate,
+        hub: &HubArgs,
+    ) -> anyhow::Result<(Revoked, Option<Endpoint>)> {
+        let by_itself = async || {
+            let revoked = revoke_with(&Network, own.cloned().as_slice(), &self.grant, value).await;
+            revoked.ok().map(|revoked| (revoked, own.cloned()))
+        };
+        // The token spares the user's credential plugin, but only the user can remove an account.
+        if !self.grant.dedicated
+            && let Some(deleted) = by_itself().await
+        {
+            return Ok(deleted);
+        }
+        match self.as_user(old, value, gate, hub).await {
+            Err(cause) if self.grant.dedicated => by_itself().await.ok_or(cause),
+            result => result,
+        }
+    }
+
+    async fn as_user(
+        &self,
+        old: &ClusterSecret,
+        value: &Redacted<String>,
+        gate: &Gate,
+        hub: &HubArgs,
+    ) -> anyhow::Result<(Revoked, Option<Endpoint>)> {
+        let workload = Workload::find(hub, &self.context).await;
+        if old.is_in_cluster() {
+            let revoked =
+                within_deadline(DEADLINE, revoke(&gate.instance.client, &self.grant, value))
+                    .await?;
+            let reached = workload.ok().filter(|_| revoked.was_there && !value.is_empty());
+            let is_hub = match &reached {
+                Some(workload) => workload.is_hub(&gate.instance.client).await.unwrap_or(false),
+                None => false,
+            };
+            return Ok((revoked, reached.filter(|_| is_hub).map(|workload| workload.endpoint)));
+        }
+        let workload = workload?;
+        let revoked =
+            within_deadline(DEADLINE, revoke(&workload.client()?, &self.grant, value)).await?;
+        // At another address, only finding the token shows that this is its cluster. A CA does not.
+        ensure!(
+            revoked.was_there || workload.endpoint.is_at(&old.server()),
+            "context {} is for another cluster, or the token is gone already",
+            self.context
+        );
+        Ok((revoked, Some(workload.endpoint)))
+    }
+
+    async fn confirm(&self, revoked: Option<Endpoint>) -> anyhow::Result<()> {
+        let Some(revoked) = revoked else {
+            output::note(
+                "the token's Secret is deleted; there is no address here at which to check that it is refused",
+            );
+            return Ok(());
+        };
+        output::note("waiting for the cluster to refuse the token, which takes up to 10 s");
+        match confirm(&Network, &revoked).await {
+            Confirmation::Refused => {}
+            Confirmation::Unknown(failure) => {
+                output::warning(format_args!(
+                    "the token's Secret is deleted, but its refusal is not confirmed: {failure}"
+                ));
+            }
+            Confirmation::StillAccepted => bail!(
+                "the hub has been changed, but the cluster still accepts the token although its Secret is \
+                 deleted; start its API server with --service-account-lookup=true, or delete ServiceAccount {}/{} there",
+                self.grant.namespace(),
+                self.grant.account()
+            ),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,216 @@
+//! Tests the connection of every cluster Secret, generated or not, while we lead.
+//!
+//! Each visit reads its Secret afresh, so no credential is kept. Results go to [`Connections`]
+//! and to metrics; the reconciler, which alone writes a registration's status, reads them there.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::future::{AbortHandle, abortable};
+use futures::stream::FuturesUnordered;
+use k8s_openapi::api::core::v1::Secret;
+use kube::Api;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore, mpsc};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use crate::cluster::{ClusterSecret, Fingerprint, RawSecret, field};
+use crate::k8s::Key;
+use crate::k8s::backoff::jitter;
+use crate::runtime::reload;
+use crate::runtime::server::Shared;
+use crate::telemetry::metrics::{Snapshot, tally};
+use crate::workload::Network;
+use crate::workload::probe::{Connectivity, Probe, ProbeFrom};
+
+const PROBE: Probe =
+    Probe { dial: &Network, from: ProbeFrom::Hub, deadline: Duration::from_secs(10) };
+/// Bounds the sockets that silent clusters can hold, and the credentials in memory.
+const CONCURRENCY: usize = 128;
+/// Each read of the hub takes a connection, whose buffers stay for as long as it is pooled.
+const HUB_READS: usize = 4;
+/// A new leader spreads its first visits over this much time for each Secret.
+const STAGGER: Duration = Duration::from_millis(10);
+/// A new failure is looked at again this soon, in case it was a blip.
+const SECOND_LOOK: Duration = Duration::from_secs(5);
+const GATHER: Duration = Duration::from_millis(250);
+/// Bounds the metric that has a series for each Secret.
+const FAILURES_SHOWN: usize = 100;
+
+/// The last result for each Secret.
+#[derive(Default)]
+pub struct Connections {
+    results: Mutex<HashMap<Key, (Fingerprint, Connectivity)>>,
+    subscribers: Mutex<Vec<mpsc::UnboundedSender<Key>>>,
+}
+
+impl Connections {
+    /// `None` until the connection has been tested as the Secret now has it.
+    pub fn of(&self, secret: &RawSecret) -> Option<Connectivity> {
+        let (results, key) = (self.results.lock(), Key::new(&secret.namespace, &secret.name));
+        let (tested, found) = results.get(&key)?;
+        (*tested == connection(secret)).then(|| found.clone())
+    }
+
+    /// Names each Secret whose result changes.
+    pub fn subscribe(&self) -> mpsc::UnboundedReceiver<Key> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        self.subscribers.lock().push(sender);
+        receiver
+    }
+
+    /// Returns whether that was news.
+    fn store(&self, key: &Key, result: Option<(Fingerprint, Connectivity)>) -> bool {
+        let before = match result.clone() {
+            Some(result) => self.results.lock().insert(key.clone(), result),
+            None => self.results.lock().remove(key),
+        };
+        if before != result {
+            self.subscribers.lock().retain(|subscriber| subscriber.send(key.clone()).is_ok());
+        }
+        before != result
+    }
+}
+
+fn connection(secret: &RawSecret) -> Fingerprint {
+    Fingerprint::of([field::SERVER, field::CONFIG, field::NAMESPACES].map(|key| secret.bytes(key)))
+}
+
+pub async fn run(shared: Shared) {
+    // What an earlier term as leader found is out of date.
+    shared.connections.results.lock().clear();
+    let results = shared.connections.subscribe();
+    let prober =
+        Prober { shared, turns: Semaphore::new(CONCURRENCY), hub_reads: Semaphore::new(HUB_READS) };
+    tokio::join!(prober.follow_fleet(), prober.show(results));
+}
+
+struct Prober {
+    shared: Shared,
+    turns: Semaphore,
+    hub_reads: Semaphore,
+}
+
+impl Prober {
+    /// Keeps one watcher for each Secret, and wakes it when the Secret or the policy changes.
+    async fn follow_fleet(&self) {
+        let (fleet, mut policy) = (&self.shared.index, self.shared.policy.clone());
+        let mut changes = fleet.subscribe();
+        let mut watchers = FuturesUnordered::new();
+        let mut handles = HashMap::<Key, (Arc<Notify>, AbortHandle)>::new();
+        let everyone = || fleet.entries().into_iter().map(|entry| entry.key.clone());
+        let mut concerned: Vec<_> = everyone().collect();
+        loop {
+            let (probes, crowd) = (self.shared.policy().probes_any(), concerned.len() as f64);
+            for key in concerned.drain(..) {
+                if !probes || fleet.entry(&key).is_none() {
+                    handles.remove(&key).inspect(|(_, watcher)| watcher.abort());
+                    self.shared.connections.store(&key, None);
+                } else if let Some((wake, _)) = handles.get(&key) {
+                    wake.notify_one();
+                } else {
+                    let (wake, delay) = (Arc::default(), STAGGER.mul_f64(crowd * fastrand::f64()));
+                    let (watcher, handle) =
+                        abortable(self.watch(key.clone(), Arc::clone(&wake), delay));
+                    watchers.push(watcher);
+                    handles.insert(key, (wake, handle));
+                }
+            }
+            tokio::select! {
+                Some(change) = changes.recv() => {
+                    concerned.extend(change.entries().take(1).map(|entry| entry.key.clone()));
+                }
+                () = reload::changed(&mut policy) => {
+                    concerned.extend(everyone().filter(|key| !handles.contains_key(key)));
+                    concerned.extend(handles.keys().cloned());
+                }
+                Some(_) = watchers.next() => {}
+            }
+        }
+    }
+
+    async fn watch(&self, key: Key, wake: Arc<Notify>, delay: Duration) {
+        sleep(delay).await;
+        let mut due = None;
+        loop {
+            let turn = self.turns.acquire().await;
+            // Boxed, so that thousands of idle watchers stay small.
+            due = Box::pin(self.visit(&key, due)).await;
+            drop(turn);
+            match due {
+                Some(due) => tokio::select! {
+                    () = sleep_until(due) => {}
+                    () = wake.notified() => {}
+                },
+                None => wake.notified().await,
+            }
+        }
+    }
+
+    /// Dials if that is due or the connection has changed, and returns when it is next due.
+    async fn visit(&self, key: &Key, due: Option<Instant>) -> Option<Instant> {
+        let Shared { client, connections, .. } = &self.shared;
+        let api = Api::<Secret>::namespaced(client.clone(), &key.namespace);
+        let read = async {
+            let _turn = self.hub_reads.acquire().await;
+            api.get_opt(&key.name).await
+        };
+        let Ok(Ok(found)) = timeout(PROBE.deadline, read).await else {
+            // The hub's trouble says nothing about the cluster, so the last result stands.
+            tracing::debug!(secret = %key, "cannot read the Secret to probe it");
+            return Some(Instant::now() + jitter(SECOND_LOOK));
+        };
+        let policy = self.shared.policy();
+        let wanted =
+            found.map(RawSecret::from).and_then(|raw| Some((policy.probe_interval(&raw)?, raw)));
+        let Some((interval, raw)) = wanted else {
+            connections.store(key, None);
+            return None;
+        };
+        let (now, before) = (Instant::now(), connections.of(&raw));
+        if let Some(due) = due.filter(|due| *due > now && before.is_some()) {
+            return Some(due.min(now + interval));
+        }
+        let tested = connection(&raw);
+        let found = PROBE.secret(&ClusterSecret::from(raw)).await;
+        let failed_before = before.is_some_and(|before| before.state.is_failure());
+        let is_new_failure = found.state.is_failure() && !failed_before;
+        if connections.store(key, Some((tested, found.clone()))) {
+            let (state, message) = (found.state.as_str(), found.message);
+            if found.state.is_failure() || failed_before {
+                tracing::info!(secret = %key, state, "{message}");
+            }
+        }
+        let pause = if is_new_failure { interval.min(SECOND_LOOK) } else { interval };
+        Some(Instant::now() + jitter(pause))
+    }
+
+    async fn show(&self, mut changes: mpsc::UnboundedReceiver<Key>) {
+        let mut counts = Snapshot::new(&self.shared.metrics.cluster_connections);
+        let mut failures = Snapshot::new(&self.shared.metrics.cluster_connection_failing);
+        while changes.recv_many(&mut Vec::new(), usize::MAX).await > 0 {
+            {
+                let results = self.shared.connections.results.lock();
+                let states = || results.iter().map(|(key, (_, found))| (key, found.state));
+                counts.show(tally(states().map(|(key, state)| {
+                    [("argocd", key.namespace.to_string()), ("state", state.as_str().to_owned())]
+                })));
+                let mut failing: Vec<_> =
+                    states().filter(|(_, state)| state.is_failure()).collect();
+                failing.sort_unstable_by_key(|&(key, _)| key);
+                failures.show(tally(failing.into_iter().take(FAILURES_SHOWN).map(
+                    |(key, state)| {
+                        [
+                            ("argocd", key.namespace.to_string()),
+                            ("secret", key.name.to_string()),
+                            ("state", state.as_str().to_owned()),
+                        ]
+                    },
+                )));
+            }
+            sleep(GATHER).await;
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Step 2: what a registration, its source and the policy together ask for. Pure.
+
+use std::time::Duration;
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+
+use super::route::{self, Route};
+use super::source::{Source, SourceState};
+use super::template::Template;
+use super::tenant;
+use crate::api::{ClusterRegistration, Problem, Reason};
+use crate::cluster::address::Url;
+use crate::cluster::record::{ReclaimPolicy, Record, SourceRef};
+use crate::controllers::revocation;
+use crate::k8s::{Key, StoredSecret};
+use crate::policy::{Policy, RegistrationSettings};
+use crate::source::{Connection, Kind};
+
+pub struct Desired<'a> {
+    pub registration: &'a ClusterRegistration,
+    pub policy: &'a Policy,
+    pub settings: RegistrationSettings<'a>,
+    pub hub_id: &'a str,
+    pub record: RecordUpdate,
+    pub secret: DesiredSecret,
+}
+
+/// Without a usable source there is no route, and so nothing to write but the record.
+pub enum DesiredSecret {
+    Whole {
+        template: Box<Template>,
+        route: Route,
+    },
+    /// The spec or the source asks for more than it may have, but Argo CD must keep its access.
+    CredentialsOnly {
+        route: Route,
+        why: Problem,
+    },
+    Unchanged {
+        why: Problem,
+    },
+}
+
+/// What removal will later rely on, which is kept current whatever else fails.
+pub enum RecordUpdate {
+    SourceSeen(Box<Record>),
+    SourceGone { can_pause: bool },
+    None,
+}
+
+impl<'a> Desired<'a> {
+    pub fn new(
+        registration: &'a ClusterRegistration,
+        source: &Source,
+        owned: &[StoredSecret],
+        policy: &'a Policy,
+        hub_id: &'a str,
+    ) -> Self {
+        let unchanged = |why: &Problem| DesiredSecret::Unchanged { why: why.clone() };
+        // These applied when the source could last be read.
+        let recorded_settings = || {
+            let under = owned.first().map(|stored| stored.record().overridden_by);
+            policy.registration_under(&under.unwrap_or_default())
+        };
+        let seen = |reference: &SourceRef, object: &DynamicObject| {
+            let mut labels = object.labels().clone();
+            labels.extend(registration.spec.labels.clone().unwrap_or_default());
+            let settings = policy.registration(&reference.namespace, labels);
+            let record = observed_record(registration, reference, object, &settings);
+            (settings, RecordUpdate::SourceSeen(record.into()))
+        };
+        let ((settings, record), secret) = match &source.state {
+            SourceState::Unknown(why) => {
+                ((recorded_settings(), RecordUpdate::None), unchanged(why))
+            }
+            SourceState::Gone { reference, why } => {
+                let can_pause = Kind::of(&reference.group) != Kind::Secret;
+                ((recorded_settings(), RecordUpdate::SourceGone { can_pause }), unchanged(why))
+            }
+            SourceState::Skipped { reference, object, why } => {
+                (seen(reference, object), unchanged(why))
+            }
+            SourceState::Found { reference, object, connection } => {
+                let (settings, record) = seen(reference, object);
+                let template = Template::new(registration, reference, object, &settings, policy);
+                let choose = |connection: Connection| {
+                    let choices = route::Choices {
+                        spec: &registration.spec,
+                        settings: &settings,
+                        server: super::template::server_override(registration, reference, object),
+                        holder: revocation::holder(hub_id, &Key::of(registration)),
+                        has_minted: owned.iter().any(|stored| stored.record().grant.is_some()),
+                    };
+                    let route = route::choose(connection, &choices)?;
+                    let limit = check_limits(&route, &reference.namespace, &settings, policy);
+                    match limit {
+                        Err(why) if route.is_borrowed => Err(why),
+                        limit => Ok((route, limit)),
+                    }
+                };
+                let secret = combine(template, (**connection).clone().and_then(choose));
+                ((settings, record), secret)
+            }
+        };
+        Self { registration, policy, settings, hub_id, record, secret }
+    }
+
+    pub fn key(&self) -> Key {
+        Key::of(self.registration)
+    }
+
+    pub fn route(&self) -> Option<&Route> {
+        match &self.secret {
+            DesiredSecret::Whole { route, .. } | DesiredSecret::CredentialsOnly { route, .. } => {
+                Some(route)
+            }
+            DesiredSecret::Unchanged { .. } => None,
+        }
+    }
+
+    /// The inventory member ID of a ClusterProfile, or empty.
+    pub fn member(&self) -> &str {
+        match &self.record {
+            RecordUpdate::SourceSeen(seen) => &seen.member,
+            _ => "",
+        }
+    }
+
+    /// Whether Secrets of this instance are only planned.
+    pub fn observes(&self, instance: &str) -> bool {
+        self.settings.observes(self.policy.settings(instance))
+    }
+
+    /// `None` also where the setting is invalid.
+    pub fn token_ttl(&self) -> Option<Duration> {
+        route::token_ttl(&self.registration.spec, &self.settings).ok().flatten()
+    }
+
+    /// The record of a Secret that this registration has, or is about to have.
+    pub fn record_of(&self, stored: Option<&StoredSecret>) -> Record {
+        let old = stored.map(StoredSecret::record).unwrap_or_default();
+        match &self.record {
+            RecordUpdate::None => old,
+            // The source is there, so any removal is called off.
+            RecordUpdate::SourceSeen(seen) => Record {
+                uid: stored.map(StoredSecret::uid).unwrap_or_default(),
+                held: old.held.filter(|_| old.gone_since.is_none()),
+                name: old.name,
+                owns: old.owns,
+                withheld_labels: old.withheld_labels,
+                grant: old.grant,
+                ..(**seen).clone()
+            },
+            &RecordUpdate::SourceGone { can_pause } => {
+                let asked = self.registration.spec.reclaim_policy;
+                // An ignored source stays retained, whatever the spec says, once it cannot be read.
+                let stays_retained =
+                    old.reclaim == ReclaimPolicy::Retain && (can_pause || old.discovered);
+                Record {
+                    paused: self.registration.is_suspended() || (can_pause && old.paused),
+                    reclaim: asked.filter(|_| !stays_retained).unwrap_or(old.reclaim),
+                    reclaim_in_spec: asked.is_some(),
+                    ..old
+                }
+            }
+        }
+    }
+}
+
+/// What the record says of a source that has just been read.
+pub fn observed_record(
+    registration: &ClusterRegistration,
+    source: &SourceRef,
+    object: &DynamicObject,
+    settings: &RegistrationSettings,
+) -> Record {
+    let flags = Kind::of(&source.group).flags(object);
+    let reclaim = registration.spec.reclaim_policy.unwrap_or(settings.reclaim);
+    Record {
+        source: source.clone(),
+        discovered: registration.is_discovered(),
+        reclaim: if flags.ignored { ReclaimPolicy::Retain } else { reclaim },
+        reclaim_in_spec: registration.spec.reclaim_policy.is_some(),
+        ignored: flags.ignored,
+        paused: flags.paused || registration.is_suspended(),
+        source_created: object.creation_timestamp().map(|time| time.0),
+        registration_created: registration.creation_timestamp().map(|time| time.0),
+        member: flags.member,
+        overridden_by: settings.overridden_by.to_owned(),
+        ..Record::default()
+    }
+}
+
+/// The route comes with the limit that it breaks, if any.
+fn combine(
+    template: Result<Template, Problem>,
+    route: Result<(Route, Result<(), Problem>), Problem>,
+) -> DesiredSecret {
+    match (template, route) {
+        (Ok(template), Ok((route, Ok(())))) => {
+            DesiredSecret::Whole { template: template.into(), route }
+        }
+        (Err(why), Ok((route, _))) | (_, Ok((route, Err(why)))) => {
+            DesiredSecret::CredentialsOnly { route, why }
+        }
+        (Err(why), Err(_)) | (_, Err(why)) => DesiredSecret::Unchanged { why },
+    }
+}
+
+/// The limits on where a registration may lead, which no mode or exemption loosens.
+fn check_limits(
+    route: &Route,
+    namespace: &str,
+    settings: &RegistrationSettings,
+    policy: &Policy,
+) -> Result<(), Problem> {
+    let server = route.endpoint.server.expose();
+    if let Some(own) = tenant::of(namespace, policy)? {
+        tenant::check_server(own, server)?;
+        if route.is_borrowed {
+            tenant::check_shared_credential(own, route::can_divert(&route.endpoint.config))?;
+        }
+    }
+    if Url::parse(server).is_ok_and(|url| url.may_be_hub()) && !settings.allows_in_cluster {
+        return Err(Reason::SourceRefused.because(
+            "the server is the hub's own address, where Argo CD can act with its own account; to \
+             allow that, set registration.allowInCluster in the policy, or in an override for this namespace",
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,237 @@
+//! Step 6: sums up what the other steps returned. Pure.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::desired::{Desired, DesiredSecret, RecordUpdate};
+use super::judge::Admitted;
+use super::plan::{self, Plan};
+use super::source::Source;
+use super::target::Target;
+use super::token::{self, Access, Tokens};
+use super::write::Written;
+use crate::api::{InvitationStatus, Problem, Reason};
+use crate::cluster::grant::delete_command;
+use crate::cluster::{ClusterSecret, field};
+use crate::k8s::StoredSecret;
+use crate::k8s::backoff::{Backoff, jitter};
+use crate::policy::rules;
+use crate::workload::token::renewal;
+
+pub const RETRY: Backoff =
+    Backoff { first: Duration::from_millis(250), longest: Duration::from_mins(2) };
+/// For a failure that costs a token each time.
+pub const RETRY_MINTING: Backoff =
+    Backoff { first: Duration::from_secs(5), longest: Duration::from_mins(10) };
+
+#[derive(Default)]
+pub struct Outcome {
+    /// The first gives the reason of `Ready`.
+    pub problems: Vec<Problem>,
+    pub notes: Vec<String>,
+    /// The registration's Secrets as they now are.
+    pub secrets: Vec<StoredSecret>,
+    /// The address that is asked for, where there is one.
+    pub server: Option<String>,
+    /// In observe mode, what applying would do.
+    pub plan: Vec<String>,
+    /// `None` leaves what the status says of an invitation as it is.
+    pub invitation: Option<InvitationStatus>,
+    /// An Event's reason and note for each write.
+    pub writes: Vec<(&'static str, String)>,
+    /// Removal is in charge of the Secrets and their tokens now.
+    pub is_source_gone: bool,
+    /// Set if something failed that is worth another try.
+    pub backoff: Option<Backoff>,
+    /// When time alone will change something.
+    recheck: Option<Duration>,
+}
+
+impl Outcome {
+    pub fn failed(problem: Problem) -> Self {
+        Self { problems: vec![problem], backoff: Some(RETRY), ..Self::default() }
+    }
+
+    pub fn new(source: &Source, desired: &Desired, tokens: &Tokens, written: Vec<Written>) -> Self {
+        let mut secrets: Vec<_> = written.iter().filter_map(|it| it.secret.clone()).collect();
+        secrets.sort_by_key(StoredSecret::key);
+        let problems = problems(desired, tokens, &written);
+        let routed = desired.route().map(|route| route.endpoint.server.expose().clone());
+        Self {
+            notes: notes(desired, tokens, &written),
+            server: routed.or_else(|| source.server.clone()),
+            plan: written.iter().filter_map(observed).collect(),
+            invitation: source.invitation.clone(),
+            writes: written.iter().filter_map(event).collect(),
+            is_source_gone: matches!(desired.record, RecordUpdate::SourceGone { .. }),
+            backoff: backoff(&problems, tokens),
+            recheck: recheck(source, desired, tokens, &secrets, Timestamp::now()),
+            problems,
+            secrets,
+        }
+    }
+
+    pub fn reason(&self) -> Reason {
+        let usual = if self.plan.is_empty() { Reason::Registered } else { Reason::Observed };
+        self.problems.first().map_or(usual, |problem| problem.reason)
+    }
+
+    pub fn next_reconcile(&self, earlier_failures: u32) -> Option<Duration> {
+        let retry = self.backoff.map(|backoff| backoff.delay(earlier_failures));
+        // A regular check would mint again as well.
+        let recheck = self.recheck.filter(|_| self.backoff != Some(RETRY_MINTING));
+        retry.into_iter().chain(recheck).min()
+    }
+}
+
+fn problems(desired: &Desired, tokens: &Tokens, written: &[Written]) -> Vec<Problem> {
+    let of_source = match &desired.secret {
+        DesiredSecret::CredentialsOnly { why, .. } | DesiredSecret::Unchanged { why } => Some(why),
+        DesiredSecret::Whole { .. } => None,
+    };
+    let of_plans = written.iter().filter_map(|it| match &it.plan {
+        Plan::CredentialsOnly { why, .. } | Plan::Refuse { why, .. } => Some(why),
+        _ => None,
+    });
+    let of_access = match &tokens.access {
+        Some(Access::Failed(problem)) => Some(problem),
+        _ => None,
+    };
+    let of_renewals = tokens.renewed.values().filter_map(|renewed| renewed.as_ref().err());
+    let of_writes = written.iter().filter_map(|it| it.problem.as_ref());
+    let mut problems = Vec::new();
+    for problem in
+        of_source.into_iter().chain(of_plans).chain(of_access).chain(of_renewals).chain(of_writes)
+    {
+        if !problems.contains(problem) {
+            problems.push(problem.clone());
+        }
+    }
+    problems
+}
+
+fn backoff(problems: &[Problem], tokens: &Tokens) -> Option<Backoff> {
+    let costs_a_token = |problem: &Problem| match problem.reason {
+        Reason::TokenRefused => true,
+        Reason::PolicyDenied | Reason::NotConnected | Reason::AccessFailed => tokens.has_minted,
+        _ => false,
+    };
+    let is_unchecked = matches!(tokens.access, Some(Access::Unchecked(_)));
+    if problems.iter().any(costs_a_token) {
+        Some(RETRY_MINTING)
+    } else {
+        (is_unchecked || problems.iter().any(|problem| problem.reason.is_transient()))
+            .then_some(RETRY)
+    }
+}
+
+fn recheck(
+    source: &Source,
+    desired: &Desired,
+    tokens: &Tokens,
+    secrets: &[StoredSecret],
+    now: Timestamp,
+) -> Option<Duration> {
+    let invitation_ends =
+        source.invitation.iter().filter(|it| it.submission.is_none()).map(|it| it.expires.0);
+    let renewals = secrets.iter().filter_map(|stored| token::expiring_token(desired, stored));
+    let renewals = renewals.map(|(token, ttl)| renewal::due(&token, ttl));
+    // The status has to warn of an expiry in time.
+    let validities = secrets
+        .iter()
+        .flat_map(|stored| stored.secret.credentials())
+        .filter_map(|(_, validity)| validity);
+    let moments =
+        invitation_ends.chain(renewals).chain(validities.flat_map(|it| [it.notice(), it.end]));
+    let delays = moments.filter_map(|moment| Duration::try_from(moment.duration_since(now)).ok());
+    let delays = delays.map(|delay| delay.min(Duration::from_hours(24)) + Duration::from_secs(1));
+    let mints =
+        tokens.access.is_some() && desired.route().is_some_and(|route| route.mint.is_some());
+    let has_token = secrets.iter().any(|stored| stored.record().grant.is_some());
+    delays.chain((mints && has_token).then(|| jitter(desired.settings.check_interval))).min()
+}
+
+fn notes(desired: &Desired, tokens: &Tokens, written: &[Written]) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let DesiredSecret::Whole { template, route } = &desired.secret {
+        notes.extend(template.notes.iter().cloned().chain(route.note.map(String::from)));
+        let secrets =
+            written.iter().filter_map(|it| it.target.owned()).map(|stored| &stored.secret);
+        let misnamed = secrets.filter(|secret| {
+            template.is_named && secret.text(field::NAME) != template.names.cluster
+        });
+        notes.extend(misnamed.map(|secret| {
+            let delete = delete_command(&secret.namespace, &secret.name);
+            format!("the cluster keeps its name, since a new one recreates workloads; to rename it all the same, run {delete}")
+        }));
+    }
+    if let Some(Access::Unchecked(failure)) = &tokens.access {
+        notes.push(format!(
+            "the token is kept, but could not be checked with the source's credential: {failure}"
+        ));
+    }
+    for Written { plan, secret, .. } in written {
+        match (plan, secret) {
+            (Plan::Observe(change), _) => notes.extend(remarks(change, |_| true)),
+            // The webhook tells of affected Applications in an Event, once.
+            (Plan::Nothing(change) | Plan::Write(change), _) => notes.extend(remarks(change, |rule| rule != rules::APPS_AFFECTED)),
+            (Plan::Leave { kept: Some(_) }, Some(stored)) if !stored.record().unlisted => notes.push(format!(
+                "Secret {} is no longer kept up to date; set spec.instances to keep or remove it",
+                stored.secret.id()
+            )),
+            _ => {}
+        }
+    }
+    notes
+}
+
+/// The core's warnings, and where a Secret that we adopted differs from one that we would make.
+fn remarks(change: &Admitted, is_shown: fn(&str) -> bool) -> Vec<String> {
+    let warnings = change.warnings.iter().filter(|warning| is_shown(&warning.rule));
+    let mut remarks: Vec<_> = warnings.map(|warning| format!("warning: {warning}")).collect();
+    let record = change.secret.record().unwrap_or_default();
+    if !record.withheld_labels.is_empty() {
+        let labels = Vec::from_iter(record.withheld_labels).join(", ");
+        remarks.push(format!(
+            "the Secret is taken over without the source's {labels}; spec.labels sets them"
+        ));
+    }
+    if record.grant.is_some_and(|grant| !grant.dedicated) && !change.secret.namespaces().is_empty()
+    {
+        remarks.push(
+            "the Secret is limited to namespaces, but its account is not; set spec.namespaces"
+                .into(),
+        );
+    }
+    remarks
+}
+
+fn observed(written: &Written) -> Option<String> {
+    let Plan::Observe(change) = &written.plan else { return None };
+    Some(format!("would {}", describe(&written.target, &change.secret).1))
+}
+
+fn event(written: &Written) -> Option<(&'static str, String)> {
+    let secret = written.secret.as_ref().filter(|_| written.problem.is_none())?;
+    let (reason, what) = describe(&written.target, &secret.secret);
+    reason.map(|reason| (reason, format!("{reason}: {what}")))
+}
+
+/// An Event's reason for a write, if it merits one, and what the write does.
+fn describe(target: &Target, next: &ClusterSecret) -> (Option<&'static str>, String) {
+    let id = next.id();
+    let Some(stored) = target.stored() else {
+        return (
+            Some("Created"),
+            format!("create Secret {id} for cluster {}", next.text(field::NAME)),
+        );
+    };
+    let changes = plan::changes(&stored.secret, next).join(", ");
+    match (target.owned(), &*changes) {
+        (Some(_), "") => (None, format!("leave Secret {id} as it is")),
+        (Some(_), _) => (Some("Updated"), format!("update {changes} in Secret {id}")),
+        (None, "") => (Some("Adopted"), format!("take over Secret {id} unchanged")),
+        (None, _) => (Some("Adopted"), format!("take over Secret {id} and update {changes}")),
+    }
+}

@@ -1,0 +1,211 @@
+//! What a Secret should hold, apart from how to connect. Pure.
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+
+use super::{propagation, tenant};
+use crate::api::{ClusterRegistration, Problem, Reason};
+use crate::cluster::record::SourceRef;
+use crate::cluster::{Metadata, keys, text};
+use crate::k8s::Key;
+use crate::policy::file::Tenant;
+use crate::policy::pattern;
+use crate::policy::{Policy, RegistrationSettings};
+use crate::source::Kind;
+
+/// On a kubeconfig Secret, these stand in for a spec that discovery leaves empty.
+const SERVER_ANNOTATION: &str = "clusterwarden.io/server";
+const NAME_ANNOTATION: &str = "clusterwarden.io/name";
+const PROJECT_ANNOTATION: &str = "clusterwarden.io/project";
+
+/// Ours to set, or a person's to set on the Secret itself.
+const NOT_FOR_A_SPEC: &[&str] = &[
+    keys::TYPE,
+    keys::MANAGED_BY,
+    keys::REGISTRATION,
+    keys::RECORD,
+    keys::REPLACES,
+    keys::PAUSED,
+    keys::RELEASE,
+    keys::ADOPT,
+];
+
+#[derive(Debug, Clone)]
+pub struct Template {
+    pub registration: Key,
+    pub source: SourceRef,
+    pub instances: Vec<String>,
+    pub names: Names,
+    /// Whether someone chose the name, as opposed to a default.
+    pub is_named: bool,
+    pub labels: Metadata,
+    /// The labels that the spec or the tenant sets, which win even on a Secret taken over.
+    pub explicit_label_keys: Vec<String>,
+    pub annotations: Metadata,
+    /// A key that is `None` is not ours, and stays as others set it.
+    pub project: Option<String>,
+    pub namespaces: Option<String>,
+    pub cluster_resources: Option<String>,
+    pub shard: Option<String>,
+    /// Worth telling the owner, but no reason to stop.
+    pub notes: Vec<String>,
+}
+
+/// The names for a Secret that does not exist yet.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Names {
+    pub secret: String,
+    pub cluster: String,
+}
+
+/// `spec.server`, or the annotation that stands in for it.
+pub fn server_override(
+    registration: &ClusterRegistration,
+    source: &SourceRef,
+    object: &DynamicObject,
+) -> Option<String> {
+    or_annotation(&registration.spec.server, SERVER_ANNOTATION, source, object)
+}
+
+fn or_annotation(
+    field: &Option<String>,
+    key: &str,
+    source: &SourceRef,
+    object: &DynamicObject,
+) -> Option<String> {
+    let annotated =
+        object.annotations().get(key).filter(|_| Kind::of(&source.group) == Kind::Secret);
+    field.as_ref().or(annotated).filter(|value| !value.is_empty()).cloned()
+}
+
+impl Template {
+    pub fn new(
+        registration: &ClusterRegistration,
+        source: &SourceRef,
+        object: &DynamicObject,
+        settings: &RegistrationSettings,
+        policy: &Policy,
+    ) -> Result<Self, Problem> {
+        let key = Key::of(registration);
+        let spec = &registration.spec;
+        let kind = Kind::of(&source.group);
+        let tenant = tenant::of(&key.namespace, policy)?;
+
+        let mut notes = Vec::new();
+        let (own_labels, own_annotations) = kind.own_metadata(object, policy);
+        let mut labels = propagation::labels(object.labels(), settings.labels, &mut notes);
+        let mut annotations =
+            propagation::annotations(object.annotations(), object.labels(), settings.annotations);
+        labels.extend(own_labels.into_iter().chain(checked("labels", &spec.labels)?));
+        annotations
+            .extend(own_annotations.into_iter().chain(checked("annotations", &spec.annotations)?));
+
+        let chosen = or_annotation(&spec.name, NAME_ANNOTATION, source, object);
+        let is_named = chosen.is_some();
+        let names = names(registration, source, chosen, settings, tenant);
+        let mut namespaces = spec.namespaces.clone().unwrap_or_default();
+        namespaces.sort();
+        namespaces.dedup();
+        let mut template = Self {
+            instances: instances(registration, settings, tenant, policy)?,
+            registration: key,
+            source: source.clone(),
+            names,
+            is_named,
+            labels,
+            explicit_label_keys: spec
+                .labels
+                .iter()
+                .chain(tenant.map(|t| &t.labels.forced))
+                .flat_map(|labels| labels.keys().cloned())
+                .collect(),
+            annotations,
+            project: or_annotation(&spec.project, PROJECT_ANNOTATION, source, object),
+            namespaces: (!namespaces.is_empty()).then(|| namespaces.join(",")),
+            cluster_resources: spec.cluster_resources.map(|allowed| allowed.to_string()),
+            shard: spec.shard.map(|shard| shard.to_string()),
+            notes,
+        };
+        if let Some(tenant) = tenant {
+            tenant::confine(&mut template, registration, tenant, policy)?;
+        }
+        Ok(template)
+    }
+}
+
+fn checked(field: &str, asked: &Option<Metadata>) -> Result<Metadata, Problem> {
+    for (key, value) in asked.iter().flatten() {
+        let problem = if NOT_FOR_A_SPEC.contains(&&**key) {
+            "is not for a registration to set"
+        } else if !text::is_metadata_key(key) || field == "labels" && !text::is_label_value(value) {
+            "is a key or has a value that Kubernetes refuses"
+        } else {
+            continue;
+        };
+        return Err(
+            Reason::SpecInvalid.because(format!("spec.{field}: {} {problem}", text::quoted(key)))
+        );
+    }
+    Ok(asked.clone().unwrap_or_default())
+}
+
+fn instances(
+    registration: &ClusterRegistration,
+    settings: &RegistrationSettings,
+    tenant: Option<&Tenant>,
+    policy: &Policy,
+) -> Result<Vec<String>, Problem> {
+    let usual = tenant.and_then(|tenant| tenant.instances.as_deref()).unwrap_or(settings.instances);
+    let mut chosen = registration
+        .spec
+        .instances
+        .clone()
+        .filter(|list| !list.is_empty())
+        .unwrap_or_else(|| usual.to_vec());
+    for name in &chosen {
+        let quoted = text::quoted(name);
+        if tenant.is_some() && !usual.contains(name) {
+            return Err(Reason::TenantRefused
+                .because(format!("this namespace may not register with instance {quoted}")));
+        }
+        if policy.instance(name).is_none() {
+            return Err(Reason::SpecInvalid
+                .because(format!("spec.instances: the policy lists no instance {quoted}")));
+        }
+    }
+    chosen.sort();
+    chosen.dedup();
+    Ok(chosen)
+}
+
+fn names(
+    registration: &ClusterRegistration,
+    source: &SourceRef,
+    chosen: Option<String>,
+    settings: &RegistrationSettings,
+    tenant: Option<&Tenant>,
+) -> Names {
+    let kind = Kind::of(&source.group);
+    let namespace = &source.namespace;
+    let base = match kind {
+        Kind::Secret | Kind::Crossplane if !registration.is_discovered() => registration.name_any(),
+        _ => source.name.to_string(),
+    };
+    let render = |template: &pattern::Template| template.render(namespace, &base);
+    let prefix = tenant.map(|own| own.prefix(namespace)).unwrap_or_default();
+    let templates = settings.names;
+    let cluster =
+        chosen.or_else(|| templates?.cluster.as_ref().map(render)).unwrap_or_else(|| match kind {
+            Kind::Profile => format!("{namespace}.{base}"),
+            _ => base.clone(),
+        });
+    let prefixed =
+        |name: String| if name.starts_with(&prefix) { name } else { format!("{prefix}{name}") };
+    let cluster = prefixed(cluster);
+    let secret = match templates.and_then(|templates| templates.secret.as_ref()) {
+        Some(template) => prefixed(render(template)),
+        None if kind == Kind::Profile => cluster.clone(),
+        None => format!("cluster-{cluster}"),
+    };
+    Names { secret: text::object_name(&secret), cluster }
+}

@@ -1,0 +1,143 @@
+//! Passes each change on the hub to the controllers that it concerns.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::future::join_all;
+use k8s_openapi::api::core::v1::Secret;
+use kube::api::PartialObjectMeta;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::watcher::watcher;
+use kube::{Api, Client};
+
+use super::probe::Connections;
+use super::registration::LastReasons;
+use super::revocation::{IssuedToken, Revoker};
+use super::triggers::Triggers;
+use crate::api::ClusterRegistration;
+use crate::index::{Index, SecretChange};
+use crate::k8s::watch::{self, Change, Mirror};
+use crate::k8s::{Key, Scope};
+use crate::policy::Policy;
+use crate::runtime::reload::{self, Current};
+use crate::source::{ProviderFile, SourceEvent, SourceIndex, Tombstone, join};
+
+pub struct Watches {
+    pub client: Client,
+    pub scope: Scope,
+    pub policy: Current<Policy>,
+    pub providers: Current<ProviderFile>,
+    pub index: Arc<Index>,
+    pub sources: Arc<SourceIndex>,
+    pub connections: Arc<Connections>,
+    pub reasons: Arc<LastReasons>,
+    pub triggers: Arc<Triggers>,
+    pub revoker: Arc<Revoker>,
+}
+
+impl Watches {
+    pub async fn run(&self) {
+        let registrations =
+            self.scope.apis(&self.client).into_iter().enumerate().map(|(part, api)| {
+                Mirror::run(api, watch::config(), move |change| self.on_registration(part, change))
+            });
+        let secrets = self.scope.apis(&self.client).into_iter().map(|api| self.source_secrets(api));
+        let mut changes = self.index.subscribe();
+        let cluster_secrets = async {
+            while let Some(change) = changes.recv().await {
+                self.on_cluster_secret(&change);
+            }
+        };
+        tokio::join!(
+            join_all(registrations),
+            join_all(secrets),
+            self.sources.watch(&self.scope, self.policy.clone(), |event| self.on_source(event)),
+            cluster_secrets,
+            self.probe_results(),
+            self.reloads(),
+        );
+    }
+
+    fn on_registration(&self, part: usize, change: Change<ClusterRegistration>) {
+        match change {
+            Change::Put(registration) => self.triggers.put(&registration),
+            Change::Gone(key, last) => {
+                if key.namespace == join::NAMESPACE {
+                    self.triggers.invitation_deleted.notify_one();
+                }
+                if let Some(last) = last {
+                    self.triggers.tombstones.insert(key.clone(), Tombstone::of_registration(&last));
+                }
+                self.triggers.remove(&key);
+                self.reasons.forget(&key);
+                self.triggers.wake_removal.notify_one();
+            }
+            Change::Current => self.triggers.mark_listed(part),
+            Change::Behind | Change::Unavailable => {}
+        }
+    }
+
+    fn on_source(&self, event: SourceEvent) {
+        if let SourceEvent::Changed(source) = event {
+            self.triggers.source_changed(&source);
+            self.triggers.reconsider(source);
+        }
+        self.triggers.wake_removal.notify_one();
+    }
+
+    pub fn on_cluster_secret(&self, change: &SecretChange) {
+        // Someone has deleted the only record of a token.
+        if let Some(token) = change.deleted.as_deref().and_then(IssuedToken::of) {
+            self.revoker.enqueue(token);
+        }
+        for registration in change.entries().flat_map(|entry| entry.registrations()) {
+            self.triggers.request(registration);
+        }
+        let generated = change.after.as_ref().and_then(|entry| entry.generated.as_ref());
+        if generated.is_some_and(|generated| generated.leaving) || change.frees_identity() {
+            self.reasons.blocked().iter().for_each(|key| self.triggers.request(key));
+        }
+        self.triggers.wake_removal.notify_one();
+    }
+
+    /// Kubeconfig Secrets need carry no label, so this sees the metadata of every Secret go by. It
+    /// keeps none of it.
+    async fn source_secrets(&self, api: Api<PartialObjectMeta<Secret>>) {
+        let mut secrets = watcher(api, watch::config()).default_backoff().touched_objects().boxed();
+        while let Some(secret) = secrets.next().await {
+            match secret {
+                Ok(secret) => self.triggers.secret_changed(&Key::of(&secret)),
+                Err(error) => {
+                    tracing::debug!(error = watch::describe(&error).1, "cannot watch Secrets")
+                }
+            }
+        }
+    }
+
+    /// The status follows the probe, and a token that the cluster has stopped accepting is replaced.
+    async fn probe_results(&self) {
+        let mut changes = self.connections.subscribe();
+        while let Some(secret) = changes.recv().await {
+            if let Some(entry) = self.index.entry(&secret) {
+                entry
+                    .generated
+                    .iter()
+                    .for_each(|generated| self.triggers.request(&generated.registration));
+            }
+        }
+    }
+
+    async fn reloads(&self) {
+        let mut policy = self.policy.clone();
+        let mut providers = self.providers.clone();
+        loop {
+            tokio::select! {
+                () = reload::changed(&mut policy) => {}
+                () = reload::changed(&mut providers) => {}
+            }
+            self.triggers.request_all();
+            self.sources.all().into_iter().for_each(|source| self.triggers.reconsider(source));
+            self.triggers.wake_removal.notify_one();
+        }
+    }
+}

@@ -1,0 +1,369 @@
+//! Watches each Argo CD instance, and keeps only the few facts that rules and controllers need.
+//!
+//! Memory follows the number of clusters: no credential and no unrelated Secret is kept.
+
+pub mod watch;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use compact_str::CompactString;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Secret;
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::mpsc;
+
+use crate::cluster::record::{Hold, SourceRef};
+use crate::cluster::{ClusterSecret, Fingerprint, RawSecret, field, keys, token};
+use crate::k8s::watch::Change;
+use crate::k8s::{Key, StoredSecret};
+use crate::policy::impact::{Deployments, Impact};
+use crate::policy::{Facts, Identity, Roster};
+
+/// One cluster Secret, without its credentials.
+#[derive(Debug)]
+pub struct Entry {
+    pub key: Key,
+    pub resource_version: String,
+    pub identity: Identity,
+    /// When we first saw it with this server and name.
+    pub identity_since: Instant,
+    pub paused: bool,
+    pub generated: Option<Generated>,
+    /// The registration that may take it over.
+    pub offered_to: Option<Key>,
+    /// Of the name of the Secret, in the workload cluster, that its token ends with.
+    token_secret: Option<Fingerprint>,
+}
+
+#[derive(Debug)]
+pub struct Generated {
+    pub registration: Key,
+    pub source: SourceRef,
+    pub discovered: bool,
+    pub member: String,
+    pub overridden_by: String,
+    /// Its removal has begun, or is called for.
+    pub leaving: bool,
+    pub held: Option<Hold>,
+}
+
+#[derive(Clone)]
+pub struct SecretChange {
+    pub before: Option<Arc<Entry>>,
+    pub after: Option<Arc<Entry>>,
+    /// The last state of a Secret that was deleted or lost its label, if the watch saw it.
+    pub deleted: Option<Arc<StoredSecret>>,
+}
+
+impl SecretChange {
+    pub fn entries(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.before.iter().chain(&self.after)
+    }
+
+    /// Whether a server or name was given up.
+    pub fn frees_identity(&self) -> bool {
+        let after = self.after.as_ref().map(|entry| &entry.identity);
+        self.before.as_ref().is_some_and(|before| Some(&before.identity) != after)
+    }
+}
+
+#[derive(Default)]
+struct Instance {
+    secrets: HashMap<CompactString, Arc<Entry>>,
+    roster: Roster,
+    /// Secrets by registration, source, inventory member and token.
+    links: HashMap<Fingerprint, Vec<CompactString>>,
+    pub loaded: bool,
+    pub behind: bool,
+    pub projects: HashSet<String>,
+    pub deployments: Deployments,
+    pub sight: HashMap<&'static str, Sight>,
+}
+
+/// How much we know of one of Argo CD's kinds.
+#[derive(Clone, Copy, PartialEq)]
+enum Sight {
+    Listed,
+    /// It is served, but no list has succeeded yet.
+    Failing,
+    /// It is not installed, or we may not read it.
+    Unavailable,
+}
+
+const PROJECT: &str = "AppProject";
+const APPLICATION: &str = "Application";
+const APPLICATION_SET: &str = "ApplicationSet";
+
+impl Instance {
+    fn sees(&self, kind: &str) -> bool {
+        self.sight.get(kind) == Some(&Sight::Listed)
+    }
+
+    fn is_settled(&self) -> bool {
+        self.loaded
+            && [PROJECT, APPLICATION, APPLICATION_SET].iter().all(|k| self.sight.contains_key(k))
+    }
+
+    fn remove(&mut self, name: &str) -> Option<Arc<Entry>> {
+        let entry = self.secrets.remove(name)?;
+        self.roster.remove(&entry.identity);
+        for link in entry.links() {
+            if let Some(names) = self.links.get_mut(&link) {
+                names.retain(|other| other != name);
+                if names.is_empty() {
+                    self.links.remove(&link);
+                }
+            }
+        }
+        Some(entry)
+    }
+
+    fn insert(&mut self, entry: Arc<Entry>) {
+        self.roster.insert(&entry.identity);
+        for link in entry.links() {
+            let names = self.links.entry(link);
+            names.or_insert_with(|| Vec::with_capacity(1)).push(entry.key.name.clone());
+        }
+        self.secrets.insert(entry.key.name.clone(), entry);
+    }
+}
+
+impl Entry {
+    fn new(secret: Secret, before: Option<&Self>) -> Self {
+        let key = Key::of(&secret);
+        let resource_version = secret.metadata.resource_version.clone().unwrap_or_default();
+        let raw = ClusterSecret::from(RawSecret::from(secret));
+        let claims = raw.config().and_then(|config| token::claims(config.token.expose()));
+        let identity = Identity::of(&raw);
+        let registration = raw.annotation(keys::REGISTRATION).and_then(Key::parse);
+        let generated = raw.record().zip(registration).map(|(record, registration)| Generated {
+            registration,
+            leaving: record.unlisted || record.gone_since.is_some(),
+            source: record.source,
+            discovered: record.discovered,
+            member: record.member,
+            overridden_by: record.overridden_by,
+            held: record.held,
+        });
+        let unchanged = before.filter(|before| before.identity == identity);
+        Self {
+            identity_since: unchanged.map_or_else(Instant::now, |before| before.identity_since),
+            paused: raw.is_marked(keys::PAUSED),
+            offered_to: raw.annotation(keys::ADOPT).and_then(Key::parse),
+            token_secret: claims.map(|claims| token_link(&claims.secret)),
+            key,
+            resource_version,
+            identity,
+            generated,
+        }
+    }
+
+    /// The registrations that a change to this Secret concerns.
+    pub fn registrations(&self) -> impl Iterator<Item = &Key> {
+        self.generated.iter().map(|generated| &generated.registration).chain(&self.offered_to)
+    }
+
+    fn links(&self) -> impl Iterator<Item = Fingerprint> {
+        let sources =
+            self.generated.iter().flat_map(|made| source_links(&made.source, &made.member));
+        self.registrations().map(registration_link).chain(sources).chain(self.token_secret)
+    }
+}
+
+fn registration_link(registration: &Key) -> Fingerprint {
+    Fingerprint::of([&registration.namespace, &registration.name])
+}
+
+fn token_link(token_secret: &str) -> Fingerprint {
+    Fingerprint::of(["", "", token_secret])
+}
+
+fn source_links(source: &SourceRef, member: &str) -> impl Iterator<Item = Fingerprint> + use<> {
+    let member = (!member.is_empty()).then(|| Fingerprint::of([member]));
+    member.into_iter().chain([Fingerprint::of([
+        &source.group,
+        &source.kind,
+        &source.namespace,
+        &source.name,
+    ])])
+}
+
+#[derive(Default)]
+pub struct Index {
+    instances: RwLock<HashMap<String, Instance>>,
+    /// Once true it stays so: a replica that was ready goes on serving through a policy reload.
+    loaded: tokio::sync::watch::Sender<bool>,
+    subscribers: Mutex<Vec<mpsc::UnboundedSender<SecretChange>>>,
+}
+
+impl Index {
+    pub fn is_loaded(&self) -> bool {
+        *self.loaded.borrow()
+    }
+
+    pub async fn loaded(&self) {
+        // The sender is `self`, so this cannot fail.
+        let _ = self.loaded.subscribe().wait_for(|loaded| *loaded).await;
+    }
+
+    /// Whether the index of a namespace is up to date; `None` if it is not an instance's.
+    pub fn is_current(&self, namespace: &str) -> Option<bool> {
+        self.read(namespace, |instance| instance.loaded && !instance.behind)
+    }
+
+    pub fn subscribe(&self) -> mpsc::UnboundedReceiver<SecretChange> {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        self.subscribers.lock().push(sender);
+        receiver
+    }
+
+    /// The facts about one Secret's surroundings.
+    pub fn facts(&self, secret: &RawSecret, identity: &Identity) -> Facts {
+        let mut facts = Facts::at(Timestamp::now());
+        self.read(&secret.namespace, |instance| {
+            instance.roster.add_neighbours(identity, &mut facts);
+            let exists = instance.projects.contains(&*secret.text(field::PROJECT));
+            facts.project_exists = instance.sees(PROJECT).then_some(exists);
+        });
+        facts
+    }
+
+    /// `None` where Argo CD's Applications cannot be seen.
+    pub fn forecast(
+        &self,
+        before: &RawSecret,
+        after: Option<&RawSecret>,
+        twins: &[RawSecret],
+    ) -> Option<Impact> {
+        self.deployments(&before.namespace, |all| all.forecast(before, after, twins))
+    }
+
+    /// Whether Applications that we ought to see have not been listed yet.
+    pub fn awaits_deployments(&self, namespace: &str) -> bool {
+        let awaits = |instance: &Instance| {
+            [APPLICATION, APPLICATION_SET]
+                .iter()
+                .any(|kind| instance.sight.get(kind).is_none_or(|sight| *sight == Sight::Failing))
+        };
+        self.read(namespace, awaits).unwrap_or(false)
+    }
+
+    pub fn deployments<T>(
+        &self,
+        namespace: &str,
+        read: impl FnOnce(&Deployments) -> T,
+    ) -> Option<T> {
+        self.read(namespace, |instance| {
+            (instance.sees(APPLICATION) && instance.sees(APPLICATION_SET))
+                .then(|| read(&instance.deployments))
+        })?
+    }
+
+    pub fn entry(&self, key: &Key) -> Option<Arc<Entry>> {
+        self.read(&key.namespace, |instance| instance.secrets.get(&key.name).cloned())?
+    }
+
+    pub fn entries(&self) -> Vec<Arc<Entry>> {
+        let instances = self.instances.read();
+        instances.values().flat_map(|instance| instance.secrets.values().cloned()).collect()
+    }
+
+    /// The Secrets, in any instance, that are generated by a registration or offered to it.
+    pub fn of_registration(&self, registration: &Key) -> Vec<Arc<Entry>> {
+        self.linked(registration_link(registration))
+    }
+
+    /// The registrations of a namespace that have a Secret.
+    pub fn registrations_in(&self, namespace: &str) -> HashSet<Key> {
+        let instances = self.instances.read();
+        let entries = instances.values().flat_map(|instance| instance.secrets.values());
+        let registrations =
+            entries.filter_map(|entry| Some(&entry.generated.as_ref()?.registration));
+        registrations.filter(|key| key.namespace == namespace).cloned().collect()
+    }
+
+    /// The Secrets generated from a source, or from any profile of an inventory member.
+    pub fn of_source(&self, source: &SourceRef, member: &str) -> Vec<Arc<Entry>> {
+        source_links(source, member).flat_map(|link| self.linked(link)).collect()
+    }
+
+    /// The Secrets, generated or not, whose token ends with a Secret of this name.
+    pub fn of_token_secret(&self, name: &str) -> Vec<Arc<Entry>> {
+        self.linked(token_link(name))
+    }
+
+    fn linked(&self, link: Fingerprint) -> Vec<Arc<Entry>> {
+        let instances = self.instances.read();
+        let found = instances.values().flat_map(|instance| {
+            let names = instance.links.get(&link).into_iter().flatten();
+            names.filter_map(|name| instance.secrets.get(name).cloned())
+        });
+        found.collect()
+    }
+
+    /// The Secrets of a namespace that hold a server or name.
+    pub fn holders(&self, namespace: &str, key: Option<Fingerprint>) -> Vec<Arc<Entry>> {
+        let find = |instance: &Instance| {
+            let holders = instance.roster.others(key, "");
+            holders
+                .iter()
+                .filter_map(|holder| instance.secrets.get(&*holder.name).cloned())
+                .collect()
+        };
+        self.read(namespace, find).unwrap_or_default()
+    }
+
+    fn read<T>(&self, namespace: &str, read: impl FnOnce(&Instance) -> T) -> Option<T> {
+        self.instances.read().get(namespace).map(read)
+    }
+
+    pub fn set_instances(&self, namespaces: &HashSet<String>) {
+        let mut instances = self.instances.write();
+        instances.retain(|namespace, _| namespaces.contains(namespace));
+        for namespace in namespaces {
+            instances.entry(namespace.clone()).or_default();
+        }
+    }
+
+    fn update(&self, namespace: &str, change: impl FnOnce(&mut Instance)) {
+        let mut instances = self.instances.write();
+        instances.get_mut(namespace).map(change);
+        if !self.is_loaded() && instances.values().all(Instance::is_settled) {
+            self.loaded.send_replace(true);
+        }
+    }
+
+    /// Takes in what the watch on one instance's cluster Secrets reports.
+    pub fn apply(&self, namespace: &str, change: Change<Secret>) {
+        match change {
+            Change::Put(secret) => self.store(&Key::of(&secret), Some(secret), None),
+            Change::Gone(key, last) => self.store(&key, None, last),
+            Change::Current => self.update(namespace, |instance| {
+                instance.loaded = true;
+                instance.behind = false;
+            }),
+            Change::Behind | Change::Unavailable => {
+                self.update(namespace, |instance| instance.behind = true)
+            }
+        }
+    }
+
+    fn store(&self, key: &Key, secret: Option<Secret>, deleted: Option<Secret>) {
+        let before = self.entry(key);
+        let after = secret.map(|secret| Arc::new(Entry::new(secret, before.as_deref())));
+        if before.as_ref().map(|e| &e.resource_version)
+            == after.as_ref().map(|e| &e.resource_version)
+        {
+            return;
+        }
+        self.update(&key.namespace, |instance| {
+            instance.remove(&key.name);
+            after.iter().for_each(|entry| instance.insert(entry.clone()));
+        });
+        let change =
+            SecretChange { before, after, deleted: deleted.map(|last| Arc::new(last.into())) };
+        self.subscribers.lock().retain(|subscriber| subscriber.send(change.clone()).is_ok());
+    }
+}

@@ -1,0 +1,76 @@
+//! Kubernetes Events. They are a courtesy: failing to write one fails nothing else.
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ObjectReference;
+use k8s_openapi::api::events::v1::Event;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
+use kube::api::PostParams;
+use kube::runtime::events::EventType;
+use kube::{Api, Client};
+
+use super::api_error;
+use crate::cluster::{keys, text};
+
+/// The API server refuses a longer note.
+const MAX_NOTE_BYTES: usize = 1024;
+
+#[derive(Clone)]
+pub struct Events {
+    pub client: Client,
+    /// This replica's name.
+    pub instance: String,
+}
+
+pub struct Notice<'a> {
+    pub about: ObjectReference,
+    pub kind: EventType,
+    pub reason: &'a str,
+    pub note: &'a str,
+}
+
+impl Events {
+    /// Says whether the Event was stored.
+    pub async fn publish(&self, notice: Notice<'_>) -> bool {
+        self.publish_as(format!("{}.{:016x}", keys::US, fastrand::u64(..)), notice).await
+    }
+
+    /// An Event that already has this name is left as it is.
+    pub async fn publish_as(&self, name: String, notice: Notice<'_>) -> bool {
+        let note = text::printable(notice.note);
+        let api = Api::namespaced(
+            self.client.clone(),
+            notice.about.namespace.as_deref().unwrap_or_default(),
+        );
+        let event = Event {
+            metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() },
+            event_time: Some(MicroTime(Timestamp::now())),
+            type_: Some(format!("{:?}", notice.kind)),
+            reason: Some(notice.reason.to_owned()),
+            action: Some(notice.reason.to_owned()),
+            note: Some(note[..note.floor_char_boundary(MAX_NOTE_BYTES)].to_owned()),
+            regarding: Some(notice.about),
+            reporting_controller: Some(keys::US.to_owned()),
+            reporting_instance: Some(self.instance.clone()),
+            ..Event::default()
+        };
+        match api.create(&PostParams::default(), &event).await {
+            Err(error) if api_error::status(&error) != Some(409) => {
+                let error = api_error::describe(&error);
+                tracing::warn!(reason = notice.reason, error, "cannot write an Event");
+                false
+            }
+            _ => true,
+        }
+    }
+}
+
+pub fn about_secret(namespace: &str, name: &str, uid: &str) -> ObjectReference {
+    ObjectReference {
+        api_version: Some("v1".into()),
+        kind: Some("Secret".into()),
+        namespace: Some(namespace.to_owned()),
+        name: Some(name.to_owned()),
+        uid: Some(uid.to_owned()),
+        ..ObjectReference::default()
+    }
+}

@@ -1,0 +1,107 @@
+//! Kinds that may be installed, upgraded or removed while we run.
+
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
+use kube::api::{ApiResource, GroupVersionKind};
+use kube::core::DynamicResourceScope;
+use kube::{Api, Client, Resource};
+
+use super::watch::{self, Change, Mirror, Watchable};
+use crate::k8s::api_error;
+
+const DISCOVER_EVERY: Duration = Duration::from_secs(2);
+/// Rights are granted more rarely than CRDs arrive, and each refusal fills the audit log.
+const FORBIDDEN_RETRY: Duration = Duration::from_secs(10);
+
+/// A kind as the API server serves it now.
+#[derive(Debug, Clone)]
+pub struct Served {
+    pub resource: ApiResource,
+    pub namespaced: bool,
+}
+
+impl Served {
+    pub fn api<K>(&self, client: &Client, namespace: Option<&str>) -> Api<K>
+    where
+        K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+    {
+        match namespace.filter(|_| self.namespaced) {
+            Some(namespace) => Api::namespaced_with(client.clone(), namespace, &self.resource),
+            None => Api::all_with(client.clone(), &self.resource),
+        }
+    }
+
+    pub fn crd_name(&self) -> String {
+        format!("{}.{}", self.resource.plural, self.resource.group)
+    }
+}
+
+/// Tries the `preferred` versions in order, then any other that the server has.
+pub async fn discover(
+    client: &Client,
+    group: &str,
+    kind: &str,
+    preferred: &[&str],
+) -> kube::Result<Option<Served>> {
+    let request = http::Request::get(format!("/apis/{group}")).body(Vec::new());
+    let found = client.request::<APIGroup>(request.map_err(kube::Error::HttpError)?).await;
+    let mut versions = optional(found)?.map(|group| group.versions).unwrap_or_default();
+    versions.sort_by_key(|v| preferred.iter().position(|p| *p == v.version).unwrap_or(usize::MAX));
+    for version in versions {
+        let list = optional(client.list_api_group_resources(&version.group_version).await)?;
+        let mut resources = list.into_iter().flat_map(|list| list.resources);
+        if let Some(found) = resources.find(|r| r.kind == kind && !r.name.contains('/')) {
+            let gvk = GroupVersionKind::gvk(group, &version.version, kind);
+            let resource = ApiResource::from_gvk_with_plural(&gvk, &found.name);
+            return Ok(Some(Served { resource, namespaced: found.namespaced }));
+        }
+    }
+    Ok(None)
+}
+
+/// Reads any 404 as absence, whether of the object or of its kind.
+pub fn optional<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
+    match result {
+        Err(error) if api_error::status(&error) == Some(404) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Reports changes to a kind for ever, waiting while it is not served.
+pub async fn follow<K>(
+    client: &Client,
+    namespace: Option<&str>,
+    (group, kind, preferred): (&str, &str, &[&str]),
+    mut apply: impl FnMut(Option<&Served>, Change<K>),
+) where
+    K: Watchable + Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+{
+    let mut mirror = Mirror::default();
+    let mut unavailable = false;
+    loop {
+        let mut pause = DISCOVER_EVERY;
+        match discover(client, group, kind, preferred).await {
+            Ok(Some(served)) => {
+                let mut apply = |change| apply(Some(&served), change);
+                let api = served.api(client, namespace);
+                if mirror.until_refused(api, watch::config(), &mut apply).await == 403 {
+                    apply(Change::Unavailable);
+                    pause = FORBIDDEN_RETRY;
+                }
+                unavailable = false;
+            }
+            Ok(None) if !unavailable => {
+                tracing::info!(group, kind, "not installed; waiting for it");
+                mirror.forget_all(&mut |change| apply(None, change));
+                apply(None, Change::Unavailable);
+                unavailable = true;
+            }
+            Ok(None) => {}
+            Err(error) => {
+                tracing::debug!(group, error = api_error::describe(&error), "discovery failed");
+            }
+        }
+        tokio::time::sleep(pause).await;
+    }
+}

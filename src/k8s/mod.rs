@@ -1,0 +1,16 @@
+//! Kubernetes plumbing that knows nothing of clusters or policy.
+
+pub mod api_error;
+pub mod backoff;
+pub mod client;
+pub mod events;
+pub mod kinds;
+pub mod lease;
+pub mod list;
+pub mod objects;
+mod secret;
+pub mod tls;
+pub mod watch;
+
+pub use secret::StoredSecret;
+pub use watch::{Key, Scope};

@@ -1,0 +1,169 @@
+//! Prometheus metrics. Their names are a promise to users, and their labels come from closed sets.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+pub type Labels<const N: usize> = [(&'static str, String); N];
+pub type Gauges<const N: usize> = Family<Labels<N>, Gauge>;
+type Fixed<const N: usize> = [(&'static str, &'static str); N];
+
+pub struct Metrics {
+    registry: Registry,
+    pub admissions: Family<Fixed<3>, Counter>,
+    pub admission_seconds: Family<Fixed<1>, Histogram>,
+    pub bad_requests: Family<Fixed<1>, Counter>,
+    pub findings: Family<Labels<2>, Counter>,
+    pub claim_failures: Counter,
+    pub reachable: Gauges<0>,
+    pub enforcing: Gauges<0>,
+    pub enforcement_expected: Gauges<0>,
+    pub certificate_expiry: Gauges<0>,
+    pub config_valid: Gauges<1>,
+    pub leader: Gauge,
+    pub index_stale: Gauges<1>,
+    pub cluster_secrets: Gauges<2>,
+    pub cluster_connections: Gauges<2>,
+    pub cluster_connection_failing: Gauges<3>,
+    pub audit_findings: Gauges<3>,
+    pub credential_expiry: Gauges<2>,
+    pub reconciles: Family<Fixed<1>, Counter>,
+    pub registrations: Gauges<1>,
+    pub removals: Family<Labels<2>, Counter>,
+    pub removals_held: Gauges<2>,
+    pub tokens_not_revoked: Counter,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+            let metric = M::default();
+            registry.register(name, help, metric.clone());
+            metric
+        }
+        let mut registry = Registry::with_prefix("clusterwarden");
+        let admission_seconds: Family<_, _> =
+            Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.0001, 4.0, 9)));
+        let r = &mut registry;
+        r.register("admission_duration_seconds", "Time to a verdict", admission_seconds.clone());
+        Self {
+            admission_seconds,
+            admissions: add(r, "admissions", "Reviews, by route, operation and verdict"),
+            bad_requests: add(r, "bad_requests", "Requests that were not reviewed, by reason"),
+            findings: add(r, "findings", "Findings at admission, by rule and action"),
+            claim_failures: add(r, "claim_failures", "Writes admitted without a uniqueness claim"),
+            reachable: add(r, "reachable", "Whether the last self-test reached the webhook"),
+            enforcing: add(r, "enforcing", "Whether the API server refused the last self-test"),
+            enforcement_expected: add(
+                r,
+                "enforcement_expected",
+                "Whether the policy's mode calls for the self-test to be refused",
+            ),
+            certificate_expiry: add(
+                r,
+                "certificate_expiry_timestamp_seconds",
+                "When the serving certificate ends",
+            ),
+            config_valid: add(r, "config_valid", "Whether a file on disk is the one in use"),
+            leader: add(r, "leader", "Whether this replica holds the lease"),
+            index_stale: add(
+                r,
+                "index_stale",
+                "Whether the index of an instance's Secrets may be behind",
+            ),
+            cluster_secrets: add(r, "cluster_secrets", "Cluster Secrets, by instance and state"),
+            cluster_connections: add(
+                r,
+                "cluster_connections",
+                "Cluster Secrets, by instance and the result of their last probe",
+            ),
+            cluster_connection_failing: add(
+                r,
+                "cluster_connection_failing",
+                "The first hundred Secrets whose last probe failed",
+            ),
+            audit_findings: add(
+                r,
+                "audit_findings",
+                "Stored Secrets with a finding, by instance, rule and action",
+            ),
+            credential_expiry: add(
+                r,
+                "credential_expiry_timestamp_seconds",
+                "When the credentials that end soonest do",
+            ),
+            reconciles: add(r, "reconciles", "Reconciles, by the reason that they ended with"),
+            registrations: add(r, "registrations", "ClusterRegistrations, by the reason of Ready"),
+            removals: add(r, "removals", "Generated Secrets let go, by instance and outcome"),
+            removals_held: add(
+                r,
+                "removals_held",
+                "Removals and changes that wait for a person, by instance and reason",
+            ),
+            tokens_not_revoked: add(
+                r,
+                "tokens_not_revoked",
+                "Minted tokens that could not be revoked",
+            ),
+            registry,
+        }
+    }
+}
+
+impl Metrics {
+    pub fn encode(&self) -> String {
+        let mut text = String::new();
+        // Writing to a String cannot fail.
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+
+    /// Only the leader measures these, so a replica that stops leading must not go on reporting.
+    pub fn clear_leaders(&self) {
+        self.reachable.clear();
+        self.enforcing.clear();
+        self.enforcement_expected.clear();
+        self.cluster_secrets.clear();
+        self.cluster_connections.clear();
+        self.cluster_connection_failing.clear();
+        self.audit_findings.clear();
+        self.credential_expiry.clear();
+        self.registrations.clear();
+        self.removals_held.clear();
+    }
+}
+
+/// Gauges that are replaced as a whole, without a moment in which a scrape sees none.
+pub struct Snapshot<const N: usize> {
+    gauges: Gauges<N>,
+    shown: HashMap<Labels<N>, i64>,
+}
+
+impl<const N: usize> Snapshot<N> {
+    pub fn new(gauges: &Gauges<N>) -> Self {
+        Self { gauges: gauges.clone(), shown: HashMap::new() }
+    }
+
+    pub fn show(&mut self, values: HashMap<Labels<N>, i64>) {
+        for (labels, value) in &values {
+            self.gauges.get_or_create(labels).set(*value);
+        }
+        for labels in self.shown.keys().filter(|labels| !values.contains_key(*labels)) {
+            self.gauges.remove(labels);
+        }
+        self.shown = values;
+    }
+}
+
+pub fn tally<K: Hash + Eq>(items: impl IntoIterator<Item = K>) -> HashMap<K, i64> {
+    let mut counts = HashMap::new();
+    for item in items {
+        *counts.entry(item).or_default() += 1;
+    }
+    counts
+}
