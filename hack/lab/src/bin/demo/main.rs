@@ -2,23 +2,29 @@
 //! that is not what it promised.
 
 mod objects;
+mod observe;
 
 use std::io::IsTerminal;
 use std::path::Path;
 
-use lab::{ArgoCd, Hub, eventually, kind, secret_text, workload};
+use lab::{ArgoCd, Hub, eventually, kind, until, workload};
 use serde_json::{Value, json};
 
 use objects::{ARGOCD, FLEET};
 
-/// Every server here is on loopback, which anywhere else would earn a warning.
+/// Every server here is on loopback, which anywhere else would earn a warning. The probe is what
+/// notices a revoked token, so it runs often.
 const POLICY: &str = "\
 spec:
   labels:
     required: {env: [dev, prod]}
     defaults: {tier: standard}
   rules: {server-loopback: off}
+  probe: {interval: 2s}
 ";
+
+const ALPHA_REGISTRATION: &str = "capi-alpha";
+const ALPHA_SECRET: &str = "cluster-alpha";
 
 fn main() {
     let binary = std::env::current_exe().expect("our own path").with_file_name("clusterwarden");
@@ -34,6 +40,8 @@ fn main() {
     stamp_a_good_secret(&hub);
     generate_secrets(&hub);
     deploy(&hub, &argocd);
+    let revoked = revoke_a_token(&hub);
+    deploy_again(&hub, &argocd, &revoked);
 
     if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {
         stay(&hub, &binary);
@@ -89,24 +97,73 @@ fn generate_secrets(hub: &Hub) {
 }
 
 fn deploy(hub: &Hub, argocd: &ArgoCd) {
-    heading("Argo CD deploys to the clusters labelled env=prod, with the token that was minted");
-    let secret = hub.admin().get(kind::SECRET, ARGOCD, "cluster-alpha").expect("it is registered");
-    let config: Value =
-        serde_json::from_str(&secret_text(&secret, "config")).expect("config is JSON");
-    let minted = workload().with_token(config["bearerToken"].as_str().expect("it has a token"));
-    let user =
-        minted.kubectl(&["auth", "whoami", "-o=jsonpath={.status.userInfo.username}"], "").ok();
-    show(&format!("The token in Secret cluster-alpha is that of {user}."));
-
+    heading(
+        "Argo CD deploys through both: to alpha with a minted token, to beta with a copied one",
+    );
     hub.admin().apply(&objects::application_set(&argocd.repo_url())).ok();
-    eventually("Argo CD has synced", || {
-        let application = hub.admin().get(kind::APPLICATION, ARGOCD, "hello-alpha")?;
-        (application["status"]["operationState"]["phase"] == "Succeeded").then_some(())
+    let profile_secret = format!("{FLEET}.beta");
+    for (secret, cluster) in [(ALPHA_SECRET, workload()), (&profile_secret, hub)] {
+        let user = observe::user(cluster, &observe::token(hub, secret));
+        let application = format!("hello-{}", observe::data(hub, secret, "name"));
+        let revision = eventually("Argo CD has synced", || observe::synced(hub, &application));
+        assert_eq!(observe::greeting(cluster), "hello");
+        show(&format!(
+            "The token in Secret {secret} is that of {user}.\n\
+             Application {application} has synced {revision:.7}, and ConfigMap hello is in {}.",
+            cluster.url()
+        ));
+    }
+}
+
+/// Returns the revoked token.
+fn revoke_a_token(hub: &Hub) -> String {
+    heading("alpha's token is revoked, and clusterwarden mints another");
+    let old = observe::token(hub, ALPHA_SECRET);
+    // RSA is deterministic, so a token Secret made again under its name would revive the token.
+    assert_eq!(observe::algorithm(&old), "RS256");
+    let old_secret = eventually("the status names the token's Secret", || {
+        observe::token_secret(hub, ALPHA_REGISTRATION)
     });
-    let found = workload().admin().kubectl(&["get", "configmap", "hello"], "").ok();
+    let (namespace, name) = old_secret.split_once('/').expect("it is namespace/name");
+    let deleted = workload().admin().kubectl(&["-n", namespace, "delete", "secret", name], "").ok();
     show(&format!(
-        "Application hello-alpha has synced. In the workload cluster:\n$ kubectl get configmap hello\n{found}"
+        "The token is signed with RSA, as in a kubeadm cluster. In the workload cluster:\n\
+         $ kubectl -n {namespace} delete secret {name}\n{deleted}"
     ));
+
+    // The API server remembers for 10 s that it accepted a token.
+    until("the old token is refused", || observe::answer(workload(), &old) == 401);
+    until("the Secret has another token", || observe::token(hub, ALPHA_SECRET) != old);
+    let new_secret = eventually("the status names another Secret", || {
+        observe::token_secret(hub, ALPHA_REGISTRATION).filter(|secret| *secret != old_secret)
+    });
+    show(&format!("Secret {ALPHA_SECRET} now has the token of {new_secret}."));
+    old
+}
+
+fn deploy_again(hub: &Hub, argocd: &ArgoCd, revoked: &str) {
+    heading("Argo CD goes on with the new token, and the old one stays dead");
+    let (application, greeting) = ("hello-alpha", "hello again");
+    let before = observe::synced(hub, application).expect("it has synced once");
+    argocd.commit("app/hello.yaml", &objects::hello(greeting).to_string());
+    // Otherwise Argo CD takes minutes to see the commit.
+    let refresh = json!({"metadata": {"annotations": {"argocd.argoproj.io/refresh": "normal"}}});
+    hub.admin().patch(kind::APPLICATION, ARGOCD, application, &refresh).ok();
+    let revision = eventually("Argo CD has synced the new commit", || {
+        observe::synced(hub, application).filter(|revision| *revision != before)
+    });
+    assert_eq!(observe::greeting(workload()), greeting);
+    show(&format!(
+        "Application {application} has synced a new commit, {revision:.7}. \
+         ConfigMap hello now says \"{greeting}\"."
+    ));
+
+    let current = observe::token(hub, ALPHA_SECRET);
+    let [new, old] = [&current, revoked].map(|token| observe::answer(workload(), token));
+    show(&format!(
+        "The workload cluster answers the new token with {new}, and the old with {old}."
+    ));
+    assert_eq!((new, old), (200, 401), "only the new token should be accepted");
 }
 
 fn stay(hub: &Hub, binary: &Path) {
@@ -118,7 +175,7 @@ fn stay(hub: &Hub, binary: &Path) {
         "export KUBECONFIG={}\nexport PATH={}:{}:$PATH\n\n\
          clusterwarden list\n\
          kubectl -n {FLEET} label cluster alpha ring=two\n\
-         kubectl -n {ARGOCD} delete secret cluster-alpha --dry-run=server\n\n\
+         kubectl -n {ARGOCD} delete secret {ALPHA_SECRET} --dry-run=server\n\n\
          The workload cluster's kubeconfig is {}.\nPress Enter to stop everything.",
         hub.admin().kubeconfig().display(),
         folders[0],

@@ -52,7 +52,7 @@ pub fn profile(name: &str, cluster: &ControlPlane) -> [Value; 2] {
     let object = json!({
         "apiVersion": kind::CLUSTER_PROFILE.api_version,
         "kind": "ClusterProfile",
-        "metadata": {"namespace": FLEET, "name": name, "labels": {"env": "dev"}},
+        "metadata": {"namespace": FLEET, "name": name, "labels": {"env": "prod"}},
         "spec": {"clusterManager": {"name": "demo"}},
         "status": {"accessProviders": [{
             "name": "secretreader",
@@ -80,4 +80,9 @@ pub fn application_set(repository: &str) -> Value {
             },
         },
     })
+}
+
+/// Replaces the ConfigMap that the lab's repository starts with.
+pub fn hello(greeting: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "hello"}, "data": {"greeting": greeting}})
 }
