@@ -1,41 +1,21 @@
-//! What `add` made in a cluster, noted on its Secret so that `rm` can revoke it.
+//! Revokes the token that a Secret's grant annotation names, for `rm` and `add --upsert`.
 
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
-use serde::{Deserialize, Serialize};
 
 use super::gate::Gate;
 use super::hub::HubArgs;
 use super::output;
 use super::workload::Workload;
-use crate::cluster::grant::Grant;
-use crate::cluster::{ClusterSecret, Endpoint, RawSecret, Redacted, keys, token};
+use crate::cluster::grant::AddedGrant;
+use crate::cluster::{ClusterSecret, Endpoint, RawSecret, Redacted};
 use crate::workload::token::{Confirmation, Revoked, confirm, revoke, revoke_with};
 use crate::workload::{Network, within_deadline};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 
-/// Stored JSON: add fields with defaults, and never rename one.
-#[derive(Serialize, Deserialize)]
-pub struct AddedGrant {
-    #[serde(flatten)]
-    pub grant: Grant,
-    /// The kubeconfig context that it was made with.
-    pub context: String,
-}
-
 impl AddedGrant {
-    pub fn of(secret: &RawSecret) -> Option<Self> {
-        let added: Self = serde_json::from_str(secret.annotation(keys::GRANT)?).ok()?;
-        added.grant.is_well_formed().then_some(added)
-    }
-
-    pub fn note_on(&self, secret: &mut RawSecret) -> serde_json::Result<()> {
-        secret.annotations.insert(keys::GRANT.into(), serde_json::to_string(self)?);
-        Ok(())
-    }
-
     /// Revokes the token of a Secret that is gone or has a new one. The cluster may well be gone
     /// too, so being unable to is a warning. A cluster that goes on accepting the token is an error.
     pub async fn revoke(
@@ -51,7 +31,7 @@ impl AddedGrant {
             output::note(format_args!("the token stays: Secret {} uses it too", heir.name));
             return Ok(());
         }
-        let own = Endpoint::of(old).filter(|own| self.is_ours(own.config.token.expose()));
+        let own = Endpoint::of(old).filter(|own| self.grant.has_token(own.config.token.expose()));
         if own.is_none() {
             output::note(
                 "the Secret's credential is not the token that `add` made, so only that token is revoked",
@@ -82,12 +62,6 @@ impl AddedGrant {
             return Ok(());
         }
         self.confirm(reached.map(|endpoint| endpoint.with_token(value))).await
-    }
-
-    /// Whether a token is the grant's, or the copy of it that `argocd cluster rotate-auth` made.
-    fn is_ours(&self, value: &str) -> bool {
-        self.grant.copy_named_by(value).is_some()
-            || token::claims(value).is_some_and(|claims| claims.secret == self.grant.token_secret())
     }
 
     /// Also returns an address at which the cluster was reached.
@@ -153,7 +127,7 @@ impl AddedGrant {
             );
             return Ok(());
         };
-        output::note("waiting for the cluster to refuse the token, which takes up to 10 s");
+        output::note("waiting for the cluster to refuse the token, which takes about 10 s");
         match confirm(&Network, &revoked).await {
             Confirmation::Refused => {}
             Confirmation::Unknown(failure) => {

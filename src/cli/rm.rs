@@ -1,9 +1,9 @@
 //! `clusterwarden rm`: unregisters a cluster. The cluster itself is never affected.
 
-use super::added::AddedGrant;
 use super::gate::{Change, GateArgs};
 use super::hub::HubArgs;
 use super::{Outcome, Refusal, consent, output, summary};
+use crate::cluster::grant::AddedGrant;
 use crate::cluster::record::{Hold, ReclaimPolicy, Record};
 use crate::cluster::{RawSecret, keys};
 

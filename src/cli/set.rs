@@ -2,12 +2,12 @@
 
 use anyhow::bail;
 
-use super::added::AddedGrant;
 use super::edit::{self, MetadataArgs};
 use super::gate::{Change, GateArgs};
 use super::hub::HubArgs;
 use super::survey::ProbeArgs;
 use super::{Outcome, Refusal, consent, output};
+use crate::cluster::grant::AddedGrant;
 use crate::cluster::{ClusterSecret, RawSecret, address, field};
 use crate::workload::probe::State;
 

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::record::is_default;
-use super::{Fingerprint, keys, text, token};
+use super::{Fingerprint, RawSecret, keys, text, token};
 
 pub const DEFAULT_NAMESPACE: &str = "kube-system";
 /// The account that `argocd cluster add` uses too.
@@ -35,6 +35,27 @@ pub struct Grant {
     pub suffix: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub renewal: Option<Renewal>,
+}
+
+/// The grant of a Secret that no registration keeps: one that `add` made, or that was retained.
+#[derive(Serialize, Deserialize)]
+pub struct AddedGrant {
+    #[serde(flatten)]
+    pub grant: Grant,
+    /// The kubeconfig context that it was made with, or empty.
+    pub context: String,
+}
+
+impl AddedGrant {
+    pub fn of(secret: &RawSecret) -> Option<Self> {
+        let added: Self = serde_json::from_str(secret.annotation(keys::GRANT)?).ok()?;
+        added.grant.is_well_formed().then_some(added)
+    }
+
+    pub fn note_on(&self, secret: &mut RawSecret) -> serde_json::Result<()> {
+        secret.annotations.insert(keys::GRANT.into(), serde_json::to_string(self)?);
+        Ok(())
+    }
 }
 
 /// When an expiring token is due, by our own clock.
@@ -108,6 +129,12 @@ impl Grant {
             Some(suffix) => format!("{TOKEN_PREFIX}{}-{suffix}", self.id),
             None => format!("{TOKEN_PREFIX}{}", self.id),
         }
+    }
+
+    /// Whether a token is the grant's, or the copy of it that `argocd cluster rotate-auth` made.
+    pub fn has_token(&self, value: &str) -> bool {
+        self.copy_named_by(value).is_some()
+            || token::claims(value).is_some_and(|claims| claims.secret == self.token_secret())
     }
 
     pub fn selector(&self) -> String {

@@ -111,6 +111,8 @@ fn retargeting_revokes_the_token_in_the_old_cluster_or_says_that_it_could_not() 
     point_at(&stage, "edge", &b.kubeconfig_text());
     let note = stage.await_event(&stage.team, "edge", "NotRevoked");
     assert!(note.contains(&token_secret_of(&last)) && note.contains(&a.url()), "{note}");
+    a.start_apiserver();
+    until("it is revoked after all", || token_secrets(&a).is_empty());
 }
 
 #[test]
@@ -329,4 +331,24 @@ fn the_account_can_live_outside_kube_system() {
     desk.run("rm edge --yes").ok();
     assert_eq!(token_secrets(&cluster), [""; 0]);
     assert_eq!(admin.get(kind::SERVICE_ACCOUNT, SYSTEM, "argocd-manager"), None);
+}
+
+#[test]
+fn a_token_is_revoked_on_its_way_into_and_out_of_the_reconcilers_care() {
+    let (stage, edge) = (Stage::new(), ControlPlane::start());
+    let _warden = stage.serve(json!({"registration": {"removal": {"grace": "0s"}}}));
+    let desk = Desk::new(&stage, &edge);
+    desk.run("add edge").ok();
+    let added = token_of(&stage.secret("cluster-edge").unwrap());
+    register(&stage, "edge", &edge.kubeconfig_text(), json!({"reclaimPolicy": "Retain"}));
+    stage.await_reason("edge", "Conflict");
+    desk.run(&format!("adopt edge --registration {}/edge", stage.team)).ok();
+    let minted = token_secret_of(&await_other_token(&stage, "edge", &added));
+    until("the token of `add` is revoked", || token_secrets(&edge) == [minted.clone()]);
+
+    stage.delete(kind::REGISTRATION, &stage.team, "edge").ok();
+    let note = stage.await_event(&stage.argocd, "cluster-edge", "Retained");
+    assert!(note.contains(&minted), "{note}");
+    desk.run("rm edge --yes").ok();
+    assert_eq!(token_secrets(&edge), [""; 0]);
 }

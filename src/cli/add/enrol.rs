@@ -3,11 +3,11 @@
 use anyhow::anyhow;
 
 use super::{Args, draft};
-use crate::cli::added::AddedGrant;
 use crate::cli::gate::{Change, Gate};
 use crate::cli::hub::HubArgs;
 use crate::cli::workload::Workload;
 use crate::cli::{consent, interrupt, output};
+use crate::cluster::grant::AddedGrant;
 use crate::cluster::grant::Grant;
 use crate::cluster::{ClusterSecret, Endpoint, Redacted, address, keys};
 use crate::k8s::StoredSecret;

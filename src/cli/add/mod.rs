@@ -5,7 +5,6 @@
 mod draft;
 mod enrol;
 
-use super::added::AddedGrant;
 use super::edit::{self, MetadataArgs};
 use super::gate::{Change, Gate, GateArgs};
 use super::hub::HubArgs;
@@ -14,6 +13,7 @@ use super::survey::ProbeArgs;
 use super::workload::Workload;
 use super::{Outcome, Refusal, consent, output, summary};
 use crate::cluster::address::is_same_server;
+use crate::cluster::grant::AddedGrant;
 use crate::cluster::{ClusterSecret, address, field, grant};
 use crate::k8s::StoredSecret;
 use crate::workload::probe::State;

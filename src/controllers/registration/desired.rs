@@ -90,12 +90,15 @@ impl<'a> Desired<'a> {
                         settings: &settings,
                         server: super::template::server_override(registration, reference, object),
                         holder: revocation::holder(hub_id, &Key::of(registration)),
-                        has_minted: owned.iter().any(|stored| stored.record().grant.is_some()),
+                        has_stored_grant: owned
+                            .iter()
+                            .any(|stored| stored.record().grant.is_some()),
                     };
                     let route = route::choose(connection, &choices)?;
                     let limit = check_limits(&route, &reference.namespace, &settings, policy);
                     match limit {
-                        Err(why) if route.is_borrowed => Err(why),
+                        // Only the source's own credential may still be copied.
+                        Err(why) if route.is_borrowed || route.mint.is_some() => Err(why),
                         limit => Ok((route, limit)),
                     }
                 };

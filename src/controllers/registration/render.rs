@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::route::Route;
 use super::template::{Names, Template};
 use crate::cluster::config::Config;
-use crate::cluster::grant::Grant;
+use crate::cluster::grant::{AddedGrant, Grant};
 use crate::cluster::record::{Owned, Record};
 use crate::cluster::{ClusterSecret, Metadata, RawSecret, address, field, keys};
 use crate::k8s::StoredSecret;
@@ -100,6 +100,11 @@ pub fn render(
         next.set(field::SERVER, server.trim_end_matches('/'));
     }
     next.set_config(&credential.config);
+    if AddedGrant::of(base)
+        .is_some_and(|old| !old.grant.has_token(credential.config.token.expose()))
+    {
+        next.annotations.remove(keys::GRANT);
+    }
     for (path, value) in [
         (field::PROJECT, &template.project),
         (field::NAMESPACES, &template.namespaces),

@@ -55,7 +55,7 @@ pub struct Choices<'a> {
     /// What a grant's ID derives from.
     pub holder: String,
     /// A Secret of the registration already has a minted token.
-    pub has_minted: bool,
+    pub has_stored_grant: bool,
 }
 
 pub fn choose(mut connection: Connection, choices: &Choices) -> Result<Route, Problem> {
@@ -138,7 +138,7 @@ pub fn choose(mut connection: Connection, choices: &Choices) -> Result<Route, Pr
 fn default_mode(connection: &Connection, choices: &Choices) -> Credentials {
     let is_behind_rancher =
         Url::parse(connection.server.expose()).is_ok_and(|url| url.path.contains(RANCHER_PATH));
-    let wants_token = choices.has_minted
+    let wants_token = choices.has_stored_grant
         || asks_for_minting(choices.spec)
         || choices.settings.token_ttl.is_some();
     match choices.settings.credentials {

@@ -42,7 +42,7 @@ impl Case {
             "metadata": {"name": "edge", "namespace": "team", "generation": 3},
             "spec": spec,
         });
-        object["spec"]["source"] = json!({"kubeconfig": {"name": "edge"}});
+        object["spec"]["source"] = json!({"secret": {"name": "edge"}});
         let registration: ClusterRegistration = serde_json::from_value(object).unwrap();
         let connection = Connection {
             server: server.to_owned().into(),
@@ -93,8 +93,8 @@ impl Case {
             }
             (None, _) => panic!("there is nothing to plan for"),
         };
-        let judge =
-            Judge { policy: &self.policy, identity: &Requester::default(), index: &self.index };
+        let identity = &Requester { is_us: true, ..Requester::default() };
+        let judge = Judge { policy: &self.policy, identity, index: &self.index };
         let plan = Planner { desired, target: &target, credential: None, judge: &judge }.plan();
         Planned { target, plan }
     }
@@ -117,6 +117,7 @@ impl Case {
 
 fn object(secret: &RawSecret) -> Secret {
     let mut object = secret.put_in(Secret::default());
+    object.metadata.namespace = Some(secret.namespace.clone());
     object.metadata.resource_version = Some("1".into());
     object
 }
@@ -188,6 +189,11 @@ fn only_a_plan_that_keeps_or_writes_the_server_permits_a_call_to_it() {
         (Case::copying("mode: audit", A, "new").beside(&theirs), "Refuse Duplicate", false),
         (Case::copying("registration: {mode: observe}", A, "new"), "Observe", false),
         (Case::copying(no_tenant, A, "new").owning(&secret), "CredentialsOnly TenantRefused", true),
+        (
+            Case::new(no_tenant, json!({}), A, "admin").owning(&secret),
+            "Refuse TenantRefused",
+            false,
+        ),
         (Case::copying(no_tenant, B, "new").owning(&secret), "Refuse TenantRefused", false),
     ];
     for (row, (case, plan, is_permitted)) in cases.into_iter().enumerate() {

@@ -123,6 +123,10 @@ async fn write(
     {
         registrar.revoker.record(IssuedToken { registration: desired.key(), ..old }).await?;
     }
+    let adopted = stored.and_then(|stored| IssuedToken::of_adopted(stored, desired.key()));
+    if let Some(old) = adopted.filter(|old| !old.is_used_by(&next.clone().into())) {
+        registrar.revoker.record(old).await?;
+    }
     registrar.secrets.write(stored, next).await
 }
 

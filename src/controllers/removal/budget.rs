@@ -56,7 +56,7 @@ impl BudgetId {
         own.unwrap_or_else(|| policy.registration_under(&self.overridden_by).budget)
     }
 
-    fn is_tenant_beside(&self, own: &Self) -> bool {
+    fn shares_general_budget_with(&self, own: &Self) -> bool {
         !self.tenant.is_empty()
             && self.instance == own.instance
             && self.overridden_by == own.overridden_by
@@ -158,7 +158,7 @@ fn fits(policy: &Policy, id: &BudgetId, clusters: &[(BudgetId, &str, State)]) ->
     let tenants = |counts: fn(State) -> bool| {
         let counted = clusters
             .iter()
-            .filter(|(budget, _, state)| budget.is_tenant_beside(id) && counts(*state));
+            .filter(|(budget, _, state)| budget.shares_general_budget_with(id) && counts(*state));
         counted.map(|(budget, ..)| &budget.tenant).collect::<HashSet<_>>().len()
     };
     let general = policy.registration_under(&id.overridden_by).budget;

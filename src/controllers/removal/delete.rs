@@ -9,6 +9,7 @@ use kube::runtime::events::EventType::{Normal, Warning};
 
 use super::Remover;
 use crate::api::Problem;
+use crate::cluster::grant::AddedGrant;
 use crate::cluster::keys;
 use crate::cluster::record::{ReclaimPolicy, Record};
 use crate::controllers::revocation::IssuedToken;
@@ -39,8 +40,20 @@ impl Remover {
         let ours = [keys::REGISTRATION, keys::RECORD, keys::RELEASE, keys::PAUSED];
         next.annotations.retain(|key, _| !ours.contains(&&**key));
         next.annotations.insert(keys::MANAGED_BY.into(), keys::UNKNOWN_MANAGER.into());
+        let mut note =
+            format!("{} is gone; the Secret is now an ordinary one", stored.record().source);
+        if let Some(token) = IssuedToken::of(stored).filter(|_| !stored.is_copy()) {
+            note = format!(
+                "{note}. Its token stays valid; to revoke it, {}",
+                token.grant.how_to_revoke("")
+            );
+            // `rm` sees one instance, so it must not revoke a token that another one uses.
+            if self.revoker.users(&token).await?.iter().all(|user| user.key() == stored.key()) {
+                let kept = AddedGrant { grant: token.grant, context: String::new() };
+                kept.note_on(&mut next).map_err(kube::Error::SerdeError)?;
+            }
+        }
         self.secrets.write(Some(stored), &next).await?;
-        let note = format!("{} is gone; the Secret is now an ordinary one", stored.record().source);
         self.conclude(stored, "Retained", &note).await;
         Ok(())
     }

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::cluster::address::{self, Url};
 use crate::cluster::config::Auth;
-use crate::cluster::grant::Grant;
-use crate::cluster::{ClusterSecret, Endpoint, Redacted, text, token};
+use crate::cluster::grant::{AddedGrant, Grant};
+use crate::cluster::{ClusterSecret, Endpoint, Redacted, text};
 use crate::k8s::{Key, StoredSecret};
 use crate::source::join;
 
@@ -32,6 +32,8 @@ pub enum Origin {
     Minted(Key),
     /// `join` made it.
     Joined,
+    /// It is from a Secret that was adopted, and only the token itself may revoke it.
+    Adopted,
     /// `join` made it, for a server that the policy does not let us contact.
     Denied,
     /// It is recorded on a restored or forged Secret.
@@ -60,6 +62,21 @@ impl IssuedToken {
         })
     }
 
+    /// The token of a Secret that `add` made or that was retained, if the Secret still holds it.
+    pub fn of_adopted(stored: &StoredSecret, registration: Key) -> Option<Self> {
+        let grant = AddedGrant::of(&stored.secret)?.grant;
+        let own = Endpoint::of(&stored.secret)
+            .filter(|own| grant.has_token(own.config.token.expose()))?;
+        Some(Self {
+            server: address::redact(&stored.secret.server()),
+            secrets: vec![stored.key()],
+            own: Some(own),
+            origin: Origin::Adopted,
+            registration,
+            grant,
+        })
+    }
+
     /// Empty if it is not known.
     pub fn value(&self) -> Redacted<String> {
         self.own.as_ref().map(|own| own.config.token.clone()).unwrap_or_default()
@@ -73,9 +90,8 @@ impl IssuedToken {
             Some(record) if record.gone_since.is_some() && record.grant.is_none() => return false,
             record => record.and_then(|record| record.grant),
         };
-        let held = secret.config().and_then(|config| token::claims(config.token.expose()));
         recorded.is_some_and(|grant| grant.token_secret() == name)
-            || held.is_some_and(|it| it.secret == name)
+            || secret.config().is_some_and(|config| self.grant.has_token(config.token.expose()))
     }
 
     /// How a source's credential reaches the token's server, if it may be sent there.

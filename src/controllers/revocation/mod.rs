@@ -25,6 +25,7 @@ use super::locks::{Guard, Locks};
 use super::secrets::ClusterSecrets;
 use crate::api::{Problem, Reason};
 use crate::cluster::{Endpoint, Fingerprint};
+use crate::k8s::backoff::Backoff;
 use crate::k8s::events::Events;
 use crate::k8s::{Key, StoredSecret, api_error};
 use crate::source::{self, Secrets};
@@ -36,6 +37,9 @@ use crate::workload::token::{self, Confirmation, Revoked};
 const SETTLE_AFTER: Duration = Duration::from_secs(3);
 const DEADLINE: Duration = Duration::from_mins(1);
 const CONCURRENCY: usize = 32;
+/// For a cluster that does not answer: about ten minutes in all.
+const RETRY: Backoff = Backoff { first: Duration::from_secs(10), longest: Duration::from_mins(2) };
+const RETRIES: u32 = 8;
 
 pub struct Revoker {
     secrets: ClusterSecrets,
@@ -180,12 +184,38 @@ impl Revoker {
                         self.follow_up(token, revoked).await;
                         return Ok(None);
                     }
-                    Err(failure) => failure.to_string(),
+                    Err(failure) => {
+                        if failure.is_unreachable() {
+                            self.keep_trying(token, credentials);
+                        }
+                        failure.to_string()
+                    }
                 }
             }
             Err(obstacle) => obstacle.into(),
         };
         self.reporter.not_revoked(token, &cause).await.map(Some)
+    }
+
+    /// A cluster may be down only briefly, and nobody else may have a credential for it.
+    fn keep_trying(&self, token: &IssuedToken, credentials: Vec<Endpoint>) {
+        let dial = self.dial.clone();
+        let token = token.clone();
+        tokio::spawn(async move {
+            for earlier in 0..RETRIES {
+                sleep(RETRY.delay(earlier)).await;
+                match token::revoke_with(&*dial, &credentials, &token.grant, &token.value()).await {
+                    Ok(_) => {
+                        return tracing::info!(
+                            token = token.grant.token_secret(),
+                            "revoked after all"
+                        );
+                    }
+                    Err(failure) if failure.is_unreachable() => {}
+                    Err(_) => return,
+                }
+            }
+        });
     }
 
     /// What to revoke a token with, best first, or why it is not ours to revoke.
@@ -203,7 +233,7 @@ impl Revoker {
                     None => self.read_source(token, &owner.namespace).await?,
                 }
             }
-            Origin::Joined => None,
+            Origin::Joined | Origin::Adopted => None,
             Origin::Denied => return Ok(Err("the policy does not let us contact that server")),
             Origin::Minted(_) | Origin::Copied => {
                 return Ok(Err(

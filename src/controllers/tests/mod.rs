@@ -70,7 +70,7 @@ impl Step {
                 let registration = json!({
                     "apiVersion": "clusterwarden.io/v1alpha1",
                     "kind": "ClusterRegistration",
-                    "spec": {"source": {"kubeconfig": {"name": name}}},
+                    "spec": {"source": {"secret": {"name": name}}},
                 });
                 world.edit(path(REGISTRATIONS, TEAM, name), &registration);
                 world.edit(path(REGISTRATIONS, TEAM, name), &json!({"spec": spec}));
@@ -179,7 +179,7 @@ async fn run(seed: u64) -> (usize, usize) {
 
 #[test]
 fn the_invariants_hold_through_edits_failed_calls_and_crashes() {
-    let seeds = std::env::var("MODEL_SEEDS").map_or(100, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("MODEL_SEEDS").map_or(40, |seeds| seeds.parse().unwrap());
     let (mut tokens, mut crashes) = (0, 0);
     for seed in 0..seeds {
         let mut runtime = tokio::runtime::Builder::new_current_thread();

@@ -167,12 +167,23 @@ impl Process {
             world.on_hub(|_| ());
         }
         index.apply(ARGOCD, Change::Current);
-        let client = network.client(|world, call| world.on_hub(|hub| hub.serve(&call)));
+        let client = network.client(|world, call| {
+            let writes_secret = call.method != http::Method::GET && call.path.0 == "secrets";
+            if writes_secret {
+                world.on_hub(|hub| hub.serve(&call))
+            } else {
+                world.hub.serve(&call)
+            }
+        });
         let reconciler = Reconciler::new(Handles {
             client: client.clone(),
             namespace: "clusterwarden".into(),
             scope: Scope::new(Vec::new()),
-            identity: Requester { username: "clusterwarden".into(), ..Requester::default() },
+            identity: Requester {
+                username: "clusterwarden".into(),
+                is_us: true,
+                ..Requester::default()
+            },
             policy: policy.subscribe(),
             providers: watch::channel(Arc::default()).1,
             index: index.clone(),

@@ -45,8 +45,8 @@ pub enum Found {
 }
 
 impl Found {
-    /// Has a token that is the same tried like a new one.
-    pub fn to_try(self, stored: &Token) -> Option<Untried> {
+    /// Even a token that is unchanged is to be tried again.
+    pub fn into_untried(self, stored: &Token) -> Option<Untried> {
         match self {
             Self::Same => Some(Untried(stored.clone())),
             Self::Other(token) => Some(token),
@@ -101,12 +101,12 @@ impl Issuer<'_> {
         account::ensure(self.admin, grant, self.request).await
     }
 
-    /// `grant` comes from [`with_new_name`], and `serves` says on the Secret whom it is for.
+    /// `grant` comes from [`with_new_name`], and `annotations` say on the Secret whom it is for.
     pub async fn mint(
         &self,
         grant: &Grant,
         account_uid: &str,
-        serves: Metadata,
+        annotations: Metadata,
     ) -> Result<Untried, Failure> {
         if grant.dedicated {
             rights::allow_revocation(self.admin, grant).await?;
@@ -114,7 +114,7 @@ impl Issuer<'_> {
         let (api, name) = (secrets(self.admin, grant), grant.token_secret());
         let mut secret =
             Secret { metadata: account::metadata(&name, Some(grant)), ..Secret::default() };
-        secret.annotations_mut().extend(serves);
+        secret.annotations_mut().extend(annotations);
         if self.request.ttl.is_none() {
             secret.type_ = Some("kubernetes.io/service-account-token".into());
             let owner = [(ACCOUNT_NAME, grant.account()), (ACCOUNT_UID, account_uid.to_owned())];

@@ -56,12 +56,12 @@ impl Setup {
         .await
     }
 
-    pub async fn mint(&self, serves: Metadata) -> Result<Untried, Failure> {
+    pub async fn mint(&self, annotations: Metadata) -> Result<Untried, Failure> {
         let issuer = Issuer { admin: &self.admin, request: &self.request };
         within_deadline(DEADLINE, async {
             let account_uid = issuer.ensure_account(&self.grant).await?;
             match self.missing {
-                Some(_) => issuer.mint(&self.grant, &account_uid, serves).await,
+                Some(_) => issuer.mint(&self.grant, &account_uid, annotations).await,
                 None => issuer.await_token(&self.grant).await,
             }
         })

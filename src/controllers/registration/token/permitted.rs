@@ -120,7 +120,7 @@ impl<'a> PermittedCalls<'a> {
             return Ok(Some(stored.clone()));
         }
         let is_renewal = matches!(found, Found::Other(_)) && issuer.request.ttl.is_some();
-        let Some(untried) = found.to_try(stored) else { return Ok(None) };
+        let Some(untried) = found.into_untried(stored) else { return Ok(None) };
         match untried.try_at(self.dial, &self.route.endpoint).await {
             // The cluster may have a new signing key, and then a new token works.
             Err(Failure::TokenRefused) if !is_renewal => Ok(None),
@@ -152,13 +152,13 @@ impl<'a> PermittedCalls<'a> {
                 return Err(failure.into());
             }
         };
-        let serves = [
+        let annotations = [
             (keys::HUB.into(), self.desired.hub_id.into()),
             (keys::REGISTRATION.into(), key.to_string()),
         ];
         let minted = async {
             issuer
-                .mint(grant, &account_uid, serves.into())
+                .mint(grant, &account_uid, annotations.into())
                 .await?
                 .try_at(self.dial, &self.route.endpoint)
                 .await
