@@ -6,17 +6,19 @@
 #![cfg_attr(not(test), deny(clippy::print_stdout, clippy::print_stderr))]
 
 mod api;
+mod app;
+mod cel;
 mod cli;
 mod cluster;
+mod config;
 mod controllers;
+mod forecast;
 #[cfg(any(fuzzing, test))]
 pub mod fuzz;
 mod index;
 mod k8s;
 mod manifest;
-mod pki;
 mod policy;
-mod runtime;
 mod source;
 mod telemetry;
 #[cfg(test)]

@@ -10,7 +10,7 @@ use serde_with::skip_serializing_none;
 use super::condition::READY;
 use crate::cluster::record::{ReclaimPolicy, SourceRef};
 use crate::cluster::{Metadata, text};
-use crate::policy::file::Credentials;
+use crate::config::Credentials;
 
 /// The group and the kind of each source that has a field of its own.
 pub const SECRET: (&str, &str) = ("", "Secret");

@@ -6,7 +6,7 @@ use anyhow::Context;
 
 use super::table::{self, Cell};
 use super::{Refusal, output, summary};
-use crate::policy::impact::Impact;
+use crate::forecast::Impact;
 
 /// On standard error, beside the question.
 pub fn show(impact: &Impact) {
@@ -17,7 +17,7 @@ pub fn show(impact: &Impact) {
     let header = header.map(|title| Cell::new(title).styled(output::STRONG));
     let rows = impact.affected.iter().map(|affected| {
         let set = affected.set.as_deref().unwrap_or_default();
-        [&*affected.application, set, affected.fate.as_str()].map(summary::shown).map(Cell::new)
+        [&*affected.application, set, affected.effect.as_str()].map(summary::shown).map(Cell::new)
     });
     let rows: Vec<_> = [header].into_iter().chain(rows).map(Vec::from).collect();
     // There is nowhere left to report a failure of this.

@@ -15,11 +15,11 @@ use kube::core::Request;
 use super::hub::HubArgs;
 use super::instance::{Instance, InstanceArgs, failed};
 use super::{Refusal, live, output, summary};
+use crate::cli::policy_file;
 use crate::cluster::{ClusterSecret, RawSecret, field};
+use crate::forecast::Impact;
 use crate::k8s::StoredSecret;
-use crate::policy::impact::Impact;
-use crate::policy::{self, Facts, Identity, Policy, Roster, defaults};
-use crate::runtime::policy_file;
+use crate::policy::{self, Facts, Fleet, Identity, Policy, UniquenessIndex, Write, defaults};
 
 #[derive(clap::Args)]
 pub struct GateArgs {
@@ -117,26 +117,27 @@ impl Gate {
     }
 
     async fn facts(&self, change: Change<'_>) -> anyhow::Result<Facts> {
-        let (Instance { client, namespace }, subject) = (&self.instance, change.subject());
-        let projects =
-            match subject.bytes(field::PROJECT).is_empty() || matches!(change, Change::Delete(_)) {
-                true => None,
-                false => live::projects(client, namespace).await,
-            };
-        let mut facts = live::facts(subject, &Roster::of(&self.fleet), projects.as_ref());
+        let Instance { client, namespace } = &self.instance;
         let (before, after) = match change {
-            Change::Create(_) => return Ok(facts),
-            Change::Update(stored, next) => (stored.secret.raw(), Some(next.raw())),
-            Change::Delete(stored) => (stored.secret.raw(), None),
+            Change::Create(next) => (None, Some(next.raw())),
+            Change::Update(stored, next) => (Some(stored.secret.raw()), Some(next.raw())),
+            Change::Delete(stored) => (Some(stored.secret.raw()), None),
         };
-        let held: Vec<_> = Identity::of(before).keys().collect();
-        let twins = self.fleet.iter().filter(|other| {
-            other.name != before.name && Identity::of(other).keys().any(|key| held.contains(&key))
-        });
-        let twins: Vec<_> = twins.cloned().collect();
-        let deployments = live::deployments(client, namespace).await?;
-        facts.impact = deployments.map(|all| all.forecast(before, after, &twins));
-        Ok(facts)
+        let has_project = after.is_some_and(|after| !after.bytes(field::PROJECT).is_empty());
+        let projects = if has_project { live::projects(client, namespace).await } else { None };
+        let argo_apps =
+            if before.is_some() { live::argo_apps(client, namespace).await? } else { None };
+        let fleet = Fleet {
+            secrets: &UniquenessIndex::of(&self.fleet),
+            projects: projects.as_ref(),
+            argo_apps: argo_apps.as_ref(),
+        };
+        let names = before.map(|before| fleet.duplicates_of(before)).unwrap_or_default();
+        let duplicates: Vec<_> =
+            self.fleet.iter().filter(|it| names.contains(&it.name)).cloned().collect();
+        let identity = Identity::of(change.subject());
+        let write = Write { identity: &identity, before, after, duplicates: &duplicates };
+        Ok(fleet.add_facts(&write, Facts::at(jiff::Timestamp::now())))
     }
 
     /// Returns the hub's warnings, which the typed client would drop.

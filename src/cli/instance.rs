@@ -10,8 +10,7 @@ use kube::{Api, Client};
 use super::hub::{HubArgs, client};
 use super::live;
 use crate::cluster::{RawSecret, address, field, text};
-use crate::k8s::api_error;
-use crate::k8s::list;
+use crate::k8s::{api_error, list};
 
 const READ_DEADLINE: Duration = Duration::from_secs(30);
 

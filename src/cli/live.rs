@@ -12,19 +12,18 @@ use kube::api::ListParams;
 use serde_json::Value;
 
 use super::output;
-use crate::cluster::{RawSecret, field};
+use crate::cluster::RawSecret;
+use crate::forecast::{Application, ApplicationSet, ArgoApps};
 use crate::index::watch::{ArgoObject, argo_api, to_json};
-use crate::k8s::api_error;
-use crate::k8s::{Key, list};
-use crate::policy::impact::{Application, ApplicationSet, Deployments};
-use crate::policy::{Facts, Identity, Roster};
+use crate::k8s::{Key, api_error, list};
+use crate::policy::{Facts, Fleet, Identity, UniquenessIndex, Write};
 
 /// For each request, so that a large hub may take as long as it needs.
 const DEADLINE: Duration = Duration::from_secs(15);
 
 /// `None`, with a note, when Argo CD's CRDs or the rights to list them are missing.
-pub async fn deployments(client: &Client, namespace: &str) -> anyhow::Result<Option<Deployments>> {
-    let mut all = Deployments::default();
+pub async fn argo_apps(client: &Client, namespace: &str) -> anyhow::Result<Option<ArgoApps>> {
+    let mut all = ArgoApps::default();
     let read = async {
         list_argo(client, namespace, "Application", |name, json| {
             all.put_application(name, Application::from_json(json));
@@ -64,11 +63,13 @@ pub async fn projects(client: &Client, namespace: &str) -> Option<HashSet<String
 }
 
 /// The facts about one Secret, from what was read of its namespace.
-pub fn facts(secret: &RawSecret, roster: &Roster, projects: Option<&HashSet<String>>) -> Facts {
-    let mut facts = Facts::at(Timestamp::now());
-    roster.add_neighbours(&Identity::of(secret), &mut facts);
-    facts.project_exists = projects.map(|names| names.contains(&*secret.text(field::PROJECT)));
-    facts
+pub fn facts(
+    secret: &RawSecret,
+    uniqueness: &UniquenessIndex,
+    projects: Option<&HashSet<String>>,
+) -> Facts {
+    let fleet = Fleet { secrets: uniqueness, projects, argo_apps: None };
+    fleet.add_facts(&Write::creating(secret, &Identity::of(secret)), Facts::at(Timestamp::now()))
 }
 
 async fn list_argo(

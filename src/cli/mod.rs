@@ -1,35 +1,20 @@
-//! The command line, a file per command.
+//! The command line. Each command has a file in `commands`, and what they share is here.
 
-mod add;
 mod added;
-mod adopt;
-mod approve;
-mod audit;
-mod check;
-mod completions;
+mod commands;
 mod consent;
 mod edit;
-mod explain;
 mod files;
 mod gate;
-mod generate;
-mod get;
 mod hub;
 mod instance;
 mod interrupt;
-mod invite;
-mod join;
 mod join_file;
-mod list;
 mod live;
 mod output;
 mod parallel;
-mod pause;
-mod release;
+mod policy_file;
 mod report;
-mod rm;
-mod serve;
-mod set;
 mod summary;
 mod survey;
 mod table;
@@ -40,6 +25,11 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+use self::commands::{
+    add, adopt, approve, audit, check, completions, explain, generate, get, invite, join, list,
+    pause, release, rm, serve, set,
+};
 
 /// Guards and generates the Secrets that register clusters with Argo CD.
 #[derive(Parser)]

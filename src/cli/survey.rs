@@ -11,10 +11,10 @@ use tokio::time::{Instant, sleep_until};
 
 use super::live;
 use super::summary::Summary;
+use crate::cli::policy_file;
 use crate::cluster::{ClusterSecret, RawSecret, field};
-use crate::policy::pattern::Period;
-use crate::policy::{self, Policy, Roster};
-use crate::runtime::policy_file;
+use crate::config::pattern::HumanDuration;
+use crate::policy::{self, Policy, UniquenessIndex};
 use crate::workload::probe::{self, Probe, ProbeFrom};
 use crate::workload::{Network, within_deadline};
 
@@ -44,7 +44,7 @@ pub struct ProbeArgs {
 }
 
 fn timeout(text: &str) -> Result<Duration, String> {
-    let Period(duration) = text.parse()?;
+    let HumanDuration(duration) = text.parse()?;
     if duration.is_zero() {
         Err("to test no connection, pass --no-probe".into())
     } else {
@@ -77,7 +77,7 @@ pub async fn summarise(
     policy: &Policy,
     probing: &ProbeArgs,
 ) -> anyhow::Result<Vec<Summary>> {
-    let roster = Roster::of(fleet);
+    let uniqueness = UniquenessIndex::of(fleet);
     let mut projects = HashMap::new();
     for secret in chosen.iter().filter(|secret| !secret.bytes(field::PROJECT).is_empty()) {
         if !projects.contains_key(&secret.namespace) {
@@ -86,7 +86,7 @@ pub async fn summarise(
     }
     let judge = |raw: RawSecret| {
         let facts =
-            live::facts(&raw, &roster, projects.get(&raw.namespace).and_then(Option::as_ref));
+            live::facts(&raw, &uniqueness, projects.get(&raw.namespace).and_then(Option::as_ref));
         let (secret, findings) = policy::evaluate_stored(raw, policy, &facts);
         (Summary::new(&secret, findings, policy), secret)
     };

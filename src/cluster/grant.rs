@@ -178,7 +178,7 @@ impl Grant {
 }
 
 pub fn delete_command(namespace: &str, secret: &str) -> String {
-    format!("`kubectl -n {namespace} delete secret {secret}`")
+    format!("`kubectl -n {namespace} delete secret {secret} --ignore-not-found`")
 }
 
 #[cfg(test)]

@@ -21,8 +21,16 @@ pub const CLUSTER_SECRET: &str = "clusterwarden.io/cluster-secret";
 pub const IGNORE: &str = "clusterwarden.io/ignore";
 pub const REGISTER: &str = "clusterwarden.io/register";
 
-/// The value of [`MANAGED_BY`] on a generated Secret, and our name as a writer.
-pub const US: &str = "clusterwarden";
+/// The value of [`MANAGED_BY`] on a generated Secret.
+pub const MANAGED_BY_US: &str = "clusterwarden";
+pub const PROGRAM: &str = "clusterwarden";
+/// The controller that our Events name.
+pub const CONTROLLER: &str = "clusterwarden";
+pub const FIELD_MANAGER: &str = "clusterwarden";
+pub const LEADER_LEASE: &str = "clusterwarden";
+pub const SERVICE: &str = "clusterwarden";
+/// The name of both the validating and the mutating one.
+pub const WEBHOOK_CONFIGURATION: &str = "clusterwarden";
 /// The value of [`MANAGED_BY`] on a Secret whose creation we did not see.
 pub const UNKNOWN_MANAGER: &str = "unknown";
 

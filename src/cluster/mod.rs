@@ -15,11 +15,14 @@ pub mod last_applied;
 pub mod pem;
 pub mod record;
 mod redacted;
+mod requester;
 mod secret;
+pub mod selector;
 pub mod text;
 pub mod token;
 pub mod validity;
 
 pub use endpoint::Endpoint;
 pub use redacted::{Fingerprint, Redacted};
+pub use requester::Requester;
 pub use secret::{ClusterSecret, Metadata, RawSecret};

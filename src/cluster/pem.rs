@@ -17,12 +17,9 @@ pub fn encode_base64(bytes: impl AsRef<[u8]>) -> String {
 
 /// Decodes standard base64, skipping line breaks.
 pub fn decode_base64(text: impl AsRef<[u8]>) -> Option<Vec<u8>> {
-    let text = text.as_ref();
-    // The quick decoder is the stricter one.
-    base64_simd::STANDARD.decode_to_vec(text).ok().or_else(|| {
-        let joined: Vec<u8> = text.iter().copied().filter(|b| !b"\r\n".contains(b)).collect();
-        GO_BASE64.decode(joined).ok()
-    })
+    let mut text = text.as_ref().to_vec();
+    text.retain(|byte| !b"\r\n".contains(byte));
+    GO_BASE64.decode(text).ok()
 }
 
 #[derive(Debug)]

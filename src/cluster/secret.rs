@@ -87,7 +87,7 @@ impl RawSecret {
     }
 
     pub fn is_generated(&self) -> bool {
-        self.annotation(keys::MANAGED_BY) == Some(keys::US)
+        self.annotation(keys::MANAGED_BY) == Some(keys::MANAGED_BY_US)
     }
 
     /// What the reconciler noted on a Secret that it generated.

@@ -1,6 +1,6 @@
 //! What can be told about a bearer token without asking its issuer.
 
-use base64_simd::URL_SAFE_NO_PAD;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -22,7 +22,7 @@ struct Times {
 
 fn payload<T: DeserializeOwned>(token: &str) -> Option<T> {
     let [_, payload, _] = token.split('.').collect::<Vec<_>>()[..] else { return None };
-    serde_json::from_slice(&URL_SAFE_NO_PAD.decode_to_vec(payload.trim_end_matches('=')).ok()?).ok()
+    serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(payload.trim_end_matches('=')).ok()?).ok()
 }
 
 /// The validity of a JWT that expires. The signature is not checked: only the issuer can.
@@ -81,7 +81,7 @@ pub mod tests {
     use super::*;
 
     pub fn jwt(claims: &Value) -> String {
-        format!("e30.{}.c2ln", URL_SAFE_NO_PAD.encode_to_string(claims.to_string()))
+        format!("e30.{}.c2ln", BASE64_URL_SAFE_NO_PAD.encode(claims.to_string()))
     }
 
     pub fn legacy(namespace: &str, secret: &str) -> String {

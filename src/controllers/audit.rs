@@ -2,25 +2,29 @@
 //! or have since expired show up in metrics and Events.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::TryStreamExt;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::api::events::v1::Event;
+use kube::Client;
 use kube::api::{ListParams, PartialObjectMeta};
 use kube::runtime::events::EventType;
 use kube::{Api, ResourceExt};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::cluster::{Fingerprint, RawSecret, keys};
+use crate::index::Index;
 use crate::index::SecretChange;
-use crate::k8s::api_error;
+use crate::k8s::events::Events;
 use crate::k8s::events::{self, Notice};
-use crate::k8s::{Key, list};
-use crate::policy::{self, Action, Identity};
-use crate::runtime::reload;
-use crate::runtime::server::Shared;
+use crate::k8s::reload::Current;
+use crate::k8s::{Key, api_error, list, reload};
+use crate::policy::Policy;
+use crate::policy::{self, Action, Identity, Write};
+use crate::telemetry::metrics::Metrics;
 use crate::telemetry::metrics::{Snapshot, tally};
 
 /// Changes are gathered for this long, so that a burst is read once.
@@ -28,6 +32,16 @@ const GATHER: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_secs(5);
 /// Bounds the one metric that has a series for each Secret.
 const EXPIRIES_SHOWN: usize = 100;
+
+/// What the audit is given.
+#[derive(Clone)]
+pub struct Handles {
+    pub client: Client,
+    pub policy: Current<Policy>,
+    pub index: Arc<Index>,
+    pub events: Events,
+    pub metrics: Arc<Metrics>,
+}
 
 struct Audited {
     findings: Vec<(String, Action)>,
@@ -39,7 +53,7 @@ struct Audited {
 }
 
 struct Auditor {
-    shared: Shared,
+    handles: Handles,
     audited: HashMap<Key, Audited>,
     /// Events that an earlier leader wrote.
     announced: HashSet<String>,
@@ -48,16 +62,16 @@ struct Auditor {
     secrets: Snapshot<2>,
 }
 
-pub async fn run(shared: Shared) {
-    let mut changes = shared.index.subscribe();
-    let mut policy = shared.policy.clone();
+pub async fn run(handles: Handles) {
+    let mut changes = handles.index.subscribe();
+    let mut policy = handles.policy.clone();
     let mut auditor = Auditor {
         audited: HashMap::new(),
         announced: HashSet::new(),
-        findings: Snapshot::new(&shared.metrics.audit_findings),
-        expiries: Snapshot::new(&shared.metrics.credential_expiry),
-        secrets: Snapshot::new(&shared.metrics.cluster_secrets),
-        shared,
+        findings: Snapshot::new(&handles.metrics.audit_findings),
+        expiries: Snapshot::new(&handles.metrics.credential_expiry),
+        secrets: Snapshot::new(&handles.metrics.cluster_secrets),
+        handles,
     };
     let mut next_sweep = Instant::now();
     loop {
@@ -71,7 +85,8 @@ pub async fn run(shared: Shared) {
         let result = if sweeps { auditor.sweep().await } else { auditor.reread(changed).await };
         match result {
             Ok(()) if sweeps => {
-                next_sweep = Instant::now() + auditor.shared.policy().audit_interval()
+                next_sweep =
+                    Instant::now() + auditor.handles.policy.borrow().clone().audit_interval()
             }
             Ok(()) => {}
             Err(error) => {
@@ -116,7 +131,7 @@ impl Auditor {
     /// A Secret, and those that it duplicates or used to.
     fn concerned_by(&self, change: &SecretChange) -> Vec<Key> {
         let entries = change.entries().flat_map(|entry| {
-            let holders = |key| self.shared.index.holders(&entry.key.namespace, Some(key));
+            let holders = |key| self.handles.index.holders(&entry.key.namespace, Some(key));
             entry.identity.keys().flat_map(holders).chain([entry.clone()])
         });
         entries.map(|entry| entry.key.clone()).collect()
@@ -124,7 +139,7 @@ impl Auditor {
 
     async fn sweep(&mut self) -> kube::Result<()> {
         let mut unlisted: HashSet<Key> = self.audited.keys().cloned().collect();
-        let (policy, client) = (self.shared.policy(), self.shared.client.clone());
+        let (policy, client) = (self.handles.policy.borrow().clone(), self.handles.client.clone());
         for instance in policy.instances() {
             let events =
                 Api::<PartialObjectMeta<Event>>::namespaced(client.clone(), &instance.namespace);
@@ -147,8 +162,8 @@ impl Auditor {
 
     async fn reread(&mut self, keys: BTreeSet<Key>) -> kube::Result<()> {
         for key in keys {
-            let api = Api::<Secret>::namespaced(self.shared.client.clone(), &key.namespace);
-            let indexed = self.shared.index.entry(&key).is_some();
+            let api = Api::<Secret>::namespaced(self.handles.client.clone(), &key.namespace);
+            let indexed = self.handles.index.entry(&key).is_some();
             match if indexed { api.get_opt(&key.name).await? } else { None } {
                 Some(secret) => self.judge(secret).await,
                 None => drop(self.audited.remove(&key)),
@@ -160,12 +175,14 @@ impl Auditor {
     async fn judge(&mut self, secret: Secret) {
         let (key, uid) = (Key::of(&secret), secret.uid().unwrap_or_default());
         let raw = RawSecret::from(secret);
-        let facts = self.shared.index.facts(&raw, &Identity::of(&raw));
-        let (secret, findings) = policy::evaluate_stored(raw, &self.shared.policy(), &facts);
+        let facts =
+            self.handles.index.facts(&raw.namespace, &Write::creating(&raw, &Identity::of(&raw)));
+        let (secret, findings) =
+            policy::evaluate_stored(raw, &self.handles.policy.borrow().clone(), &facts);
 
         let note = findings.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
         let event = (!findings.is_empty())
-            .then(|| format!("{}.{}", keys::US, Fingerprint::of([&uid, &note]).hex(12)));
+            .then(|| format!("{}.{}", keys::CONTROLLER, Fingerprint::of([&uid, &note]).hex(12)));
         let told = self.audited.get(&key).and_then(|audited| audited.event.as_ref());
         if let Some(name) =
             event.as_ref().filter(|&name| told != Some(name) && !self.announced.contains(name))
@@ -173,7 +190,7 @@ impl Auditor {
             let about = events::about_secret(&key.namespace, &key.name, &uid);
             let notice =
                 Notice { about, kind: EventType::Warning, reason: "Findings", note: &note };
-            self.shared.events.publish_as(name.clone(), notice).await;
+            self.handles.events.publish_as(name.clone(), notice).await;
         }
 
         let credentials = secret.credentials().into_iter().filter_map(|(_, validity)| validity);
@@ -208,7 +225,7 @@ impl Auditor {
             )
         });
         self.expiries.show(soonest.collect());
-        self.secrets.show(tally(self.shared.index.entries().iter().map(|entry| {
+        self.secrets.show(tally(self.handles.index.entries().iter().map(|entry| {
             let state = match &entry.generated {
                 None => "handwritten",
                 Some(generated) if generated.leaving => "leaving",

@@ -13,8 +13,8 @@ use crate::api::{ClusterRegistration, Spec};
 use crate::cluster::record::SourceRef;
 use crate::cluster::{Fingerprint, keys, text};
 use crate::k8s::api_error;
+use crate::k8s::reload::Current;
 use crate::policy::Policy;
-use crate::runtime::reload::Current;
 use crate::source::{Kind, ObservedSource, SourceIndex};
 
 const CONCURRENCY: usize = 4;
@@ -79,9 +79,10 @@ impl Discovery {
                 uid: observed.uid.clone(),
                 ..OwnerReference::default()
             }]);
-            let params = PostParams { field_manager: Some(keys::US.into()), dry_run: false };
+            let params =
+                PostParams { field_manager: Some(keys::FIELD_MANAGER.into()), dry_run: false };
             match api.create(&params, &registration).await {
-                Err(error) if api_error::status(&error) == Some(409) => {}
+                Err(error) if api_error::is_conflict(&error) => {}
                 created => return created.map(drop),
             }
             if api.get(&name).await?.source().as_ref() == Some(source) {

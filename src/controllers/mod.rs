@@ -5,7 +5,7 @@
 
 pub mod audit;
 mod discovery;
-mod invitation;
+mod join;
 mod locks;
 pub mod probe;
 mod reconciler;

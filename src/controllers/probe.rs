@@ -12,15 +12,18 @@ use futures::future::{AbortHandle, abortable};
 use futures::stream::FuturesUnordered;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
+use kube::Client;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::cluster::{ClusterSecret, Fingerprint, RawSecret, field};
-use crate::k8s::Key;
+use crate::index::Index;
 use crate::k8s::backoff::jitter;
-use crate::runtime::reload;
-use crate::runtime::server::Shared;
+use crate::k8s::reload::Current;
+use crate::k8s::{Key, reload};
+use crate::policy::Policy;
+use crate::telemetry::metrics::Metrics;
 use crate::telemetry::metrics::{Snapshot, tally};
 use crate::workload::Network;
 use crate::workload::probe::{Connectivity, Probe, ProbeFrom};
@@ -78,36 +81,50 @@ fn connection(secret: &RawSecret) -> Fingerprint {
     Fingerprint::of([field::SERVER, field::CONFIG, field::NAMESPACES].map(|key| secret.bytes(key)))
 }
 
-pub async fn run(shared: Shared) {
+/// What the probe is given.
+#[derive(Clone)]
+pub struct Handles {
+    pub client: Client,
+    pub policy: Current<Policy>,
+    pub index: Arc<Index>,
+    pub connections: Arc<Connections>,
+    pub metrics: Arc<Metrics>,
+}
+
+pub async fn run(handles: Handles) {
     // What an earlier term as leader found is out of date.
-    shared.connections.results.lock().clear();
-    let results = shared.connections.subscribe();
-    let prober =
-        Prober { shared, turns: Semaphore::new(CONCURRENCY), hub_reads: Semaphore::new(HUB_READS) };
-    tokio::join!(prober.follow_fleet(), prober.show(results));
+    handles.connections.results.lock().clear();
+    let results = handles.connections.subscribe();
+    let prober = Prober {
+        handles,
+        turns: Semaphore::new(CONCURRENCY),
+        hub_reads: Semaphore::new(HUB_READS),
+    };
+    tokio::join!(prober.watch_index(), prober.show(results));
 }
 
 struct Prober {
-    shared: Shared,
+    handles: Handles,
     turns: Semaphore,
     hub_reads: Semaphore,
 }
 
 impl Prober {
     /// Keeps one watcher for each Secret, and wakes it when the Secret or the policy changes.
-    async fn follow_fleet(&self) {
-        let (fleet, mut policy) = (&self.shared.index, self.shared.policy.clone());
-        let mut changes = fleet.subscribe();
+    async fn watch_index(&self) {
+        let (index, mut policy) = (&self.handles.index, self.handles.policy.clone());
+        let mut changes = index.subscribe();
         let mut watchers = FuturesUnordered::new();
         let mut handles = HashMap::<Key, (Arc<Notify>, AbortHandle)>::new();
-        let everyone = || fleet.entries().into_iter().map(|entry| entry.key.clone());
+        let everyone = || index.entries().into_iter().map(|entry| entry.key.clone());
         let mut concerned: Vec<_> = everyone().collect();
         loop {
-            let (probes, crowd) = (self.shared.policy().probes_any(), concerned.len() as f64);
+            let (probes, crowd) =
+                (self.handles.policy.borrow().clone().probes_any(), concerned.len() as f64);
             for key in concerned.drain(..) {
-                if !probes || fleet.entry(&key).is_none() {
+                if !probes || index.entry(&key).is_none() {
                     handles.remove(&key).inspect(|(_, watcher)| watcher.abort());
-                    self.shared.connections.store(&key, None);
+                    self.handles.connections.store(&key, None);
                 } else if let Some((wake, _)) = handles.get(&key) {
                     wake.notify_one();
                 } else {
@@ -151,7 +168,7 @@ impl Prober {
 
     /// Dials if that is due or the connection has changed, and returns when it is next due.
     async fn visit(&self, key: &Key, due: Option<Instant>) -> Option<Instant> {
-        let Shared { client, connections, .. } = &self.shared;
+        let Handles { client, connections, .. } = &self.handles;
         let api = Api::<Secret>::namespaced(client.clone(), &key.namespace);
         let read = async {
             let _turn = self.hub_reads.acquire().await;
@@ -162,7 +179,7 @@ impl Prober {
             tracing::debug!(secret = %key, "cannot read the Secret to probe it");
             return Some(Instant::now() + jitter(SECOND_LOOK));
         };
-        let policy = self.shared.policy();
+        let policy = self.handles.policy.borrow().clone();
         let wanted =
             found.map(RawSecret::from).and_then(|raw| Some((policy.probe_interval(&raw)?, raw)));
         let Some((interval, raw)) = wanted else {
@@ -188,11 +205,11 @@ impl Prober {
     }
 
     async fn show(&self, mut changes: mpsc::UnboundedReceiver<Key>) {
-        let mut counts = Snapshot::new(&self.shared.metrics.cluster_connections);
-        let mut failures = Snapshot::new(&self.shared.metrics.cluster_connection_failing);
+        let mut counts = Snapshot::new(&self.handles.metrics.cluster_connections);
+        let mut failures = Snapshot::new(&self.handles.metrics.cluster_connection_failing);
         while changes.recv_many(&mut Vec::new(), usize::MAX).await > 0 {
             {
-                let results = self.shared.connections.results.lock();
+                let results = self.handles.connections.results.lock();
                 let states = || results.iter().map(|(key, (_, found))| (key, found.state));
                 counts.show(tally(states().map(|(key, state)| {
                     [("argocd", key.namespace.to_string()), ("state", state.as_str().to_owned())]

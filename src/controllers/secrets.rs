@@ -72,7 +72,7 @@ impl ClusterSecrets {
             object.metadata.owner_references = None;
         }
         let api = self.api(&next.namespace);
-        let params = PostParams { field_manager: Some(keys::US.into()), dry_run: false };
+        let params = PostParams { field_manager: Some(keys::FIELD_MANAGER.into()), dry_run: false };
         let written = match stored {
             Some(_) => api.replace(&next.name, &params, &object).await?,
             None => api.create(&params, &object).await?,

@@ -16,10 +16,10 @@ use super::revocation::{IssuedToken, Revoker};
 use super::triggers::Triggers;
 use crate::api::ClusterRegistration;
 use crate::index::{Index, SecretChange};
+use crate::k8s::reload::{self, Current};
 use crate::k8s::watch::{self, Change, Mirror};
 use crate::k8s::{Key, Scope};
 use crate::policy::Policy;
-use crate::runtime::reload::{self, Current};
 use crate::source::{ProviderFile, SourceEvent, SourceIndex, Tombstone, join};
 
 pub struct Watches {

@@ -4,7 +4,7 @@
 
 pub mod watch;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -15,11 +15,11 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::mpsc;
 
 use crate::cluster::record::{Hold, SourceRef};
-use crate::cluster::{ClusterSecret, Fingerprint, RawSecret, field, keys, token};
+use crate::cluster::{ClusterSecret, Fingerprint, RawSecret, keys, token};
+use crate::forecast::ArgoApps;
 use crate::k8s::watch::Change;
 use crate::k8s::{Key, StoredSecret};
-use crate::policy::impact::{Deployments, Impact};
-use crate::policy::{Facts, Identity, Roster};
+use crate::policy::{Facts, Fleet, Identity, UniquenessIndex, Write};
 
 /// One cluster Secret, without its credentials.
 #[derive(Debug)]
@@ -72,19 +72,19 @@ impl SecretChange {
 #[derive(Default)]
 struct Instance {
     secrets: HashMap<CompactString, Arc<Entry>>,
-    roster: Roster,
+    uniqueness: UniquenessIndex,
     /// Secrets by registration, source, inventory member and token.
     links: HashMap<Fingerprint, Vec<CompactString>>,
     pub loaded: bool,
     pub behind: bool,
     pub projects: HashSet<String>,
-    pub deployments: Deployments,
-    pub sight: HashMap<&'static str, Sight>,
+    pub argo_apps: ArgoApps,
+    pub watches: HashMap<&'static str, WatchState>,
 }
 
 /// How much we know of one of Argo CD's kinds.
 #[derive(Clone, Copy, PartialEq)]
-enum Sight {
+pub enum WatchState {
     Listed,
     /// It is served, but no list has succeeded yet.
     Failing,
@@ -97,18 +97,27 @@ const APPLICATION: &str = "Application";
 const APPLICATION_SET: &str = "ApplicationSet";
 
 impl Instance {
+    fn fleet(&self) -> Fleet<'_> {
+        let sees_apps = self.sees(APPLICATION) && self.sees(APPLICATION_SET);
+        Fleet {
+            secrets: &self.uniqueness,
+            projects: self.sees(PROJECT).then_some(&self.projects),
+            argo_apps: sees_apps.then_some(&self.argo_apps),
+        }
+    }
+
     fn sees(&self, kind: &str) -> bool {
-        self.sight.get(kind) == Some(&Sight::Listed)
+        self.watches.get(kind) == Some(&WatchState::Listed)
     }
 
     fn is_settled(&self) -> bool {
         self.loaded
-            && [PROJECT, APPLICATION, APPLICATION_SET].iter().all(|k| self.sight.contains_key(k))
+            && [PROJECT, APPLICATION, APPLICATION_SET].iter().all(|k| self.watches.contains_key(k))
     }
 
     fn remove(&mut self, name: &str) -> Option<Arc<Entry>> {
         let entry = self.secrets.remove(name)?;
-        self.roster.remove(&entry.identity);
+        self.uniqueness.remove(&entry.identity);
         for link in entry.links() {
             if let Some(names) = self.links.get_mut(&link) {
                 names.retain(|other| other != name);
@@ -121,7 +130,7 @@ impl Instance {
     }
 
     fn insert(&mut self, entry: Arc<Entry>) {
-        self.roster.insert(&entry.identity);
+        self.uniqueness.insert(&entry.identity);
         for link in entry.links() {
             let names = self.links.entry(link);
             names.or_insert_with(|| Vec::with_capacity(1)).push(entry.key.name.clone());
@@ -219,46 +228,32 @@ impl Index {
         receiver
     }
 
-    /// The facts about one Secret's surroundings.
-    pub fn facts(&self, secret: &RawSecret, identity: &Identity) -> Facts {
-        let mut facts = Facts::at(Timestamp::now());
-        self.read(&secret.namespace, |instance| {
-            instance.roster.add_neighbours(identity, &mut facts);
-            let exists = instance.projects.contains(&*secret.text(field::PROJECT));
-            facts.project_exists = instance.sees(PROJECT).then_some(exists);
-        });
-        facts
+    /// The facts about a write, as of now.
+    pub fn facts(&self, namespace: &str, write: &Write) -> Facts {
+        let now = Facts::at(Timestamp::now());
+        self.read(namespace, |instance| instance.fleet().add_facts(write, now.clone()))
+            .unwrap_or(now)
     }
 
-    /// `None` where Argo CD's Applications cannot be seen.
-    pub fn forecast(
-        &self,
-        before: &RawSecret,
-        after: Option<&RawSecret>,
-        twins: &[RawSecret],
-    ) -> Option<Impact> {
-        self.deployments(&before.namespace, |all| all.forecast(before, after, twins))
+    /// The names of the other Secrets that have this one's server or name.
+    pub fn duplicates_of(&self, secret: &RawSecret) -> BTreeSet<String> {
+        self.read(&secret.namespace, |instance| instance.fleet().duplicates_of(secret))
+            .unwrap_or_default()
     }
 
     /// Whether Applications that we ought to see have not been listed yet.
-    pub fn awaits_deployments(&self, namespace: &str) -> bool {
+    pub fn awaits_argo_apps(&self, namespace: &str) -> bool {
         let awaits = |instance: &Instance| {
-            [APPLICATION, APPLICATION_SET]
-                .iter()
-                .any(|kind| instance.sight.get(kind).is_none_or(|sight| *sight == Sight::Failing))
+            [APPLICATION, APPLICATION_SET].iter().any(|kind| {
+                instance.watches.get(kind).is_none_or(|state| *state == WatchState::Failing)
+            })
         };
         self.read(namespace, awaits).unwrap_or(false)
     }
 
-    pub fn deployments<T>(
-        &self,
-        namespace: &str,
-        read: impl FnOnce(&Deployments) -> T,
-    ) -> Option<T> {
-        self.read(namespace, |instance| {
-            (instance.sees(APPLICATION) && instance.sees(APPLICATION_SET))
-                .then(|| read(&instance.deployments))
-        })?
+    /// `None` where Argo CD's Applications cannot be seen.
+    pub fn argo_apps<T>(&self, namespace: &str, read: impl FnOnce(&ArgoApps) -> T) -> Option<T> {
+        self.read(namespace, |instance| instance.fleet().argo_apps.map(read))?
     }
 
     pub fn entry(&self, key: &Key) -> Option<Arc<Entry>> {
@@ -306,7 +301,7 @@ impl Index {
     /// The Secrets of a namespace that hold a server or name.
     pub fn holders(&self, namespace: &str, key: Option<Fingerprint>) -> Vec<Arc<Entry>> {
         let find = |instance: &Instance| {
-            let holders = instance.roster.others(key, "");
+            let holders = instance.uniqueness.others(key, "");
             holders
                 .iter()
                 .filter_map(|holder| instance.secrets.get(&*holder.name).cloned())
@@ -325,6 +320,15 @@ impl Index {
         for namespace in namespaces {
             instances.entry(namespace.clone()).or_default();
         }
+    }
+
+    /// Stands in for the watches on Argo CD's kinds.
+    #[cfg(test)]
+    pub fn set_argo_watches(&self, namespace: &str, state: WatchState) {
+        let kinds = [PROJECT, APPLICATION, APPLICATION_SET];
+        self.update(namespace, |instance| {
+            instance.watches = kinds.map(|kind| (kind, state)).into()
+        });
     }
 
     fn update(&self, namespace: &str, change: impl FnOnce(&mut Instance)) {

@@ -26,11 +26,16 @@ pub fn status(error: &kube::Error) -> Option<u16> {
     }
 }
 
+/// Someone else's write came first.
+pub fn is_conflict(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if status.is_conflict() || status.is_already_exists())
+}
+
 impl From<kube::Error> for Problem {
     fn from(error: kube::Error) -> Self {
-        let status = status(&error);
         // This is how our own webhook, and the API server's validation, refuse.
-        let reason = if status == Some(422) { Reason::PolicyDenied } else { Reason::HubError };
-        Self { is_race: status == Some(409), ..reason.because(describe(&error)) }
+        let reason =
+            if status(&error) == Some(422) { Reason::PolicyDenied } else { Reason::HubError };
+        Self { is_race: is_conflict(&error), ..reason.because(describe(&error)) }
     }
 }

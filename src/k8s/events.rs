@@ -31,7 +31,7 @@ pub struct Notice<'a> {
 impl Events {
     /// Says whether the Event was stored.
     pub async fn publish(&self, notice: Notice<'_>) -> bool {
-        self.publish_as(format!("{}.{:016x}", keys::US, fastrand::u64(..)), notice).await
+        self.publish_as(format!("{}.{:016x}", keys::CONTROLLER, fastrand::u64(..)), notice).await
     }
 
     /// An Event that already has this name is left as it is.
@@ -49,12 +49,12 @@ impl Events {
             action: Some(notice.reason.to_owned()),
             note: Some(note[..note.floor_char_boundary(MAX_NOTE_BYTES)].to_owned()),
             regarding: Some(notice.about),
-            reporting_controller: Some(keys::US.to_owned()),
+            reporting_controller: Some(keys::CONTROLLER.to_owned()),
             reporting_instance: Some(self.instance.clone()),
             ..Event::default()
         };
         match api.create(&PostParams::default(), &event).await {
-            Err(error) if api_error::status(&error) != Some(409) => {
+            Err(error) if !api_error::is_conflict(&error) => {
                 let error = api_error::describe(&error);
                 tracing::warn!(reason = notice.reason, error, "cannot write an Event");
                 false

@@ -69,7 +69,7 @@ pub fn optional<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
 }
 
 /// Reports changes to a kind for ever, waiting while it is not served.
-pub async fn follow<K>(
+pub async fn watch_when_served<K>(
     client: &Client,
     namespace: Option<&str>,
     (group, kind, preferred): (&str, &str, &[&str]),

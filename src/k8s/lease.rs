@@ -25,14 +25,55 @@ const CALL_DEADLINE: Duration = Duration::from_secs(3);
 
 pub struct Election {
     api: Api<Lease>,
+    candidate: Candidate,
+}
+
+/// One replica's view of the lease.
+struct Candidate {
     identity: String,
     /// The lease as we last saw it change, and when.
     observed: Option<(LeaseSpec, Instant)>,
 }
 
+impl Candidate {
+    fn is_holder(&self) -> bool {
+        self.observed
+            .as_ref()
+            .is_some_and(|(spec, _)| spec.holder_identity.as_ref() == Some(&self.identity))
+    }
+
+    /// What to write in place of `current`, unless another replica holds the lease.
+    fn next_spec(
+        &mut self,
+        current: LeaseSpec,
+        now: Instant,
+        time: Timestamp,
+    ) -> Option<LeaseSpec> {
+        let since = match &self.observed {
+            Some((spec, since)) if *spec == current => *since,
+            _ => now,
+        };
+        self.observed = Some((current.clone(), since));
+        let is_vacant = current.holder_identity.as_deref().unwrap_or_default().is_empty();
+        let is_renewal = self.is_holder();
+        if !is_vacant && !is_renewal && now - since < DURATION {
+            return None;
+        }
+        let transitions = current.lease_transitions.unwrap_or(0);
+        Some(LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: Some(DURATION.as_secs() as i32),
+            acquire_time: if is_renewal { current.acquire_time } else { Some(MicroTime(time)) },
+            renew_time: Some(MicroTime(time)),
+            lease_transitions: Some(transitions.saturating_add((!is_renewal).into())),
+            ..LeaseSpec::default()
+        })
+    }
+}
+
 impl Election {
     pub fn new(api: Api<Lease>, identity: String) -> Self {
-        Self { api, identity, observed: None }
+        Self { api, candidate: Candidate { identity, observed: None } }
     }
 
     /// Runs `work` whenever we lead, and drops it when we stop. On `stop`, hands the lease over.
@@ -70,16 +111,10 @@ impl Election {
             };
             match timeout_at(renewed + RENEWAL_DEADLINE, attempt).await {
                 Ok(Some(at)) => (renewed, pause) = (at, RENEW_EVERY),
-                Ok(None) if self.is_ours() => pause = RETRY,
+                Ok(None) if self.candidate.is_holder() => pause = RETRY,
                 _ => return,
             }
         }
-    }
-
-    fn is_ours(&self) -> bool {
-        self.observed
-            .as_ref()
-            .is_some_and(|(spec, _)| spec.holder_identity.as_ref() == Some(&self.identity))
     }
 
     /// On success, the moment before asking, from which the lease is sure to run.
@@ -87,7 +122,7 @@ impl Election {
         let asked = Instant::now();
         match timeout(CALL_DEADLINE, self.take()).await {
             Ok(Ok(held)) => return held.then_some(asked),
-            Ok(Err(error)) if api_error::status(&error) == Some(409) => {}
+            Ok(Err(error)) if api_error::is_conflict(&error) => {}
             Ok(Err(error)) => warn!(error = api_error::describe(&error), "cannot reach the lease"),
             Err(_) => warn!("cannot reach the lease in time"),
         }
@@ -95,51 +130,81 @@ impl Election {
     }
 
     async fn take(&mut self) -> kube::Result<bool> {
-        let existing = self.api.get_opt(keys::US).await?;
+        let existing = self.api.get_opt(keys::LEADER_LEASE).await?;
         let current = existing.as_ref().and_then(|lease| lease.spec.clone()).unwrap_or_default();
-        let since = match &self.observed {
-            Some((spec, since)) if *spec == current => *since,
-            _ => Instant::now(),
-        };
-        self.observed = Some((current.clone(), since));
-        let vacant = current.holder_identity.as_deref().unwrap_or_default().is_empty();
-        let renewing = self.is_ours();
-        if !vacant && !renewing && since.elapsed() < DURATION {
+        let Some(spec) = self.candidate.next_spec(current, Instant::now(), Timestamp::now()) else {
             return Ok(false);
-        }
-        let now = Some(MicroTime(Timestamp::now()));
-        let spec = LeaseSpec {
-            holder_identity: Some(self.identity.clone()),
-            lease_duration_seconds: Some(DURATION.as_secs() as i32),
-            acquire_time: if renewing { current.acquire_time } else { now.clone() },
-            renew_time: now,
-            lease_transitions: Some(
-                current.lease_transitions.unwrap_or(0).saturating_add((!renewing).into()),
-            ),
-            ..LeaseSpec::default()
         };
         let params = PostParams::default();
         let lease = |metadata| Lease { metadata, spec: Some(spec.clone()) };
         match existing {
             Some(existing) => {
-                self.api.replace(keys::US, &params, &lease(existing.metadata)).await?
+                self.api.replace(keys::LEADER_LEASE, &params, &lease(existing.metadata)).await?
             }
             None => {
-                let metadata = ObjectMeta { name: Some(keys::US.into()), ..ObjectMeta::default() };
+                let metadata =
+                    ObjectMeta { name: Some(keys::LEADER_LEASE.into()), ..ObjectMeta::default() };
                 self.api.create(&params, &lease(metadata)).await?
             }
         };
-        self.observed = Some((spec, Instant::now()));
+        self.candidate.observed = Some((spec, Instant::now()));
         Ok(true)
     }
 
     async fn release(&self) -> kube::Result<()> {
-        if let Some(mut lease) = self.api.get_opt(keys::US).await?
+        if let Some(mut lease) = self.api.get_opt(keys::LEADER_LEASE).await?
             && let Some(spec) = &mut lease.spec
-            && spec.holder_identity.take_if(|holder| *holder == self.identity).is_some()
+            && spec.holder_identity.take_if(|holder| *holder == self.candidate.identity).is_some()
         {
-            self.api.replace(keys::US, &PostParams::default(), &lease).await?;
+            self.api.replace(keys::LEADER_LEASE, &PostParams::default(), &lease).await?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lease_changes_hands_only_after_a_whole_duration_without_renewal() {
+        let mut replicas =
+            ["a", "b"].map(|name| Candidate { identity: name.into(), observed: None });
+        let mut lease = LeaseSpec::default();
+        let start = Instant::now();
+        // The second, the replica that tries, and the count of transitions if it succeeds.
+        let steps = [
+            (0, 0, Some(1)),
+            (1, 1, None),
+            (10, 0, Some(1)),
+            // The renewal starts the wait again, from when it is seen.
+            (16, 1, None),
+            (30, 1, None),
+            (31, 1, Some(2)),
+            (32, 0, None),
+            (40, 1, Some(2)),
+        ];
+        for (second, replica, transitions) in steps {
+            // The second replica's wall clock is a day ahead.
+            let time =
+                Timestamp::from_second((second + 86_400 * replica as u64).cast_signed()).unwrap();
+            let next = replicas[replica].next_spec(
+                lease.clone(),
+                start + Duration::from_secs(second),
+                time,
+            );
+            assert_eq!(
+                next.as_ref().and_then(|spec| spec.lease_transitions),
+                transitions,
+                "at {second}"
+            );
+            lease = next.unwrap_or(lease);
+        }
+        assert!(!replicas[0].is_holder());
+
+        lease.holder_identity = None;
+        let after_release =
+            replicas[0].next_spec(lease, start + Duration::from_secs(41), Timestamp::UNIX_EPOCH);
+        assert_eq!(after_release.unwrap().holder_identity.as_deref(), Some("a"));
     }
 }

@@ -8,6 +8,7 @@ pub mod kinds;
 pub mod lease;
 pub mod list;
 pub mod objects;
+pub mod reload;
 mod secret;
 pub mod tls;
 pub mod watch;

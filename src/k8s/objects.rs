@@ -53,7 +53,7 @@ pub async fn ensure<K: Object>(
     };
     match attempt().await {
         // Someone else was doing the same.
-        Err(error) if api_error::status(&error) == Some(409) => attempt().await,
+        Err(error) if api_error::is_conflict(&error) => attempt().await,
         result => result,
     }
 }

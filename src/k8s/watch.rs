@@ -12,11 +12,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::time::{sleep, timeout};
 
+use super::backoff::Backoff;
 use super::list::PAGE_SIZE;
 use crate::cluster::text;
 use crate::k8s::api_error;
 
 const RETRY: Duration = Duration::from_secs(1);
+const BACKOFF: Backoff = Backoff { first: RETRY, longest: Duration::from_secs(30) };
 /// A watch that resumes says nothing, so going this long without an error counts as recovery.
 const QUIET: Duration = Duration::from_secs(2);
 
@@ -120,6 +122,10 @@ pub fn config() -> watcher::Config {
 #[derive(Default)]
 pub struct Mirror {
     known: HashSet<Key>,
+    /// While a list is under way, the known objects that it has not shown yet.
+    unlisted: Option<HashSet<Key>>,
+    /// `Current` is yet to be reported.
+    is_behind: bool,
     last_error: Option<String>,
 }
 
@@ -146,55 +152,80 @@ impl Mirror {
     ) -> u16 {
         let path = api.resource_url().to_owned();
         let mut events = watcher::watcher(api, config).boxed();
-        // While a list is under way, the known objects that it has not shown yet.
-        let mut unlisted: Option<HashSet<Key>> = Some(HashSet::new());
-        let mut behind = false;
+        self.unlisted = Some(HashSet::new());
+        self.is_behind = false;
+        let mut failures = 0;
         loop {
-            let next =
-                if behind { timeout(QUIET, events.next()).await } else { Ok(events.next().await) };
+            let next = if self.is_behind {
+                timeout(QUIET, events.next()).await
+            } else {
+                Ok(events.next().await)
+            };
             match next {
-                Err(_quiet) => {}
-                Ok(Some(Ok(Event::Init))) => unlisted = Some(self.known.clone()),
-                Ok(Some(Ok(Event::InitApply(object) | Event::Apply(object)))) => {
-                    let key = Key::of(&object);
-                    unlisted.as_mut().map(|unlisted| unlisted.remove(&key));
-                    self.known.insert(key);
-                    apply(Change::Put(object));
-                }
-                Ok(Some(Ok(Event::Delete(object)))) => {
-                    let key = Key::of(&object);
-                    self.known.remove(&key);
-                    apply(Change::Gone(key, Some(object)));
-                }
-                Ok(Some(Ok(Event::InitDone))) => {
-                    for key in unlisted.take().into_iter().flatten() {
-                        self.known.remove(&key);
-                        apply(Change::Gone(key, None));
-                    }
-                    behind = true;
-                }
-                Ok(Some(Err(error))) => {
-                    let (status, error) = describe(&error);
+                Err(_quiet) => self.catch_up(apply),
+                Ok(Some(Ok(event))) => self.on_event(event, apply),
+                Ok(Some(Err(error))) => match describe(&error) {
                     // An expired resource version is routine, and the list that follows mends it.
-                    if status != Some(410) {
+                    (Some(410), _) => {}
+                    (status, error) => {
                         if self.last_error.as_ref() != Some(&error) {
                             tracing::warn!(path, error, "cannot watch");
                         }
-                        (behind, self.last_error) = (true, Some(error));
-                        apply(Change::Behind);
+                        self.on_error(error, apply);
                         if let Some(refusal @ (403 | 404)) = status {
                             return refusal;
                         }
-                        sleep(RETRY).await;
+                        sleep(BACKOFF.delay(failures)).await;
+                        failures += 1;
                     }
-                    continue;
-                }
+                },
                 Ok(None) => return 404,
             }
-            if behind && unlisted.is_none() {
-                (behind, self.last_error) = (false, None);
-                apply(Change::Current);
+            if !self.is_behind {
+                failures = 0;
             }
+        }
+    }
+
+    fn on_event<K: Resource>(&mut self, event: Event<K>, apply: &mut impl FnMut(Change<K>)) {
+        match event {
+            Event::Init => self.unlisted = Some(self.known.clone()),
+            Event::InitApply(object) | Event::Apply(object) => {
+                let key = Key::of(&object);
+                if let Some(unlisted) = &mut self.unlisted {
+                    unlisted.remove(&key);
+                }
+                self.known.insert(key);
+                apply(Change::Put(object));
+            }
+            Event::Delete(object) => {
+                let key = Key::of(&object);
+                self.known.remove(&key);
+                apply(Change::Gone(key, Some(object)));
+            }
+            Event::InitDone => {
+                for key in self.unlisted.take().into_iter().flatten() {
+                    self.known.remove(&key);
+                    apply(Change::Gone(key, None));
+                }
+                self.is_behind = true;
+            }
+        }
+        self.catch_up(apply);
+    }
+
+    fn on_error<K>(&mut self, error: String, apply: &mut impl FnMut(Change<K>)) {
+        self.is_behind = true;
+        self.last_error = Some(error);
+        apply(Change::Behind);
+    }
+
+    /// An event, or a quiet moment, shows that the watch works. Half a list is not enough.
+    fn catch_up<K>(&mut self, apply: &mut impl FnMut(Change<K>)) {
+        if self.is_behind && self.unlisted.is_none() {
+            self.is_behind = false;
+            self.last_error = None;
+            apply(Change::Current);
         }
     }
 
@@ -212,5 +243,55 @@ pub fn describe(error: &watcher::Error) -> (Option<u16>, String) {
         }
         watcher::Error::WatchError(status) => (Some(status.code), status.message.clone()),
         other => (None, other.to_string()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Secret;
+
+    use super::*;
+
+    /// Each word of `script` is a step, and `+a` or `-a` is an event about Secret `a`.
+    fn reported(script: &str) -> String {
+        let mut mirror = Mirror::default();
+        let mut words = Vec::new();
+        let apply = &mut |change: Change<Secret>| {
+            words.push(match change {
+                Change::Put(secret) => format!("+{}", Key::of(&secret).name),
+                Change::Gone(key, _) => format!("-{}", key.name),
+                Change::Current => "current".into(),
+                Change::Behind | Change::Unavailable => "behind".into(),
+            });
+        };
+        for word in script.split(' ') {
+            let mut secret = Secret::default();
+            secret.metadata.name = Some(word[1..].into());
+            match word {
+                "list" => mirror.on_event(Event::Init, apply),
+                "listed" => mirror.on_event(Event::InitDone, apply),
+                "error" => mirror.on_error(word.into(), apply),
+                "quiet" => mirror.catch_up(apply),
+                _ if word.starts_with('+') => mirror.on_event(Event::Apply(secret), apply),
+                _ => mirror.on_event(Event::Delete(secret), apply),
+            }
+        }
+        words.join(" ")
+    }
+
+    #[test]
+    fn only_a_whole_list_shows_what_has_gone() {
+        let cases = [
+            ("list +a +b listed -a", "+a +b current -a"),
+            ("list +a +b listed list +b listed", "+a +b current +b -a current"),
+            ("list +a +b listed list +b error quiet", "+a +b current +b behind"),
+            ("list +a listed list error list +a listed", "+a current behind +a current"),
+            ("list +a listed -a list listed", "+a current -a current"),
+            ("list listed error quiet quiet", "current behind current"),
+            ("list listed error +a", "current behind +a current"),
+        ];
+        for (script, expected) in cases {
+            assert_eq!(reported(script), expected, "{script}");
+        }
     }
 }

@@ -3,9 +3,9 @@
 //! Only absent keys are added, and the result depends on neither the time nor later writers, so
 //! repeating an apply changes nothing and GitOps tools see no drift.
 
-use super::file::Mode;
-use super::{Policy, Requester};
-use crate::cluster::{Metadata, RawSecret, keys, last_applied};
+use super::Policy;
+use crate::cluster::{Metadata, RawSecret, Requester, keys, last_applied};
+use crate::config::Mode;
 
 /// Put back when an update drops them, as `argocd cluster set --annotation` does.
 const RESTORED: [&str; 5] =
@@ -62,7 +62,7 @@ pub(super) fn implied_manager<'a>(
         previous.filter(|old| !old.is_generated()).and_then(|old| old.annotation(keys::MANAGED_BY));
     match (declared, previous) {
         (Some(manager), _) => manager,
-        (None, None) if requester.username != keys::US => &requester.username,
+        (None, None) if requester.username != keys::MANAGED_BY_US => &requester.username,
         _ => keys::UNKNOWN_MANAGER,
     }
 }
@@ -70,7 +70,8 @@ pub(super) fn implied_manager<'a>(
 fn is_skipped(secret: &RawSecret, policy: &Policy, requester: Option<&Requester>) -> bool {
     let skip = &policy.spec.mutation.skip;
     skip.selector.as_ref().is_some_and(|selector| selector.matches(&secret.labels))
-        || requester.is_some_and(|requester| requester.is_among(&skip.users, &skip.groups))
+        || requester
+            .is_some_and(|requester| crate::config::is_among(requester, &skip.users, &skip.groups))
 }
 
 fn add_absent(metadata: &mut Metadata, defaults: &Metadata) {

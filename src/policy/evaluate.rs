@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::file::{Exemption, Mode, Profile, RuleAction};
-use super::pattern::{allows, any_matches};
 use super::rules::{self, Detection, Severity, Subject};
 use super::{Action, Facts, Finding, Policy};
 use crate::cluster::{ClusterSecret, RawSecret, keys, text};
+use crate::config::pattern::{allows, any_matches};
+use crate::config::{Exemption, Mode, Profile, RuleAction};
 
 /// Judges a cluster Secret, or with `previous` an update of one. Denials come first.
 ///
@@ -51,9 +51,10 @@ pub fn evaluate_stored(
         secret.annotations.insert(keys::MANAGED_BY.into(), keys::UNKNOWN_MANAGER.into());
     }
     let secret = ClusterSecret::from(secret);
-    let mut findings = match secret.is_cluster() {
-        true => evaluate(&secret, None, policy, facts),
-        false => report_unlabelled(&secret, policy, facts),
+    let mut findings = if secret.is_cluster() {
+        evaluate(&secret, None, policy, facts)
+    } else {
+        report_unlabelled(&secret, policy, facts)
     };
     findings.retain(|finding| finding.rule != rules::LABEL_REQUIRED || !secret.is_draining());
     (secret, findings)
@@ -127,7 +128,11 @@ fn covers(exemption: &Exemption, subject: &Subject, rule: &str) -> bool {
     let requester_matches = match (exemption.users.as_deref(), exemption.groups.as_deref()) {
         (None, None) => true,
         (users, groups) => subject.facts.requester.as_ref().is_some_and(|requester| {
-            requester.is_among(users.unwrap_or_default(), groups.unwrap_or_default())
+            crate::config::is_among(
+                requester,
+                users.unwrap_or_default(),
+                groups.unwrap_or_default(),
+            )
         }),
     };
     requester_matches

@@ -1,10 +1,9 @@
 //! What the rules need to know of the world beyond the Secret.
 
 use jiff::Timestamp;
-use serde::Deserialize;
 
-use super::impact::Impact;
-use super::pattern::{Glob, any_matches};
+use crate::cluster::Requester;
+use crate::forecast::Impact;
 
 #[derive(Debug, Clone)]
 pub struct Facts {
@@ -39,22 +38,6 @@ impl Facts {
 
     pub fn is_our_write(&self) -> bool {
         self.requester.as_ref().is_some_and(|requester| requester.is_us)
-    }
-}
-
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(default)]
-pub struct Requester {
-    pub username: String,
-    pub groups: Vec<String>,
-    /// The request comes from the reconciler.
-    #[serde(skip)]
-    pub is_us: bool,
-}
-
-impl Requester {
-    pub fn is_among(&self, users: &[Glob], groups: &[Glob]) -> bool {
-        any_matches(users, &self.username) || self.groups.iter().any(|g| any_matches(groups, g))
     }
 }
 

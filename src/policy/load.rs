@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::custom::Compiled;
-use super::file::{Budget, File, MetadataRules, Registration, Spec, permits};
-use super::lenient::Lenient;
 use super::{Policy, Settings, rules};
 use crate::cluster::{keys, text};
+use crate::config::lenient::Lenient;
+use crate::config::{Budget, File, MetadataRules, Registration, Spec, permits};
 
 /// The API server refuses to issue a token for less.
 const SHORTEST_TOKEN_TTL: Duration = Duration::from_mins(10);

@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use super::custom::Compiled;
-use super::file::{
+use crate::cluster::record::ReclaimPolicy;
+use crate::cluster::{Metadata, RawSecret, grant};
+use crate::config::pattern::{Glob, ServerPattern, Version, any_matches};
+use crate::config::{
     AllowedExec, Budget, Cloud, Credentials, Instance, MetadataRules, Mode, Names, Override, Probe,
     Profile, Propagation, Registration, RegistrationMode, RuleActions, Spec, Tenant,
 };
-use super::pattern::{Glob, ServerPattern, Version, any_matches};
-use crate::cluster::record::ReclaimPolicy;
-use crate::cluster::{Metadata, RawSecret, grant};
 
 const DEFAULT_INSTANCE: &str = "argocd";
 const DEFAULT_VERSION: Version = Version(3, 4);

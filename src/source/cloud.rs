@@ -64,7 +64,7 @@ impl Cloud {
         let has = |word: &str| args.iter().any(|arg| arg == word);
         let eks =
             || Self::aws(flag(args, &["--cluster-name", "--cluster-id", "-i"]).unwrap_or(cluster));
-        match program(plugin) {
+        match plugin.plugin_name() {
             BUILTIN_PLUGIN => Some(match args.first().map(String::as_str) {
                 Some("aws") => eks(),
                 Some("azure") => Self::Azure,
@@ -88,11 +88,6 @@ impl Cloud {
     fn aws(cluster: &str) -> Self {
         Self::Aws(cluster.rsplit('/').next().unwrap_or(cluster).to_owned())
     }
-}
-
-/// The plugin's name, wherever it is installed.
-pub fn program(plugin: &Exec) -> &str {
-    plugin.command.rsplit(['/', '\\']).next().unwrap_or_default().trim_end_matches(".exe")
 }
 
 fn flag<'a>(args: &'a [String], names: &[&str]) -> Option<&'a str> {

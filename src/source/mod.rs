@@ -30,8 +30,8 @@ use crate::cluster::config::{Config, Exec};
 use crate::cluster::grant::Grant;
 use crate::cluster::record::SourceRef;
 use crate::cluster::{Endpoint, Metadata, Redacted, keys};
+use crate::config::pattern::{allows, any_matches};
 use crate::policy::Policy;
-use crate::policy::pattern::{allows, any_matches};
 
 /// How a source says to reach its cluster.
 #[derive(Debug, Clone, Default)]

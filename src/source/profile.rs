@@ -14,8 +14,8 @@ use super::{Connection, SourceContext, kubeconfig};
 use crate::api::{Problem, Reason};
 use crate::cluster::config::{Config, Tls};
 use crate::cluster::{Metadata, pem, text};
-use crate::policy::file::ClusterProfile as Settings;
-use crate::policy::pattern::any_matches;
+use crate::config::ClusterProfile as Settings;
+use crate::config::pattern::any_matches;
 
 pub const GROUP: &str = crate::api::CLUSTER_PROFILE.0;
 pub const MEMBER_ID: &str = "multicluster.x-k8s.io/inventory-member-id";

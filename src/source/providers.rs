@@ -6,7 +6,6 @@ use anyhow::{anyhow, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::cloud;
 use crate::cluster::config::{BUILTIN_PLUGIN, Exec};
 use crate::cluster::kubeconfig::Plugin;
 use crate::cluster::{Redacted, text};
@@ -84,7 +83,7 @@ impl Provider {
                 .replace("{{ .ClusterProfileServer }}", server);
         }
         // Argo CD's cloud identity is steered by the operator alone.
-        if cloud::program(&exec) == BUILTIN_PLUGIN {
+        if exec.plugin_name() == BUILTIN_PLUGIN {
             return exec;
         }
         let config = extension(EXEC_EXTENSION);
@@ -110,6 +109,26 @@ impl Provider {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_profile_adds_arguments_only_where_the_file_lets_it() {
+        let offered = serde_json::json!(["b"]);
+        for (command, policy, expected) in [
+            ("plugin", "Append", &["a", "b"][..]),
+            ("plugin", "Ignore", &["a"]),
+            ("/usr/local/bin/argocd-k8s-auth", "Append", &["a"]),
+        ] {
+            let provider: Provider = serde_json::from_value(serde_json::json!({
+                "name": "n",
+                "execConfig": {"command": command, "args": ["a"]},
+                "profileSourcedCLIArgsPolicy": policy,
+            }))
+            .unwrap();
+            let extension =
+                |name: &str| if name == ARGS_EXTENSION { &offered } else { &Value::Null };
+            assert_eq!(provider.plugin("p", "https://s", extension).args.expose(), expected);
+        }
+    }
 
     #[test]
     fn a_bad_file_is_explained_without_being_quoted() {

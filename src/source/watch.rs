@@ -14,10 +14,10 @@ use crate::api;
 use crate::cluster::record::SourceRef;
 use crate::cluster::{Fingerprint, keys};
 use crate::k8s::kinds::{self, Served};
+use crate::k8s::reload::{self, Current};
 use crate::k8s::watch::{self, Change, Mirror};
 use crate::k8s::{Key, Scope};
 use crate::policy::Policy;
-use crate::runtime::reload::{self, Current};
 
 pub enum SourceEvent {
     Changed(SourceRef),
@@ -83,7 +83,7 @@ impl Watcher<'_> {
             let wanted = (&**group, &**kind, Kind::of(group).preferred_versions());
             let parts = self.scope.parts();
             let watches = parts.iter().map(|part| {
-                kinds::follow(client, part.as_deref(), wanted, |served, change| {
+                kinds::watch_when_served(client, part.as_deref(), wanted, |served, change| {
                     self.apply(name, served, change)
                 })
             });

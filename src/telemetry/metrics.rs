@@ -116,6 +116,11 @@ impl Default for Metrics {
 }
 
 impl Metrics {
+    /// The gauge that says whether a mounted file was accepted.
+    pub fn file_valid(&self, file: &str) -> Gauge {
+        self.config_valid.get_or_create_owned(&[("file", file.to_owned())])
+    }
+
     pub fn encode(&self) -> String {
         let mut text = String::new();
         // Writing to a String cannot fail.

@@ -1,8 +1,9 @@
 //! A credential, wherever it is put, appears in nothing that we produce.
 
 use super::support::*;
+use crate::cel::view;
 use crate::cluster::{ClusterSecret, RawSecret, field, keys, kubeconfig, pem};
-use crate::policy::{custom, defaults};
+use crate::policy::defaults;
 
 const CANARY: &str = "c4n4ry";
 
@@ -18,7 +19,7 @@ pub fn assert_hidden(raw: &RawSecret) {
     );
     let (secret, facts) = (ClusterSecret::from(raw.clone()), by("alice", &[]));
     let findings = admit(raw, Some(&super::support::secret()), &policy, &facts);
-    let view = custom::view::of(&secret, Some(&secret), &facts);
+    let view = view::of(&secret, Some(&secret), facts.requester.as_ref());
     assert_absent(&format!("{findings:?} {secret:?} {view}"));
 }
 

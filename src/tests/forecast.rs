@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::cluster::{RawSecret, field, keys};
-use crate::policy::impact::{
-    Application, ApplicationSet, Deployments, Doubt, Fate, Impact, Workloads,
+use crate::forecast::{
+    Application, ApplicationSet, ArgoApps, Effect, Impact, Uncertainty, Workloads,
 };
 
 const NAMESPACE: &str = "argocd";
@@ -48,9 +48,9 @@ fn argo_cd_does_what_was_forecast() {
     hub.settle(&cases, "ready");
 
     let before = hub.snapshot();
-    let deployments = before.deployments();
+    let argo_apps = before.argo_apps();
     let forecasts: Vec<_> =
-        cases.iter().map(|case| hub.change(case, &before, &deployments)).collect();
+        cases.iter().map(|case| hub.change(case, &before, &argo_apps)).collect();
     // Argo CD deletes after it creates. The second round proves that the first ran to its end.
     hub.settle(&cases, "changed");
     hub.settle(&cases, "done");
@@ -64,10 +64,10 @@ fn argo_cd_does_what_was_forecast() {
             wrong.push(format!("{id} says: {forecast}"));
         }
         let foretold: BTreeMap<_, _> =
-            forecast.affected.iter().map(|one| (&*one.application, one.fate)).collect();
-        let observed = fates(id, &before, &after);
+            forecast.affected.iter().map(|one| (&*one.application, one.effect)).collect();
+        let observed = effects(id, &before, &after);
         // Where it cannot tell, there must be something that it would have been wrong to rule out.
-        let undecided = forecast.unknown.get(id) == Some(&Doubt::Undecided);
+        let undecided = forecast.unknown.get(id) == Some(&Uncertainty::Undecided);
         let held = if undecided { !observed.is_empty() } else { foretold == observed };
         if !held {
             wrong.push(format!("{id} foretold {foretold:?} but saw {observed:?}"));
@@ -77,11 +77,11 @@ fn argo_cd_does_what_was_forecast() {
 }
 
 /// What became of a set's Applications, leaving out those that nothing happened to.
-fn fates<'a>(set: &'a str, before: &'a Snapshot, after: &Snapshot) -> BTreeMap<&'a str, Fate> {
+fn effects<'a>(set: &'a str, before: &'a Snapshot, after: &Snapshot) -> BTreeMap<&'a str, Effect> {
     let replaced = after.generated(set).any(|(name, _)| !before.applications.contains_key(name));
-    let deleted = if replaced { Fate::Recreated } else { Fate::Deleted };
-    let fates = before.generated(set).filter_map(|(name, old)| {
-        let fate = match after.applications.get(name) {
+    let deleted = if replaced { Effect::Recreated } else { Effect::Deleted };
+    let effects = before.generated(set).filter_map(|(name, old)| {
+        let effect = match after.applications.get(name) {
             None => deleted(Workloads::Left),
             // Its finalizer waits for the controller that deletes workloads.
             Some(new) if new["metadata"]["deletionTimestamp"].is_string() => {
@@ -90,15 +90,15 @@ fn fates<'a>(set: &'a str, before: &'a Snapshot, after: &Snapshot) -> BTreeMap<&
             Some(new) => {
                 assert_eq!(new["metadata"]["uid"], old["metadata"]["uid"], "{name} came back");
                 match after.server_of(new) {
-                    None => Fate::Orphaned,
-                    server if server != before.server_of(old) => Fate::Retargeted,
+                    None => Effect::Orphaned,
+                    server if server != before.server_of(old) => Effect::Retargeted,
                     _ => return None,
                 }
             }
         };
-        Some((name.as_str(), fate))
+        Some((name.as_str(), effect))
     });
-    fates.collect()
+    effects.collect()
 }
 
 struct Hub<'a> {
@@ -207,7 +207,7 @@ impl Hub<'_> {
     }
 
     /// Makes the case's change, and forecasts it from how things stood before.
-    fn change(&self, case: &Case, before: &Snapshot, deployments: &Deployments) -> Impact {
+    fn change(&self, case: &Case, before: &Snapshot, argo_apps: &ArgoApps) -> Impact {
         let after = match &case.change {
             Some(patch) => Some(raw(self.api.patch(kind::SECRET, NAMESPACE, &case.id, patch).ok())),
             None => {
@@ -215,8 +215,9 @@ impl Hub<'_> {
                 None
             }
         };
-        let twins: Vec<_> = case.twin.iter().map(|name| before.clusters[name].clone()).collect();
-        deployments.forecast(&before.clusters[&case.id], after.as_ref(), &twins)
+        let duplicates: Vec<_> =
+            case.twin.iter().map(|name| before.clusters[name].clone()).collect();
+        argo_apps.forecast(&before.clusters[&case.id], after.as_ref(), &duplicates)
     }
 
     fn snapshot(&self) -> Snapshot {
@@ -240,15 +241,15 @@ struct Snapshot {
 }
 
 impl Snapshot {
-    fn deployments(&self) -> Deployments {
-        let mut deployments = Deployments::default();
+    fn argo_apps(&self) -> ArgoApps {
+        let mut argo_apps = ArgoApps::default();
         for (name, application) in &self.applications {
-            deployments.put_application(name, Application::from_json(application));
+            argo_apps.put_application(name, Application::from_json(application));
         }
         for (name, set) in &self.sets {
-            deployments.put_set(name, ApplicationSet::from_json(set));
+            argo_apps.put_set(name, ApplicationSet::from_json(set));
         }
-        deployments
+        argo_apps
     }
 
     fn generated<'a>(&'a self, set: &'a str) -> impl Iterator<Item = (&'a String, &'a Value)> {

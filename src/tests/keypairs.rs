@@ -61,10 +61,8 @@ fn each_kind_matches_its_own_certificate_in_each_encoding() {
             assert_eq!(check(&sibling, key), Err(KeyPairError::Mismatch), "{kind}");
             assert_eq!(check(&foreign, key), Err(KeyPairError::Mismatch), "{kind}");
         }
-        let damage = match kind.starts_with("RSA") {
-            true => KeyPairError::DamagedKey,
-            false => KeyPairError::Mismatch,
-        };
+        let damage =
+            if kind.starts_with("RSA") { KeyPairError::DamagedKey } else { KeyPairError::Mismatch };
         assert_eq!(check(&certificate, &corrupt(&own)), Err(damage), "{kind}");
     }
 }

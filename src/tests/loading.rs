@@ -1,8 +1,8 @@
 //! Reading a policy file, however it was saved, and saying what is wrong with it.
 
 use super::support::*;
+use crate::config::pattern::Version;
 use crate::policy::Policy;
-use crate::policy::pattern::Version;
 
 fn load(text: &str) -> Policy {
     Policy::parse(text.as_bytes()).unwrap_or_else(|error| panic!("{text}: {error}"))

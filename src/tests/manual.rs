@@ -37,7 +37,7 @@ fn every_policy_in_the_manual_loads() {
 #[test]
 fn the_manual_lists_every_field_that_a_custom_rule_sees() {
     let page = std::fs::read_to_string(in_repository("docs/policy.md")).unwrap();
-    let view = crate::policy::custom::view::sample();
+    let view = crate::cel::view::sample();
     for (name, value) in view["cluster"].as_object().unwrap() {
         let row = page
             .lines()

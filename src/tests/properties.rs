@@ -47,7 +47,7 @@ fn damaged(sound: &str) -> impl Strategy<Value = Vec<u8>> + use<> {
 fn with_any_metadata() -> impl Strategy<Value = RawSecret> {
     let key = select(&[keys::MANAGED_BY, keys::PROTECTED, keys::LAST_APPLIED, "tier", "iac"][..]);
     let applied = r#"{"data": {"server": "QA==", "x": "?"}, "stringData": {"config": "c"}}"#;
-    let value = select(vec!["", "true", keys::US, applied]);
+    let value = select(vec!["", "true", keys::MANAGED_BY_US, applied]);
     let map = prop::collection::btree_map(key.prop_map_into(), value.prop_map_into(), 0..4);
     (map.clone(), map).prop_map(|(labels, annotations)| RawSecret {
         labels,
@@ -97,7 +97,7 @@ proptest! {
     fn mutation_is_idempotent_and_only_adds(
         new in with_any_metadata(),
         old in prop::option::of(with_any_metadata()),
-        user in select(&["alice", "terraform", keys::US][..]),
+        user in select(&["alice", "terraform", keys::MANAGED_BY_US][..]),
     ) {
         let policy = policy(
             "labels: {defaults: {tier: 'true'}}, annotations: {defaults: {iac: a}},

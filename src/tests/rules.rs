@@ -111,7 +111,7 @@ fn generated() -> RawSecret {
     };
     secret()
         .labelled("env", "prod")
-        .annotated(keys::MANAGED_BY, keys::US)
+        .annotated(keys::MANAGED_BY, keys::MANAGED_BY_US)
         .annotated(keys::REGISTRATION, "team/alpha")
         .annotated(keys::RECORD, &record.to_annotation())
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use jiff::Timestamp;
 
 use super::fixtures::fill;
-use crate::cluster::{ClusterSecret, RawSecret, field, keys};
-use crate::policy::{Facts, Finding, Identity, Policy, Requester, Roster, defaults, evaluate};
+use crate::cluster::{ClusterSecret, RawSecret, Requester, field, keys};
+use crate::policy::{Facts, Finding, Identity, Policy, UniquenessIndex, defaults, evaluate};
 
 pub const NOTHING: [&str; 0] = [];
 pub const INSECURE: &str = r#"{"bearerToken": "t", "tlsClientConfig": {"insecure": true}}"#;
@@ -68,9 +68,9 @@ pub fn by(username: &str, groups: &[&str]) -> Facts {
 }
 
 pub fn beside(secret: &RawSecret, neighbours: &[RawSecret]) -> Facts {
-    let (mut roster, mut facts) = (Roster::default(), now());
-    neighbours.iter().for_each(|neighbour| roster.insert(&Identity::of(neighbour)));
-    roster.add_neighbours(&Identity::of(secret), &mut facts);
+    let (mut uniqueness, mut facts) = (UniquenessIndex::default(), now());
+    neighbours.iter().for_each(|neighbour| uniqueness.insert(&Identity::of(neighbour)));
+    uniqueness.add_neighbours(&Identity::of(secret), &mut facts);
     facts
 }
 

@@ -17,10 +17,8 @@ use kube::{Api, Client, ResourceExt};
 
 use crate::cluster::{Fingerprint, RawSecret, keys};
 use crate::index::Index;
-use crate::k8s::api_error;
-use crate::k8s::{Key, list};
+use crate::k8s::{Key, api_error, list};
 use crate::policy::{Identity, Neighbour};
-use crate::runtime::server::Shared;
 
 const LABEL: &str = "clusterwarden.io/claim";
 /// An admitted write can still fail, so after this a claim counts only if its Secret exists.
@@ -31,13 +29,13 @@ const ATTEMPTS: usize = 3;
 pub struct Claims {
     client: Client,
     leases: Api<Lease>,
-    fleet: Arc<Index>,
+    index: Arc<Index>,
 }
 
 impl Claims {
-    pub fn new(shared: &Shared) -> Self {
-        let leases = Api::namespaced(shared.client.clone(), &shared.namespace);
-        Self { client: shared.client.clone(), leases, fleet: shared.index.clone() }
+    /// The Leases go in `namespace`, which is our own.
+    pub fn new(client: &Client, namespace: &str, index: Arc<Index>) -> Self {
+        Self { client: client.clone(), leases: Api::namespaced(client.clone(), namespace), index }
     }
 
     /// Claims `key` for a Secret, or returns the rival that has it.
@@ -66,7 +64,7 @@ impl Claims {
         let (name, params) = (lease_name(key), PostParams::default());
         let mut claim = lease(&name, wanted_by);
         match self.leases.create(&params, &claim).await {
-            Err(error) if api_error::status(&error) == Some(409) => {}
+            Err(error) if api_error::is_conflict(&error) => {}
             created => return created.map(|_| None),
         }
         let existing = self.leases.get(&name).await?;
@@ -89,7 +87,7 @@ impl Claims {
 
     /// False for a Secret whose claims must have lapsed, which spares looking for them.
     pub fn may_hold(&self, namespace: &str, name: &str) -> bool {
-        self.fleet
+        self.index
             .entry(&Key::new(namespace, name))
             .is_none_or(|entry| entry.identity_since.elapsed() < LIFETIME)
     }
@@ -118,8 +116,8 @@ impl Claims {
 }
 
 /// Deletes lapsed claims, for ever.
-pub async fn sweep(shared: Shared) {
-    let claims = &Claims::new(&shared);
+pub async fn sweep(claims: Claims) {
+    let claims = &claims;
     loop {
         tokio::time::sleep(SWEEP_EVERY).await;
         let listed = list::paged(claims.leases.clone(), ListParams::default().labels(LABEL));

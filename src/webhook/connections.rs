@@ -31,7 +31,7 @@ pub struct Slot {
 }
 
 impl Connections {
-    pub fn admit(self: &Arc<Self>) -> Slot {
+    pub fn open(self: &Arc<Self>) -> Slot {
         let (last_id, open) = &mut *self.open.lock();
         if open.len() >= MAX_CONNECTIONS {
             let weakest =
@@ -75,9 +75,9 @@ mod tests {
     #[test]
     fn a_flood_of_connections_never_displaces_one_that_sends_reviews() {
         let connections = Arc::new(Connections::default());
-        let api_server = connections.admit();
+        let api_server = connections.open();
         api_server.note_review();
-        let flood: Vec<_> = (0..2 * MAX_CONNECTIONS).map(|_| connections.admit()).collect();
+        let flood: Vec<_> = (0..2 * MAX_CONNECTIONS).map(|_| connections.open()).collect();
         let is_open = |slot: &Slot| !slot.state.evicted.is_cancelled();
         assert!(is_open(&api_server) && !is_open(&flood[0]) && flood.last().is_some_and(is_open));
         assert_eq!(flood.iter().filter(|slot| is_open(slot)).count(), MAX_CONNECTIONS - 1);

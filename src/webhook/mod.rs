@@ -1,12 +1,16 @@
 //! The admission webhook: a TLS server, and AdmissionReviews in and out.
 
-mod admit;
+mod admission;
 pub mod claims;
 mod connections;
+mod hub;
+pub mod pki;
 mod respond;
 pub mod review;
 pub mod self_test;
 mod server;
+mod validate;
 
-pub use admit::Admission;
+pub use admission::Admission;
+pub use hub::LiveHub;
 pub use server::Server;

@@ -128,5 +128,5 @@ fn fit(warnings: &[&Finding]) -> Vec<String> {
 }
 
 fn more(number: usize) -> String {
-    format!("and {number} more; `{} check` lists them all", keys::US)
+    format!("and {number} more; `{} check` lists them all", keys::PROGRAM)
 }

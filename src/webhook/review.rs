@@ -7,8 +7,7 @@ use std::fmt;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, Visitor};
 
-use crate::cluster::{Metadata, RawSecret, pem};
-use crate::policy::Requester;
+use crate::cluster::{Metadata, RawSecret, Requester, pem};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Malformed {
@@ -100,7 +99,7 @@ struct Envelope {
 #[serde(rename_all = "camelCase")]
 struct Request {
     uid: String,
-    kind: Option<Kind>,
+    kind: Option<GroupVersionKind>,
     namespace: Option<String>,
     operation: Operation,
     user_info: Option<Requester>,
@@ -110,7 +109,7 @@ struct Request {
 }
 
 #[derive(Deserialize)]
-struct Kind {
+struct GroupVersionKind {
     kind: String,
 }
 

@@ -4,18 +4,22 @@
 //! A blocked port under `failurePolicy: Ignore`, or a deleted webhook configuration, is otherwise
 //! silent.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
+use kube::Client;
 use kube::api::{ObjectMeta, PostParams};
 
 use super::review::Review;
 use crate::cluster::keys;
+use crate::config::Mode;
 use crate::k8s::api_error;
-use crate::policy::file::Mode;
+use crate::k8s::reload::Current;
+use crate::policy::Policy;
 use crate::policy::{Action, Finding};
-use crate::runtime::server::Shared;
+use crate::telemetry::metrics::Metrics;
 
 const NAME: &str = "clusterwarden-self-test";
 /// The API server puts the name of the webhook that denied in its message.
@@ -38,6 +42,16 @@ pub(super) fn echo() -> Finding {
         message: "the webhook was reached".into(),
         fix: "none is needed".into(),
     }
+}
+
+/// What the self-test is given.
+#[derive(Clone)]
+pub struct Handles {
+    pub client: Client,
+    /// Our own namespace.
+    pub namespace: String,
+    pub policy: Current<Policy>,
+    pub metrics: Arc<Metrics>,
 }
 
 /// What came of one namespace's test.
@@ -73,19 +87,19 @@ impl Trial {
 }
 
 /// Without the reconciler's rights, we can create Secrets only in our own namespace.
-pub async fn run(shared: Shared, may_write_to_instances: bool) {
+pub async fn run(handles: Handles, may_write_to_instances: bool) {
     let mut pause = FIRST_RETRY;
     loop {
         tokio::time::sleep(pause).await;
-        let (policy, mut trials) = (shared.policy(), Vec::new());
+        let (policy, mut trials) = (handles.policy.borrow().clone(), Vec::new());
         for instance in policy.instances().iter().filter(|_| may_write_to_instances) {
-            trials.extend(try_in(&shared, &instance.namespace).await);
+            trials.extend(try_in(&handles, &instance.namespace).await);
         }
         if trials.is_empty() {
-            trials.extend(try_in(&shared, &shared.namespace).await);
+            trials.extend(try_in(&handles, &handles.namespace).await);
         }
         let enforced: Vec<_> = trials.iter().filter(|trial| trial.expects_denial).collect();
-        let (expected, metrics) = (!enforced.is_empty(), &shared.metrics);
+        let (expected, metrics) = (!enforced.is_empty(), &handles.metrics);
         for (gauge, holds) in [
             (&metrics.reachable, trials.iter().all(Trial::is_reached)),
             (&metrics.enforcement_expected, expected),
@@ -98,7 +112,7 @@ pub async fn run(shared: Shared, may_write_to_instances: bool) {
 }
 
 /// `None` if the namespace does not exist yet.
-async fn try_in(shared: &Shared, namespace: &str) -> Option<Trial> {
+async fn try_in(handles: &Handles, namespace: &str) -> Option<Trial> {
     let broken = Secret {
         metadata: ObjectMeta {
             name: Some(NAME.into()),
@@ -108,9 +122,9 @@ async fn try_in(shared: &Shared, namespace: &str) -> Option<Trial> {
         string_data: Some([("config".into(), "{".into())].into()),
         ..Secret::default()
     };
-    let expects_denial = shared.policy().settings(namespace).mode == Mode::Enforce;
+    let expects_denial = handles.policy.borrow().clone().settings(namespace).mode == Mode::Enforce;
     let (api, dry_run) = (
-        Api::namespaced(shared.client.clone(), namespace),
+        Api::namespaced(handles.client.clone(), namespace),
         PostParams { dry_run: true, ..PostParams::default() },
     );
     let trial = Trial { expects_denial, refusal: api.create(&dry_run, &broken).await.err() };

@@ -17,12 +17,14 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tracing::Instrument;
 
 use super::Admission;
 use super::connections::{Connections, Slot};
 use super::review::{Malformed, Review};
-use crate::pki::ServedCertificate;
+use crate::cluster::text;
 use crate::telemetry::health::{PLAIN_TEXT, accept, respond};
+use crate::webhook::pki::ServedCertificate;
 
 /// An update carries two base64-encoded Secrets and their metadata; a legal one reaches 6 MB.
 const MAX_BODY_BYTES: usize = 8 << 20;
@@ -30,6 +32,8 @@ const MAX_BODY_BYTES: usize = 8 << 20;
 const LARGE_BODY_BYTES: usize = 128 << 10;
 const LARGE_BODIES: usize = 2;
 const MAX_HEADER_BYTES: usize = 64 << 10;
+/// As much of a review's UID as is logged.
+const MAX_UID_CHARS: usize = 64;
 
 const HANDSHAKE_DEADLINE: Duration = Duration::from_secs(5);
 const BODY_DEADLINE: Duration = Duration::from_secs(5);
@@ -66,7 +70,7 @@ impl Refusal {
 
 pub struct Server {
     tls: TlsAcceptor,
-    admission: Arc<Admission>,
+    admission: Admission,
     large_bodies: Semaphore,
     /// Once cancelled, each response tells its client to connect anew, and so elsewhere.
     leaving: CancellationToken,
@@ -75,7 +79,7 @@ pub struct Server {
 impl Server {
     pub fn new(
         certificate: Arc<ServedCertificate>,
-        admission: Arc<Admission>,
+        admission: Admission,
         leaving: CancellationToken,
     ) -> Result<Arc<Self>, rustls::Error> {
         let provider = Arc::new(crate::k8s::tls::crypto());
@@ -92,8 +96,7 @@ impl Server {
     pub async fn run(self: Arc<Self>, listener: TcpListener, closing: CancellationToken) {
         let (connections, tasks) = (Arc::new(Connections::default()), TaskTracker::new());
         while let Some(stream) = closing.run_until_cancelled(accept(&listener)).await {
-            let (server, slot, closing) =
-                (self.clone(), connections.admit(), closing.child_token());
+            let (server, slot, closing) = (self.clone(), connections.open(), closing.child_token());
             tasks.spawn(async move {
                 let unproven = async {
                     sleep(FIRST_REVIEW_DEADLINE).await;
@@ -102,7 +105,7 @@ impl Server {
                     }
                 };
                 tokio::select! {
-                    () = server.converse(stream, &slot, closing) => {}
+                    () = server.serve_connection(stream, &slot, closing) => {}
                     () = slot.evicted() => {}
                     () = unproven => {}
                 }
@@ -115,7 +118,7 @@ impl Server {
         }
     }
 
-    async fn converse(&self, stream: TcpStream, slot: &Slot, closing: CancellationToken) {
+    async fn serve_connection(&self, stream: TcpStream, slot: &Slot, closing: CancellationToken) {
         let _ = stream.set_nodelay(true);
         let stream = match timeout(HANDSHAKE_DEADLINE, self.tls.accept(stream)).await {
             Ok(Ok(stream)) => stream,
@@ -145,12 +148,7 @@ impl Server {
             Err(refusal) => {
                 let (status, reason) = refusal.status();
                 tracing::debug!(%refusal, "refused a request");
-                self.admission
-                    .shared
-                    .metrics
-                    .bad_requests
-                    .get_or_create(&[("reason", reason)])
-                    .inc();
+                self.admission.metrics.bad_requests.get_or_create(&[("reason", reason)]).inc();
                 respond(status, PLAIN_TEXT, format!("{refusal}\n"))
             }
         };
@@ -175,19 +173,28 @@ impl Server {
         let started = Instant::now();
         let mut review = Review::parse(&body)?;
         drop(body);
-        let (uid, operation) = (std::mem::take(&mut review.uid), review.operation.as_str());
+        let uid = std::mem::take(&mut review.uid);
+        let operation = review.operation.as_str();
+        let span = tracing::info_span!(
+            "review",
+            uid = &*text::shorten(&uid, MAX_UID_CHARS),
+            route,
+            operation
+        );
         let counted = !super::self_test::is_self_test(&review);
         let verdict = match route {
-            "mutate" => self.admission.mutate(review),
-            _ => self.admission.validate(review).await,
+            "mutate" => span.in_scope(|| self.admission.mutate(review)),
+            _ => self.admission.validate(review).instrument(span).await,
         };
-        let outcome = match verdict.allowed {
-            false => "denied",
-            true if verdict.is_patch() => "patched",
-            true => "allowed",
+        let outcome = if !verdict.allowed {
+            "denied"
+        } else if verdict.is_patch() {
+            "patched"
+        } else {
+            "allowed"
         };
         if counted {
-            let metrics = &self.admission.shared.metrics;
+            let metrics = &self.admission.metrics;
             metrics
                 .admissions
                 .get_or_create(&[("route", route), ("operation", operation), ("verdict", outcome)])

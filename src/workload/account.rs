@@ -78,7 +78,7 @@ pub(super) async fn remove_dedicated(admin: &Client, grant: &Grant) -> Result<()
 }
 
 pub(super) fn metadata(name: &str, owner: Option<&Grant>) -> ObjectMeta {
-    let made_by = ("app.kubernetes.io/managed-by".to_owned(), keys::US.to_owned());
+    let made_by = ("app.kubernetes.io/managed-by".to_owned(), keys::MANAGED_BY_US.to_owned());
     let grant = owner.map(|grant| (keys::GRANT.to_owned(), grant.id.clone()));
     ObjectMeta {
         name: Some(name.to_owned()),

@@ -3,8 +3,8 @@
 use lab::{ArgoCd, eventually, kind, until};
 use serde_json::{Value, json};
 
-use crate::providers::{assert_says, edit, offer, register};
-use crate::stage::{
+use crate::support::registrations::{assert_says, edit, offer, register};
+use crate::support::stage::{
     CANARY, MANAGED_BY, Stage, base64, copying, kubeconfig, made_up_kubeconfig, token_of,
 };
 
@@ -227,4 +227,16 @@ fn argo_cd_recreates_no_application() {
     assert_eq!(application()["metadata"]["uid"], uid);
     assert_eq!(deployed("hello")["metadata"]["uid"], hello["metadata"]["uid"]);
     assert_eq!(stage.list(kind::APPLICATION, &stage.argocd).len(), 1);
+}
+
+#[test]
+fn an_immutable_secret_is_not_taken_over() {
+    let stage = Stage::new();
+    let _warden = stage.serve(copying());
+    let offer = json!({"clusterwarden.io/adopt": format!("{}/edge", stage.team)});
+    let before =
+        theirs(&stage, "edge", json!({"immutable": true, "metadata": {"annotations": offer}}));
+    register(&stage, "edge", &made_up_kubeconfig("edge", "new"), json!({}));
+    assert_says(&stage, "edge", "Conflict", "is immutable");
+    assert_eq!(now(&stage, &before), before);
 }

@@ -3,7 +3,7 @@
 use lab::{ArgoCd, ArgoCdServer, ControlPlane, kind, secret_text};
 use serde_json::{Value, json};
 
-use crate::stage::{MANAGED_BY, Stage, TYPE_LABEL, base64, config_of, rule_ids};
+use crate::support::stage::{MANAGED_BY, Stage, TYPE_LABEL, base64, config_of, rule_ids};
 
 fn invalidate_cache(argocd: &ArgoCdServer, name: &str) {
     let path = format!("/api/v1/clusters/{name}/invalidate-cache?id.type=name");

@@ -6,9 +6,9 @@ use std::time::Instant;
 use lab::{Hub, Warden, eventually, kind, until};
 use serde_json::json;
 
-use crate::stage::{Stage, copying, made_up_kubeconfig, rule_ids};
-use crate::traffic::Traffic;
-use crate::wire::{self, Wire, ca_bundle, dial, read_to_close, readiness};
+use crate::support::stage::{Stage, copying, made_up_kubeconfig, rule_ids};
+use crate::support::traffic::Traffic;
+use crate::support::wire::{self, Wire, ca_bundle, dial, read_to_close, readiness};
 
 fn leads(warden: &Warden) -> bool {
     warden.metric("clusterwarden_leader") == Some(1.0)

@@ -5,9 +5,9 @@ use std::os::unix::fs::symlink;
 use lab::{Authority, Hub, Scratch, Warden, kind, secret_text, unique, until};
 use serde_json::{Value, json};
 
-use crate::stage::{ACCOUNT, Stage, base64, binary};
-use crate::traffic::Traffic;
-use crate::wire::{HOST, Wire, ca_bundle, readiness};
+use crate::support::stage::{ACCOUNT, Stage, base64, binary};
+use crate::support::traffic::Traffic;
+use crate::support::wire::{HOST, Wire, ca_bundle, readiness};
 
 const US: &str = "clusterwarden";
 const SECRET: &str = "clusterwarden-tls";

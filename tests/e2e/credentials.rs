@@ -7,8 +7,8 @@ use jiff::{SignedDuration, Timestamp};
 use lab::{ControlPlane, eventually, kind, unique, until};
 use serde_json::{Value, json};
 
-use crate::providers::{assert_says, edit, register};
-use crate::stage::{
+use crate::support::registrations::{assert_says, edit, register};
+use crate::support::stage::{
     Stage, accepts, base64, condition, config_of, copying, kubeconfig, made_up_kubeconfig,
     token_of, token_secret_of, token_secrets,
 };

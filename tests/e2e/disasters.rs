@@ -3,26 +3,15 @@
 use lab::{Crd, Hub, Kind, kind, until};
 use serde_json::{Value, json};
 
-use crate::impact::application_set;
-use crate::removal::{
+use crate::support::applications::application_set;
+use crate::support::removals::{
     add, assert_intact, await_hold, await_record, await_settled, delete, kill, record, register,
     remove_a_control, secret_of, with_grace,
 };
-use crate::stage::{ACCOUNT, Stage, accepts, made_up_kubeconfig, token_of};
+use crate::support::rights::withdraw_rights;
+use crate::support::stage::{ACCOUNT, Stage, accepts, made_up_kubeconfig, token_of};
 
 const CAPI_CRD: &str = "clusters.cluster.x-k8s.io";
-
-/// Takes a kind's whole API group out of our ClusterRole, and returns the rules as they were.
-pub fn withdraw_rights(stage: &Stage, from: Kind) -> Value {
-    let (group, _) = from.api_version.split_once('/').unwrap();
-    let rules = stage.get(kind::CLUSTER_ROLE, "", "clusterwarden").unwrap()["rules"].take();
-    let kept = rules.as_array().unwrap().iter().filter(|rule| rule["apiGroups"][0] != group);
-    let kept: Vec<_> = kept.collect();
-    stage.patch(kind::CLUSTER_ROLE, "", "clusterwarden", &json!({"rules": kept})).ok();
-    let us = stage.hub.as_service_account("clusterwarden", "clusterwarden");
-    until("we are refused", || us.request("GET", &from.collection(""), None).code == 403);
-    rules
-}
 
 /// Stores an object in a version that the API server then fails to convert, so that lists fail.
 fn make_unreadable(stage: &Stage, kind: Kind, namespace: &str, name: &str) {
@@ -228,7 +217,8 @@ fn a_broken_kubeconfig_or_a_stricter_policy_leaves_the_last_good_secret() {
     stage.await_reason("capi-halved", "SourceInvalid");
     until("the empty kubeconfig is noticed", || {
         let registration = stage.get(kind::REGISTRATION, &stage.team, "capi-emptied").unwrap();
-        crate::stage::condition(&registration, "Ready").is_some_and(|it| it["status"] == "False")
+        crate::support::stage::condition(&registration, "Ready")
+            .is_some_and(|it| it["status"] == "False")
     });
 
     let mut strict = with_grace("1s");
@@ -323,7 +313,7 @@ fn registering_and_removing_converge_after_a_kill_at_each_step() {
         policy
     };
     let kill_once = |what: &str, reached: &dyn Fn() -> bool| {
-        let warden = stage.hub.spawn(crate::stage::binary(), &stage.policy(policy()), &[]);
+        let warden = stage.hub.spawn(crate::support::stage::binary(), &stage.policy(policy()), &[]);
         until(what, reached);
         kill(&stage, warden);
     };

@@ -3,7 +3,7 @@
 use lab::{ArgoCd, Crd, Hub, eventually, kind, secret_text, until};
 use serde_json::json;
 
-use crate::stage::{
+use crate::support::stage::{
     MANAGED_BY, Stage, TYPE_LABEL, accepts, config_of, copying, made_up_kubeconfig, rule_ids,
     token_of,
 };
@@ -225,7 +225,7 @@ fn a_secret_that_the_core_would_deny_is_not_written() {
     let _warden = stage.serve(json!({"labels": {"required": {"env": ["dev", "prod"]}}}));
     let silent = lab::Silent::start();
     let unreachable =
-        crate::stage::kubeconfig(json!({"server": silent.url()}), json!({"token": "t"}));
+        crate::support::stage::kubeconfig(json!({"server": silent.url()}), json!({"token": "t"}));
     stage.add_capi("alpha", json!({"env": "staging"}), &unreachable);
     // The reason is not that the cluster hangs, so it was not even dialled.
     let message = stage.await_reason("capi-alpha", "PolicyDenied");

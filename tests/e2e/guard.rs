@@ -3,7 +3,7 @@
 use lab::{kind, unique};
 use serde_json::json;
 
-use crate::stage::{CANARY, MANAGED_BY, Stage, TYPE_LABEL, base64, rule_ids};
+use crate::support::stage::{CANARY, MANAGED_BY, Stage, TYPE_LABEL, base64, rule_ids};
 
 #[test]
 fn a_good_secret_is_stamped_and_stored_byte_for_byte() {
@@ -201,4 +201,29 @@ fn it_issues_a_certificate_and_keeps_it_across_restarts() {
     let _warden = stage.serve(json!({}));
     assert_eq!(certificate(), first);
     stage.create(&stage.cluster_secret("alpha")).ok();
+}
+
+#[test]
+fn a_finalizer_can_be_removed_from_a_secret_that_would_now_be_denied() {
+    let stage = Stage::new();
+    let warden = stage.serve(json!({}));
+    let mut secret = stage.cluster_secret("edge");
+    secret["metadata"]["finalizers"] = json!(["example.com/stay"]);
+    stage.create(&secret).ok();
+    stage.reload(&warden, json!({"servers": {"allowed": ["https://other.example"]}}));
+    assert_eq!(
+        rule_ids(stage.create(&stage.cluster_secret("next")).message()),
+        ["server-not-allowed".to_owned()].into()
+    );
+
+    stage.delete(kind::SECRET, &stage.argocd, "cluster-edge").ok();
+    stage
+        .patch(
+            kind::SECRET,
+            &stage.argocd,
+            "cluster-edge",
+            &json!({"metadata": {"finalizers": null}}),
+        )
+        .ok();
+    assert_eq!(stage.secret("cluster-edge"), None);
 }

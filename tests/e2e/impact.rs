@@ -5,58 +5,14 @@ use std::process::Command;
 use lab::{Api, Crd, Hub, Output, Reply, Scratch, kind, until};
 use serde_json::{Value, json};
 
-use crate::disasters::withdraw_rights;
-use crate::removal::{add, delete};
-use crate::stage::{
+use crate::support::applications::{await_forecast, deploy};
+use crate::support::removals::{add, delete};
+use crate::support::rights::withdraw_rights;
+use crate::support::stage::{
     ACCOUNT, CANARY, Stage, TYPE_LABEL, binary, copying, made_up_kubeconfig, rule_ids, token_of,
 };
 
 const PROTECTED: &str = "clusterwarden.io/protected";
-
-/// Generates `<name>-<cluster>` for each cluster labelled `env: prod`.
-pub fn application_set(stage: &Stage, name: &str) -> Value {
-    json!({
-        "apiVersion": "argoproj.io/v1alpha1",
-        "kind": "ApplicationSet",
-        "metadata": {"name": name, "namespace": stage.argocd},
-        "spec": {
-            "generators": [{"clusters": {"selector": {"matchLabels": {"env": "prod"}}}}],
-            "template": {
-                "metadata": {"name": format!("{name}-{{{{name}}}}")},
-                "spec": {"project": "default", "destination": {"server": "{{server}}", "namespace": stage.team}},
-            },
-        },
-    })
-}
-
-/// Stores that set, and the Applications that its controller would make for these clusters.
-pub fn deploy(stage: &Stage, set: &str, clusters: &[&str]) {
-    let uid = stage.apply(&application_set(stage, set)).ok()["metadata"]["uid"].take();
-    for cluster in clusters {
-        let application = json!({
-            "apiVersion": "argoproj.io/v1alpha1",
-            "kind": "Application",
-            "metadata": {
-                "name": format!("{set}-{cluster}"),
-                "namespace": stage.argocd,
-                "finalizers": ["resources-finalizer.argocd.argoproj.io"],
-                "ownerReferences": [{"apiVersion": "argoproj.io/v1alpha1", "kind": "ApplicationSet", "name": set, "uid": uid, "controller": true}],
-            },
-            "spec": {"project": "default", "destination": {"server": format!("https://{cluster}.example:6443")}},
-        });
-        stage.create(&application).ok();
-    }
-}
-
-/// Waits until the server has seen that Applications depend on a Secret.
-#[track_caller]
-pub fn await_forecast(stage: &Stage, secret: &str) {
-    let path = format!("{}?dryRun=All", kind::SECRET.path(&stage.argocd, secret));
-    until("the Applications are known", || {
-        let reply = stage.request("DELETE", &path, None);
-        format!("{:?} {}", reply.warnings, reply.message()).contains("deletes")
-    });
-}
 
 fn labelled(stage: &Stage, name: &str, env: &str) -> Value {
     let mut secret = stage.cluster_secret(name);
@@ -290,6 +246,12 @@ fn check_live_forecasts_what_an_apply_then_does() {
     let base = scratch.write("base.json", client.to_string());
     let base = ["--base", base.to_str().unwrap()];
     assert_eq!(findings(&check(&stage, &ci, &[&client], &base)), [""; 0]);
+    // A tool may apply the new name before it prunes the old one, and the webhook then sees both.
+    let moved = findings(&check(&stage, &ci, &[&renamed], &base));
+    assert!(moved.iter().any(|it| it.starts_with("deny duplicate-server")), "{moved:?}");
+    renamed["metadata"]["annotations"] = json!({"clusterwarden.io/replaces": "cluster-client"});
+    let declared = findings(&check(&stage, &ci, &[&renamed], &base));
+    assert!(!declared.concat().contains("deny "), "{declared:?}");
     let pruned = findings(&check(&stage, &ci, &[&theirs], &base));
     assert!(
         pruned.concat().starts_with("warn apps-affected: deleting the Secret deletes 1"),

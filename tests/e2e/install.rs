@@ -9,8 +9,10 @@ use lab::{
 };
 use serde_json::{Value, json};
 
-use crate::stage::{ACCOUNT, Stage, binary, config_of, copying, made_up_kubeconfig, rule_ids};
-use crate::wire::{HOST, ca_bundle, readiness};
+use crate::support::stage::{
+    ACCOUNT, Stage, binary, config_of, copying, made_up_kubeconfig, rule_ids,
+};
+use crate::support::wire::{HOST, ca_bundle, readiness};
 
 const US: &str = "clusterwarden";
 
@@ -338,4 +340,21 @@ fn needs_a_loader(elf: &[u8]) -> bool {
     };
     let (table, size, count) = (number(32, 8), number(54, 2), number(56, 2));
     (0..count).any(|index| number(table + index * size, 4) == 3)
+}
+
+#[test]
+fn the_installed_roles_do_not_let_a_namespaces_editors_register_clusters() {
+    let stage = Stage::new();
+    for role in ["edit", "admin"] {
+        let user = unique(role);
+        let (role, who) = (format!("--clusterrole={role}"), format!("--user={user}"));
+        stage.kubectl(&["create", "rolebinding", &user, &role, &who, "-n", &stage.team], "").ok();
+        let user = stage.hub.as_user(&user, &[]);
+        until("the role applies", || {
+            user.request("GET", &kind::SECRET.collection(&stage.team), None).is_ok()
+        });
+        let reply =
+            user.create(&stage.registration("edge", json!({"source": {"capi": {"name": "a"}}})));
+        assert!(reply.message().contains(r#"cannot create resource "clusterregistrations""#));
+    }
 }

@@ -5,8 +5,8 @@ use std::process::Command;
 use lab::{Api, ArgoCd, Hub, Kind, Output, eventually, kind, secret_text, unique, until};
 use serde_json::{Value, json};
 
-use crate::change::installed;
-use crate::stage::{
+use crate::support::desk::installed;
+use crate::support::stage::{
     CANARY, Stage, TYPE_LABEL, accepts, base64, binary, rule_ids, token_of, token_secret_of,
     token_secrets,
 };
@@ -186,7 +186,8 @@ fn a_live_invitation_gives_one_write_of_its_inbox_even_with_the_reconciler_down(
         (json!({"metadata": {"labels": null}}), "may not add labels"),
         (json!({"metadata": {"annotations": {"clusterwarden.io/name": "x"}}}), "may not add"),
         (json!({"metadata": {"finalizers": ["example.com/stay"]}}), "may not add"),
-        (json!({"metadata": {"ownerReferences": null}}), "change its owner"),
+        // The API server's own admission plugin refuses this before our policy does.
+        (json!({"metadata": {"ownerReferences": null}}), "cannot set an ownerRef"),
         (json!({"immutable": false}), "sets immutable"),
         (json!({"data": {"config": base64("{}")}}), "holds only"),
         (json!({"type": "Opaque"}), "field is immutable"),
@@ -467,4 +468,22 @@ fn what_keeps_an_invitation_from_opening_shows_on_ready() {
     until("the rights are gone", || account.request("GET", &roles, None).code == 403);
     let refused = run(&stage, &[&["invite", "second"][..], &hub_url].concat(), "");
     assert_ends(refused, 1, "RBACFailed: cannot read ServiceAccount");
+}
+
+#[test]
+fn the_policy_can_require_approval_and_the_inviter_can_name_the_ca() {
+    let stage = Stage::new();
+    let mut spec = policy(&stage);
+    spec["join"]["requireApproval"] = true.into();
+    let _warden = stage.serve(spec);
+    let other = lab::workload().ca_pem().to_owned();
+    let scratch = lab::Scratch::new();
+    let bundle = scratch.write("ca.pem", format!("{other}{}", stage.hub.ca_pem()));
+    let edge = Invited::new(&stage, &["--hub-ca", bundle.to_str().unwrap()]);
+    let pinned = json!({"data": {"ca": lab::yaml(&edge.file)["caData"]}});
+    assert_eq!(secret_text(&pinned, "ca").matches("BEGIN CERTIFICATE").count(), 2);
+
+    edge.submit("https://shop.example");
+    edge.await_reason("AwaitingApproval");
+    assert_eq!(edge.secret(), None);
 }

@@ -3,8 +3,8 @@
 use lab::{kind, secret_text, unique};
 use serde_json::{Value, json};
 
-use crate::providers::{assert_says, edit, register};
-use crate::stage::{Stage, TYPE_LABEL, copying, made_up_kubeconfig, token_of};
+use crate::support::registrations::{assert_says, edit, register};
+use crate::support::stage::{Stage, TYPE_LABEL, copying, made_up_kubeconfig, token_of};
 
 fn foreign_annotations(secret: &Value) -> Value {
     let mut annotations = secret["metadata"]["annotations"].as_object().unwrap().clone();

@@ -3,9 +3,9 @@
 use lab::{ControlPlane, Gateway, Proxy, kind};
 use serde_json::json;
 
-use crate::change::Desk;
-use crate::providers::{assert_says, register};
-use crate::stage::{Stage, accepts, base64, binary, kubeconfig, token_of};
+use crate::support::desk::Desk;
+use crate::support::registrations::{assert_says, register};
+use crate::support::stage::{Stage, accepts, base64, binary, kubeconfig, token_of};
 
 /// Passes each request on with its own token, or as the admin if that is `admin`.
 fn relay(pair: &lab::KeyPair, prefix: &'static str) -> Gateway {

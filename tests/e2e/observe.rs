@@ -7,8 +7,10 @@ use lab::{Authority, Scratch, kind, repository, run, tool, until};
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::stage::{CANARY, Stage, base64, copying, kubeconfig, made_up_kubeconfig, rule_ids};
-use crate::wire::{self, Wire, ca_bundle};
+use crate::support::stage::{
+    CANARY, Stage, base64, copying, kubeconfig, made_up_kubeconfig, rule_ids,
+};
+use crate::support::wire::{self, Wire, ca_bundle};
 
 fn read(path: &str) -> String {
     std::fs::read_to_string(repository().join(path)).unwrap()

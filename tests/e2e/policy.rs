@@ -6,7 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use lab::{Authority, Scratch, kind, until};
 use serde_json::{Value, json};
 
-use crate::stage::{CANARY, MANAGED_BY, Stage, base64, binary, rule_ids};
+use crate::support::stage::{CANARY, MANAGED_BY, Stage, base64, binary, rule_ids};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 

@@ -7,42 +7,13 @@ use std::time::Instant;
 use lab::{Scratch, kind, secret_text, unique, until};
 use serde_json::{Value, json};
 
-use crate::stage::{
+use crate::support::registrations::{assert_says, neighbour, offer, register};
+use crate::support::stage::{
     ACCOUNT, CANARY, Stage, TYPE_LABEL, base64, config_of, copying, kubeconfig, made_up_kubeconfig,
     token_of,
 };
 
-const EXEC: &str = "client.authentication.k8s.io/exec";
 const MEMBER: &str = "multicluster.x-k8s.io/inventory-member-id";
-
-/// A kubeconfig Secret and a registration of it, both of one name.
-pub fn register(stage: &Stage, name: &str, kubeconfig: &str, mut spec: Value) {
-    stage.put_secret(name, json!({"config": kubeconfig}));
-    spec["source"]["secret"]["name"] = json!(name);
-    stage.apply(&stage.registration(name, spec)).ok();
-}
-
-pub fn edit(stage: &Stage, registration: &str, spec: Value) {
-    stage.patch(kind::REGISTRATION, &stage.team, registration, &json!({"spec": spec})).ok();
-}
-
-/// The same hub and Argo CD, seen from another namespace of sources.
-pub fn neighbour(stage: &Stage, team: String) -> Stage {
-    stage.create_namespace(&team).ok();
-    Stage { hub: stage.hub.clone(), argocd: stage.argocd.clone(), team }
-}
-
-/// A profile's one access provider, with its exec extension.
-pub fn offer(provider: &str, host: &str, config: Value) -> Value {
-    let extensions = json!([{"name": EXEC, "extension": config}]);
-    json!([{"name": provider, "cluster": {"server": format!("https://{host}"), "extensions": extensions}}])
-}
-
-#[track_caller]
-pub fn assert_says(stage: &Stage, registration: &str, reason: &str, words: &str) {
-    let message = stage.await_reason(registration, reason);
-    assert!(message.contains(words), "{registration}: {message}");
-}
 
 #[test]
 fn a_rotated_kubeconfig_is_followed_and_only_its_secret_is_read() {
@@ -247,7 +218,8 @@ fn profiles_get_plugins_from_the_provider_file_or_built_in() {
     let _warden =
         stage.serve_with(policy, &["--clusterprofile-provider-file", file.to_str().unwrap()]);
 
-    // The upstream CRD takes only objects as extensions, and so no list of arguments.
+    // The upstream CRD takes only objects as extensions, and so no list of arguments. A unit test of
+    // `Provider::plugin` has that case under either CRD.
     let takes_lists = std::env::var_os("CLUSTERWARDEN_UPSTREAM_CRDS").is_none();
     let add = |name: &str, provider: &str, host: &str| {
         let mut offers = offer(provider, host, json!({"clusterName": "spoke"}));

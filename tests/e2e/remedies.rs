@@ -5,33 +5,14 @@ use std::process::Command;
 use lab::{Api, ControlPlane, kind, secret_text, until};
 use serde_json::json;
 
-use crate::change::{Desk, installed};
-use crate::impact::{await_forecast, deploy};
-use crate::providers::{assert_says, edit, register};
-use crate::removal::{self, add, await_hold, await_settled, delete, with_grace};
-use crate::stage::{Stage, binary, made_up_kubeconfig, token_secrets};
+use crate::support::applications::{await_forecast, deploy};
+use crate::support::desk::{Desk, installed};
+use crate::support::registrations::{assert_says, edit, register};
+use crate::support::remedies::{commands, run};
+use crate::support::removals::{self, add, await_hold, await_settled, delete, with_grace};
+use crate::support::stage::{Stage, binary, made_up_kubeconfig, token_secrets};
 
 const PROTECTED: &str = "clusterwarden.io/protected";
-
-/// The commands that a message gives between backticks.
-pub fn commands(message: &str) -> Vec<String> {
-    let quoted = message.split('`').skip(1).step_by(2);
-    let commands =
-        quoted.filter(|text| text.starts_with("kubectl ") || text.starts_with("clusterwarden "));
-    commands.map(String::from).collect()
-}
-
-#[track_caller]
-pub fn run(user: &Api, line: &str) {
-    let words: Vec<_> = line.split(' ').map(|word| word.trim_matches('\'')).collect();
-    if words[0] == "kubectl" {
-        user.kubectl(&words[1..], "").ok();
-    } else {
-        let mut command = Command::new(binary());
-        command.args(&words[1..]).env("KUBECONFIG", user.kubeconfig());
-        lab::run(command, "").ok();
-    }
-}
 
 #[track_caller]
 fn follow(user: &Api, message: &str) {
@@ -52,7 +33,7 @@ fn each_held_removal_can_be_let_go() {
     add(&stage, &["paused"], &free);
     add(&stage, &["by-selector"], &json!({"env": "prod", "purpose": "ci"}));
     for name in ["by-spec", "by-release"] {
-        removal::register(
+        removals::register(
             &stage,
             name,
             json!({"labels": free, "annotations": {PROTECTED: "true"}}),
@@ -86,7 +67,7 @@ fn each_held_change_can_be_let_through() {
         })
     };
 
-    removal::register(&stage, "by-spec", json!({"annotations": {PROTECTED: "true"}}));
+    removals::register(&stage, "by-spec", json!({"annotations": {PROTECTED: "true"}}));
     stage.put_secret("by-spec-kubeconfig", json!({"value": made_up_kubeconfig("moved-1", "t")}));
     follow(&stage, &stage.await_reason("by-spec", "ChangeHeld"));
     await_server("by-spec");

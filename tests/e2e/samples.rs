@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 
+use End::{Secret, Waits};
 use lab::{Crd, Hub, kind, secret_text, until, yaml};
 use serde_json::{Value, json};
 
-use crate::stage::{Stage, base64, config_of};
+use crate::support::stage::{Stage, base64, config_of};
 
 const CERT: &str = "certificate";
 const GCP: &str = "argocd-k8s-auth gcp";
@@ -23,7 +24,6 @@ enum End {
     /// What `SourceNotReady` says.
     Waits(&'static str),
 }
-use End::{Secret, Waits};
 
 #[rustfmt::skip]
 const CURRENT: &[(&str, End)] = &[

@@ -3,9 +3,9 @@
 use lab::{ControlPlane, kind, secret_text, unique, until};
 use serde_json::{Value, json};
 
-use crate::providers::{assert_says, edit, neighbour, offer, register};
-use crate::removal::{await_hold, await_settled, record, with_grace};
-use crate::stage::{
+use crate::support::registrations::{assert_says, edit, neighbour, offer, register};
+use crate::support::removals::{await_hold, await_settled, record, with_grace};
+use crate::support::stage::{
     ACCOUNT, Stage, accepts, copying, kubeconfig, made_up_kubeconfig, token_of, token_secret_of,
     token_secrets,
 };
@@ -170,8 +170,8 @@ fn the_hub_is_registered_only_where_the_policy_allows_it() {
     let warden = stage.serve(copying());
     let pair = stage.hub.authority().client("nobody", &[]);
     let certificate = json!({
-        "client-certificate-data": crate::stage::base64(pair.cert),
-        "client-key-data": crate::stage::base64(pair.key),
+        "client-certificate-data": crate::support::stage::base64(pair.cert),
+        "client-key-data": crate::support::stage::base64(pair.key),
     });
     // At this address Argo CD ignores a certificate, and so uses its own account as well.
     for (name, user) in [("certified", certificate), ("hub", json!({}))] {

@@ -3,9 +3,9 @@
 use lab::{kind, secret_text, unique, until};
 use serde_json::json;
 
-use crate::providers::{assert_says, edit, neighbour, offer, register};
-use crate::removal::{add, assert_intact, await_hold, delete};
-use crate::stage::{
+use crate::support::registrations::{assert_says, edit, neighbour, offer, register};
+use crate::support::removals::{add, assert_intact, await_hold, delete};
+use crate::support::stage::{
     Stage, TYPE_LABEL, config_of, copying, kubeconfig, made_up_kubeconfig, token_of,
 };
 
@@ -229,21 +229,4 @@ fn a_copied_credential_goes_on_rotating_under_a_limit_that_came_later() {
     stage.add_capi("edge", json!({"env": "prod"}), &made_up_kubeconfig("edge", "rotated"));
     let secret = stage.await_secret("cluster-edge", |secret| token_of(secret) == "rotated");
     assert_eq!(secret["metadata"]["labels"]["env"], "dev");
-}
-
-#[test]
-fn editing_a_namespace_does_not_include_registering_clusters() {
-    let stage = Stage::new();
-    for role in ["edit", "admin"] {
-        let user = unique(role);
-        let (role, who) = (format!("--clusterrole={role}"), format!("--user={user}"));
-        stage.kubectl(&["create", "rolebinding", &user, &role, &who, "-n", &stage.team], "").ok();
-        let user = stage.hub.as_user(&user, &[]);
-        until("the role applies", || {
-            user.request("GET", &kind::SECRET.collection(&stage.team), None).is_ok()
-        });
-        let reply =
-            user.create(&stage.registration("edge", json!({"source": {"capi": {"name": "a"}}})));
-        assert!(reply.message().contains(r#"cannot create resource "clusterregistrations""#));
-    }
 }

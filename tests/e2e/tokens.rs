@@ -1,7 +1,8 @@
 //! Every minted token is in use, revoked or reported, and a revoked one stays dead.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
@@ -9,10 +10,10 @@ use jiff::Timestamp;
 use lab::{ArgoCd, ControlPlane, Gateway, kind, secret_text, until};
 use serde_json::{Value, json};
 
-use crate::change::{Desk, assert_fails, installed};
-use crate::providers::{assert_says, edit, register};
-use crate::removal::{await_record, await_settled, kill};
-use crate::stage::{
+use crate::support::desk::{Desk, assert_fails, installed};
+use crate::support::registrations::{assert_says, edit, register};
+use crate::support::removals::{await_record, await_settled, kill};
+use crate::support::stage::{
     Stage, accepts, admin_token, await_refusal, claims_of, condition, kubeconfig_at, token_of,
     token_secret_of, token_secrets,
 };
@@ -285,10 +286,12 @@ fn rotate_auth_leaves_no_token_that_nobody_knows_of() {
     let token = await_token(&stage, "made");
     let denial = rotate("made").stderr;
     assert_eq!(token_secrets(&edge).len(), 2, "{denial}");
-    let [discard, revoke] = &crate::remedies::commands(&denial)[..] else { panic!("{denial}") };
-    crate::remedies::run(edge.admin(), discard);
+    let [discard, revoke] = &crate::support::remedies::commands(&denial)[..] else {
+        panic!("{denial}")
+    };
+    crate::support::remedies::run(edge.admin(), discard);
     assert_eq!(token_secrets(&edge), [token_secret_of(&token)]);
-    crate::remedies::run(edge.admin(), revoke);
+    crate::support::remedies::run(edge.admin(), revoke);
     edit(&stage, "made", json!({"suspend": false}));
     assert!(accepts(&edge, &await_other_token(&stage, "made", &token)));
 }
@@ -351,4 +354,28 @@ fn a_token_is_revoked_on_its_way_into_and_out_of_the_reconcilers_care() {
     assert!(note.contains(&minted), "{note}");
     desk.run("rm edge --yes").ok();
     assert_eq!(token_secrets(&edge), [""; 0]);
+}
+
+#[test]
+fn a_restart_writes_nothing() {
+    let (stage, edge) = (Stage::new(), lab::workload());
+    let warden = stage.serve(json!({}));
+    register(&stage, "edge", &edge.kubeconfig_text(), json!({}));
+    stage.await_reason("edge", "Registered");
+    let stored = || {
+        (
+            stage.secret("cluster-edge"),
+            stage.get(kind::REGISTRATION, &stage.team, "edge"),
+            token_secrets(edge),
+        )
+    };
+    await_settled(&stage, "edge");
+    let before = stored();
+    kill(&stage, warden);
+
+    let warden = stage.serve(json!({}));
+    until("it has been reconciled", || {
+        warden.metrics().contains(r#"clusterwarden_registrations{reason="Registered"} 1"#)
+    });
+    assert_eq!(stored(), before);
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 use lab::{kind, secret_text, until};
 use serde_json::{Value, json};
 
-use crate::stage::{ACCOUNT, Stage, rule_ids};
+use crate::support::stage::{ACCOUNT, Stage, rule_ids};
 
 const PAIRS: usize = 200;
 

@@ -6,8 +6,8 @@ use lab::{ControlPlane, eventually, kind, secret_text};
 use ring::digest;
 use serde_json::{Value, json};
 
-use crate::change::Desk;
-use crate::stage::{
+use crate::support::desk::Desk;
+use crate::support::stage::{
     ACCOUNT, MANAGED_BY, Stage, TYPE_LABEL, accepts, await_refusal, base64, token_of, token_secrets,
 };
 

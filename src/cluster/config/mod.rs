@@ -92,6 +92,11 @@ impl Exec {
         before_value(self.command.split_whitespace().next().unwrap_or_default())
     }
 
+    /// The plugin's name, wherever it is installed.
+    pub fn plugin_name(&self) -> &str {
+        self.command.rsplit(['/', '\\']).next().unwrap_or_default().trim_end_matches(".exe")
+    }
+
     /// The variables' names as they may be shown.
     pub fn env_names(&self) -> impl Iterator<Item = &str> {
         self.env.keys().map(|name| before_value(name))

@@ -7,10 +7,10 @@ use super::template::Template;
 use crate::api::{Problem, Reason};
 use crate::cluster::config::{Config, UNSEEN};
 use crate::cluster::record::Record;
-use crate::cluster::{ClusterSecret, RawSecret, field, keys};
+use crate::cluster::{ClusterSecret, RawSecret, Requester, field, keys};
 use crate::index::Index;
 use crate::k8s::{Key, StoredSecret};
-use crate::policy::{self, Facts, Finding, Identity, Policy, Requester, defaults, rules};
+use crate::policy::{self, Facts, Finding, Identity, Policy, Write, defaults, rules};
 
 pub struct Judge<'a> {
     pub policy: &'a Policy,
@@ -44,15 +44,14 @@ impl<'a> Judge<'a> {
             self.policy,
             Some(self.identity),
         );
-        let mut facts = self.facts(&next);
-        facts.impact = previous.and_then(|before| self.index.forecast(before, Some(&next), &[]));
+        let facts = self.facts(previous.map(ClusterSecret::raw), &next);
         let secret = ClusterSecret::from(next);
         let findings = policy::evaluate(&secret, previous, self.policy, &facts);
         let (denials, warnings): (Vec<_>, Vec<_>) = findings.into_iter().partition(Finding::denies);
         self.check(&secret, previous, &facts, &denials)?;
 
         let relabels = stored.is_some_and(|stored| secret.labels != stored.secret.labels);
-        let deletes_applications = (relabels && self.index.awaits_deployments(&secret.namespace))
+        let deletes_applications = (relabels && self.index.awaits_argo_apps(&secret.namespace))
             || facts
                 .impact
                 .is_some_and(|impact| impact.deletes_applications() || !impact.unknown.is_empty());
@@ -76,7 +75,7 @@ impl<'a> Judge<'a> {
             let mut next = render::render(&base, false, template, UNSEEN, &none, record.clone());
             next.set(field::CONFIG, UNSEEN);
             defaults::apply(&mut next, None, self.policy, Some(self.identity));
-            let facts = self.facts(&next);
+            let facts = self.facts(None, &next);
             let next = ClusterSecret::from_template(next);
             let mut denials = policy::evaluate(&next, None, self.policy, &facts);
             denials.retain(|finding| finding.denies() && finding.rule != rules::NOT_CHECKED);
@@ -101,10 +100,13 @@ impl<'a> Judge<'a> {
         )))
     }
 
-    fn facts(&self, next: &RawSecret) -> Facts {
+    fn facts(&self, before: Option<&RawSecret>, next: &RawSecret) -> Facts {
+        let identity = Identity::of(next);
+        // Without the duplicates, the forecast errs on the side of holding a change.
+        let write = Write { identity: &identity, before, after: Some(next), duplicates: &[] };
         Facts {
             requester: Some(self.identity.clone()),
-            ..self.index.facts(next, &Identity::of(next))
+            ..self.index.facts(&next.namespace, &write)
         }
     }
 

@@ -37,7 +37,7 @@ pub use reasons::LastReasons;
 
 use self::limits::{Limits, RECONCILES, Slot};
 use self::outcome::Outcome;
-use super::invitation::Invitations;
+use super::join::Invitations;
 use super::locks::Locks;
 use super::probe::Connections;
 use super::removal::Budgets;
@@ -45,11 +45,12 @@ use super::revocation::Revoker;
 use super::secrets::ClusterSecrets;
 use super::triggers::{Queue, Triggers};
 use crate::api::{ClusterRegistration, Problem, Reason};
+use crate::cluster::Requester;
 use crate::index::Index;
 use crate::k8s::events::Events;
+use crate::k8s::reload::Current;
 use crate::k8s::{Key, kinds};
-use crate::policy::{Policy, Requester};
-use crate::runtime::reload::Current;
+use crate::policy::Policy;
 use crate::source::{ProviderFile, SourceIndex, join};
 
 /// A hub that accepts a connection and never answers must not keep a permit for ever.

@@ -1,8 +1,8 @@
 //! Which of a source's labels and annotations reach its Secret.
 
 use crate::cluster::{Metadata, keys};
-use crate::policy::file::Propagation;
-use crate::policy::pattern::any_matches;
+use crate::config::Propagation;
+use crate::config::pattern::any_matches;
 
 /// Keys by which other tools track an object. Copied, they would have that tool prune the Secret.
 /// An entry matches every key that starts with it.

@@ -88,7 +88,7 @@ pub fn render(
     if base.asks_for_protection() {
         next.annotations.entry(keys::PROTECTED.into()).or_insert_with(|| "false".into());
     }
-    next.annotations.insert(keys::MANAGED_BY.into(), keys::US.into());
+    next.annotations.insert(keys::MANAGED_BY.into(), keys::MANAGED_BY_US.into());
     next.annotations.insert(keys::REGISTRATION.into(), template.registration.to_string());
 
     // Argo CD knows a cluster by its exact name and server, so an equivalent is left as written.

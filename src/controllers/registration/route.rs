@@ -11,9 +11,9 @@ use crate::cluster::config::{Auth, Aws, BUILTIN_PLUGIN, Config, EXEC_V1BETA1, Ex
 use crate::cluster::grant::Grant;
 use crate::cluster::validity::{self, Validity};
 use crate::cluster::{Endpoint, text, token};
+use crate::config::pattern::HumanDuration;
+use crate::config::{self, Credentials};
 use crate::policy::RegistrationSettings;
-use crate::policy::file::{self, Credentials};
-use crate::policy::pattern::Period;
 use crate::source::Connection;
 use crate::source::cloud::Cloud;
 use crate::workload::Request;
@@ -171,7 +171,7 @@ fn approve(
     cloud: &Cloud,
     server: &str,
     config: &Config,
-    policy: Option<&file::Cloud>,
+    policy: Option<&config::Cloud>,
 ) -> Result<(), Problem> {
     let url = Url::parse(server).ok().filter(|url| url.scheme == "https");
     let approved =
@@ -201,9 +201,9 @@ pub fn can_divert(config: &Config) -> bool {
 fn use_identity(
     config: &mut Config,
     cloud: &Cloud,
-    policy: Option<&file::Cloud>,
+    policy: Option<&config::Cloud>,
 ) -> Result<(), Problem> {
-    let unset = file::Cloud::default();
+    let unset = config::Cloud::default();
     let policy = policy.unwrap_or(&unset);
     let (name, identity) = match cloud {
         // It becomes an argument of the plugin.
@@ -257,7 +257,7 @@ pub fn token_ttl(
 ) -> Result<Option<Duration>, Problem> {
     let invalid =
         |problem: String| Reason::SpecInvalid.because(format!("spec.tokenTTL: {problem}"));
-    match spec.token_ttl.as_deref().map(str::parse::<Period>).transpose().map_err(invalid)? {
+    match spec.token_ttl.as_deref().map(str::parse::<HumanDuration>).transpose().map_err(invalid)? {
         Some(ttl) if ttl.0 < SHORTEST_TTL => {
             Err(invalid("Kubernetes issues no token under 10m".into()))
         }

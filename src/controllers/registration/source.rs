@@ -10,7 +10,7 @@ use super::{Registrar, tenant};
 use crate::api::{ClusterRegistration, InvitationStatus, JoinSource, Problem, Reason};
 use crate::cluster::address::Url;
 use crate::cluster::record::SourceRef;
-use crate::controllers::invitation::Terms;
+use crate::controllers::join::Terms;
 use crate::k8s::Key;
 use crate::policy::Policy;
 use crate::source::join::NAMESPACE;

@@ -7,9 +7,8 @@ use super::{propagation, tenant};
 use crate::api::{ClusterRegistration, Problem, Reason};
 use crate::cluster::record::SourceRef;
 use crate::cluster::{Metadata, keys, text};
+use crate::config::{Tenant, pattern};
 use crate::k8s::Key;
-use crate::policy::file::Tenant;
-use crate::policy::pattern;
 use crate::policy::{Policy, RegistrationSettings};
 use crate::source::Kind;
 

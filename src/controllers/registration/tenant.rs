@@ -6,9 +6,8 @@ use super::template::{Names, Template};
 use crate::api::{ClusterRegistration, Problem, Reason};
 use crate::cluster::address::{Server, Url};
 use crate::cluster::{Metadata, keys, text};
+use crate::config::{Tenant, TenantMetadata, pattern};
 use crate::policy::Policy;
-use crate::policy::file::{Tenant, TenantMetadata};
-use crate::policy::pattern;
 
 const LONGEST_NAMESPACE: usize = 63;
 

@@ -15,11 +15,11 @@ use super::takeover::{self, Candidate, Verdict};
 use super::target::Target;
 use crate::api::{ClusterRegistration, Reason};
 use crate::cluster::config::{Auth, Config};
-use crate::cluster::{RawSecret, keys};
+use crate::cluster::{RawSecret, Requester, keys};
 use crate::index::Index;
 use crate::k8s::StoredSecret;
 use crate::k8s::watch::Change;
-use crate::policy::{Policy, Requester};
+use crate::policy::Policy;
 use crate::source::Connection;
 use crate::tests::support::policy;
 

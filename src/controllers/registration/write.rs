@@ -91,7 +91,7 @@ fn credential(
     renewed: Option<&Credential>,
 ) -> Result<Credential, Problem> {
     let why = match access {
-        Access::Ready(credential) => return Ok(credential.clone()),
+        Access::Ready(credential) => return Ok((**credential).clone()),
         Access::Unchecked(failure) => failure.clone().into(),
         Access::Failed(problem) => problem.clone(),
     };

@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use crate::cluster::record::Hold;
+use crate::config::Budget;
 use crate::index::{Entry, Index};
 use crate::policy::Policy;
-use crate::policy::file::Budget;
 
 const NAME: &str = "clusterwarden-removals";
 const KEY: &str = "spent";

@@ -62,11 +62,9 @@ pub fn decide(
     let awaits_release = record.gone_since.is_some() && record.held == Some(Hold::Budget);
     let since = *record.gone_since.get_or_insert(now);
     let released = secret.is_marked(keys::RELEASE);
+    let is_deletion = record.reclaim == ReclaimPolicy::Delete;
     let holds = [
-        (
-            Hold::Protected,
-            record.reclaim == ReclaimPolicy::Delete && policy::is_protected(secret, policy),
-        ),
+        (Hold::Protected, is_deletion && policy::is_protected(secret, policy)),
         (Hold::Restored, !released && stored.is_copy()),
         (Hold::Paused, !released && (record.paused || secret.is_marked(keys::PAUSED))),
         (Hold::CrdGone, !released && !awaits_release && presence == Presence::CrdGone),
@@ -106,8 +104,7 @@ mod tests {
         };
         record.source.name = "edge".into();
         for presence in [Presence::CrdGone, Presence::Gone(Tombstone::default())] {
-            let annotations =
-                json!({keys::MANAGED_BY: keys::US, keys::RECORD: record.to_annotation()});
+            let annotations = json!({keys::MANAGED_BY: keys::MANAGED_BY_US, keys::RECORD: record.to_annotation()});
             let secret: Secret =
                 serde_json::from_value(json!({"metadata": {"annotations": annotations}})).unwrap();
             let step;

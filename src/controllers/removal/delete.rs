@@ -13,9 +13,9 @@ use crate::cluster::grant::AddedGrant;
 use crate::cluster::keys;
 use crate::cluster::record::{ReclaimPolicy, Record};
 use crate::controllers::revocation::IssuedToken;
+use crate::forecast::ArgoApps;
 use crate::k8s::{StoredSecret, api_error};
 use crate::policy::Policy;
-use crate::policy::impact::Deployments;
 
 impl Remover {
     /// A step that fails is tried again from the start, so each is safe to repeat.
@@ -65,7 +65,7 @@ impl Remover {
         let (record, instance) = (stored.record(), &stored.secret.namespace);
         let now = Timestamp::now();
         if let Some(since) = record.draining_since {
-            let lingering = self.index.deployments(instance, |all| all.lingering(&stored.secret));
+            let lingering = self.index.argo_apps(instance, |all| all.lingering(&stored.secret));
             let is_over = now.duration_since(since).unsigned_abs() >= limit;
             if is_over && lingering != Some(0) {
                 let left = lingering.map_or("they cannot be seen".into(), |n| format!("{n} left"));
@@ -75,11 +75,9 @@ impl Remover {
             }
             return Ok(is_over || lingering == Some(0));
         }
-        let strip = |all: &Deployments| all.drained(&stored.secret, &record.owns.labels);
-        let mut next = self
-            .index
-            .deployments(instance, strip)
-            .unwrap_or_else(|| strip(&Deployments::default()));
+        let strip = |all: &ArgoApps| all.drained(&stored.secret, &record.owns.labels);
+        let mut next =
+            self.index.argo_apps(instance, strip).unwrap_or_else(|| strip(&ArgoApps::default()));
         next.set_record(&Record { draining_since: Some(now), ..record });
         match self.secrets.write(Some(stored), &next).await {
             Ok(_) => {

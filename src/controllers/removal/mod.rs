@@ -28,9 +28,9 @@ use super::triggers::Triggers;
 use crate::cluster::record::{Hold, Record};
 use crate::index::{Entry, Index};
 use crate::k8s::events::Events;
+use crate::k8s::reload::Current;
 use crate::k8s::{Key, Scope, StoredSecret, api_error};
 use crate::policy::Policy;
-use crate::runtime::reload::Current;
 use crate::source::{Kind, SourceIndex};
 use crate::telemetry::metrics::{Metrics, Snapshot, tally};
 

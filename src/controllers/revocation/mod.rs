@@ -181,7 +181,7 @@ impl Revoker {
                     .await
                 {
                     Ok(revoked) => {
-                        self.follow_up(token, revoked).await;
+                        self.confirm_revoked(token, revoked).await;
                         return Ok(None);
                     }
                     Err(failure) => {
@@ -260,7 +260,7 @@ impl Revoker {
         }
     }
 
-    async fn follow_up(&self, token: &IssuedToken, revoked: Revoked) {
+    async fn confirm_revoked(&self, token: &IssuedToken, revoked: Revoked) {
         if let Some(failure) = &revoked.account_stays {
             self.reporter.account_stays(token, failure).await;
         }

@@ -50,8 +50,7 @@ impl Call {
 #[derive(Default)]
 pub struct ApiServer {
     pub objects: BTreeMap<Path, Value>,
-    /// Grows with each change.
-    pub revision: u64,
+    revision: u64,
 }
 
 impl ApiServer {
@@ -89,8 +88,12 @@ impl ApiServer {
                 Ok(self.put(call.path.clone(), object))
             }
             _ => {
-                check_preconditions(&stored?, &call.body["preconditions"])?;
-                self.delete(&call.path).ok_or(404)
+                let stored = stored?;
+                check_preconditions(&stored, &call.body["preconditions"])?;
+                if call.body["dryRun"].is_null() {
+                    self.delete(&call.path);
+                }
+                Ok(stored)
             }
         }
     }
@@ -108,9 +111,8 @@ impl ApiServer {
         object
     }
 
-    pub fn delete(&mut self, path: &Path) -> Option<Value> {
-        self.revision += 1;
-        self.objects.remove(path)
+    pub fn delete(&mut self, path: &Path) {
+        self.objects.remove(path);
     }
 
     /// An empty namespace stands for all.

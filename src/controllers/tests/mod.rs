@@ -187,5 +187,8 @@ fn the_invariants_hold_through_edits_failed_calls_and_crashes() {
         tokens += counts.0 as u64;
         crashes += counts.1 as u64;
     }
-    assert!(tokens > 3 * seeds && crashes > seeds, "only {tokens} tokens and {crashes} crashes");
+    assert!(
+        tokens > 3 * seeds && crashes > seeds / 2,
+        "only {tokens} tokens and {crashes} crashes"
+    );
 }

@@ -8,7 +8,8 @@ use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 
 use super::api_server::{ApiServer, Call, Reply, path};
-use crate::cluster::token::{claims, tests::jwt};
+use crate::cluster::token::claims;
+use crate::cluster::token::tests::jwt;
 
 const SYSTEM: &str = "kube-system";
 
@@ -87,6 +88,7 @@ impl Workload {
             },
         }));
         self.issued.insert(token.clone());
-        Ok(json!({"metadata": {}, "spec": spec, "status": {"token": token}}))
+        let status = json!({"token": token, "expirationTimestamp": "2100-01-01T00:00:00Z"});
+        Ok(json!({"metadata": {}, "spec": spec, "status": status}))
     }
 }

@@ -15,13 +15,13 @@ use tokio::sync::{mpsc, watch};
 use super::api_server::{ApiServer, Call, Path, Reply, path};
 use super::workload::Workload;
 use crate::api::ClusterRegistration;
-use crate::cluster::Endpoint;
+use crate::cluster::{Endpoint, Requester};
 use crate::controllers::reconciler::{Handles, Reconciler};
 use crate::index::{Index, SecretChange};
 use crate::k8s::events::Events;
 use crate::k8s::watch::Change;
 use crate::k8s::{Key, Scope};
-use crate::policy::{Policy, Requester};
+use crate::policy::Policy;
 use crate::workload::{Dial, Failure};
 
 pub const ARGOCD: &str = "argocd";

@@ -3,7 +3,7 @@
 use super::{Report, Rule, Severity, Subject};
 use crate::cluster::config::{BUILTIN_PLUGIN, Exec};
 use crate::cluster::{field, text};
-use crate::policy::file::AllowedExec;
+use crate::config::AllowedExec;
 
 /// Variables that make an allowed command run other code. `argocd-k8s-auth` is Argo CD's one
 /// binary, which the last of them turns into any of its components.
@@ -108,7 +108,7 @@ fn names_credential(name: &str) -> bool {
 }
 
 fn builtin_equivalent(exec: &Exec) -> Option<&'static str> {
-    match exec.program().rsplit('/').next()? {
+    match exec.plugin_name() {
         "aws" | "aws-iam-authenticator" => Some("awsAuthConfig"),
         "gke-gcloud-auth-plugin" | "gcloud" => Some("argocd-k8s-auth gcp"),
         "kubelogin" => Some("argocd-k8s-auth azure"),

@@ -4,7 +4,7 @@
 
 use super::{Report, Rule, Severity, Subject};
 use crate::cluster::{RawSecret, field, keys};
-use crate::policy::impact::{Edit, Impact, Verb};
+use crate::forecast::{Edit, Impact, Verb};
 use crate::policy::protection::{is_lifted, is_protected, is_selected};
 use crate::policy::{Facts, Policy};
 

@@ -5,8 +5,8 @@ use crate::cluster::config::Config;
 use crate::cluster::grant::delete_command;
 use crate::cluster::record::Record;
 use crate::cluster::{ClusterSecret, field, keys, text};
-use crate::policy::file::permits;
-use crate::policy::{Settings, defaults, pattern};
+use crate::config::{pattern, permits};
+use crate::policy::{Settings, defaults};
 
 pub const LABEL_REQUIRED: Rule = Rule {
     id: "label-required",

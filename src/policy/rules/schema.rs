@@ -3,7 +3,7 @@
 use super::{Report, Rule, Severity, Subject};
 use crate::cluster::config::Defect;
 use crate::cluster::{field, keys};
-use crate::policy::pattern::Version;
+use crate::config::pattern::Version;
 
 pub const CLUSTER_INFO_SINCE: Version = Version(3, 5);
 

@@ -4,7 +4,8 @@ use super::{Report, Rule, Severity, Subject};
 use crate::cluster::address::{AddressError, Url, without_userinfo};
 use crate::cluster::config::Auth;
 use crate::cluster::{ClusterSecret, field, keys};
-use crate::policy::{Neighbour, pattern};
+use crate::config::pattern;
+use crate::policy::Neighbour;
 
 pub const INVALID: Rule = Rule {
     id: "server-invalid",

@@ -73,9 +73,10 @@ impl Generator {
     }
 
     fn tls(&mut self) -> String {
-        let mut fields = match self.chance(40) {
-            true => vec![("insecure", self.boolean())],
-            false => vec![("caData", self.bytes("${CA}"))],
+        let mut fields = if self.chance(40) {
+            vec![("insecure", self.boolean())]
+        } else {
+            vec![("caData", self.bytes("${CA}"))]
         };
         if self.chance(30) {
             fields.push(("serverName", self.string()));

@@ -10,8 +10,8 @@ use k8s_openapi::api::rbac::v1::{ClusterRole, ClusterRoleBinding};
 use kube::api::ListParams;
 use kube::{Api, Client};
 
-use super::revoke::token_secrets;
-use super::{Issuer, Untried, revoke, secrets, with_new_name};
+use super::revoke::{revoke, token_secrets};
+use super::{Issuer, Untried, secrets, with_new_name};
 use crate::cluster::grant::{Grant, SHARED_ACCOUNT};
 use crate::cluster::{Metadata, Redacted, keys};
 use crate::workload::account::{self, Request, delete, exists, failed};

@@ -50,7 +50,7 @@ pub struct Tokens {
 
 pub enum Access {
     /// It was copied, or it has been accepted at the route's server.
-    Ready(Credential),
+    Ready(Box<Credential>),
     /// The source's credential got nowhere, but the stored token may well be fine.
     Unchecked(Failure),
     Failed(Problem),
@@ -69,7 +69,7 @@ pub async fn ensure(
         let (access, has_minted) = if calls.is_needed() {
             slot.remotely(calls.run()).await
         } else {
-            (Access::Ready(Credential::copied(permit.route())), false)
+            (Access::Ready(Credential::copied(permit.route()).into()), false)
         };
         tokens = Tokens { access: Some(access), has_minted, ..tokens };
     }

@@ -44,7 +44,7 @@ impl<'a> PermittedCalls<'a> {
         }
         let (access, has_minted) = match self.route.mint.as_deref().zip(self.route.grant.as_ref()) {
             Some((mint, grant)) => self.ensure_token(mint, grant).await,
-            None => (Access::Ready(Credential::copied(self.route)), false),
+            None => (Access::Ready(Credential::copied(self.route).into()), false),
         };
         match &access {
             Access::Ready(credential)
@@ -59,10 +59,10 @@ impl<'a> PermittedCalls<'a> {
     async fn ensure_token(&self, mint: &Mint, wanted: &Grant) -> (Access, bool) {
         let ready = |token: Token| {
             let grant = Grant { made_with: wanted.made_with.clone(), ..token.grant };
-            Access::Ready(Credential {
+            Access::Ready(Box::new(Credential {
                 config: self.route.endpoint.with_token(token.value).config,
                 grant: Some(grant),
-            })
+            }))
         };
         let admin = match within_deadline(DEADLINE, self.dial.dial(&mint.admin)).await {
             Ok(admin) => admin,

@@ -1,0 +1,268 @@
+//! Wires the parts of `serve` together, and takes them down in order.
+
+mod identity;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use futures::future::OptionFuture;
+use kube::{Api, Client};
+use tokio::net::TcpListener;
+use tokio::runtime::Handle;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::{SetOnce, watch};
+use tokio_util::sync::CancellationToken;
+use tracing::info;
+
+use crate::cluster::Requester;
+use crate::controllers;
+use crate::index::{self, Index};
+use crate::k8s::Scope;
+use crate::k8s::events::Events;
+use crate::k8s::lease::Election;
+use crate::k8s::reload::{Current, Files};
+use crate::policy::Policy;
+use crate::source::ProviderFile;
+use crate::telemetry::health;
+use crate::telemetry::metrics::Metrics;
+use crate::webhook::claims::Claims;
+use crate::webhook::{self, pki};
+use crate::workload::Network;
+
+pub struct Options {
+    pub policy: Option<PathBuf>,
+    pub provider_file: Option<PathBuf>,
+    /// `None` runs no webhook.
+    pub webhook: Option<(SocketAddr, pki::Mode)>,
+    pub reconcile: bool,
+    pub metrics_address: SocketAddr,
+    pub namespace: String,
+    pub scope: Scope,
+    pub shutdown_delay: Duration,
+}
+
+/// The handles that outlive a term as leader. Each part is given those that it uses.
+#[derive(Clone)]
+struct App {
+    client: Client,
+    /// Our own namespace.
+    namespace: String,
+    scope: Scope,
+    policy: Current<Policy>,
+    index: Arc<Index>,
+    connections: Arc<controllers::probe::Connections>,
+    metrics: Arc<Metrics>,
+    events: Events,
+    /// Who the API server says we are.
+    identity: Arc<SetOnce<Requester>>,
+}
+
+pub async fn run(
+    connect: impl Fn() -> anyhow::Result<Client>,
+    options: Options,
+) -> anyhow::Result<()> {
+    let client = connect()?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let metrics = Arc::new(Metrics::default());
+    let policy =
+        load_and_watch("policy", options.policy, &metrics, |files| Ok(Policy::parse(&files[0])?))?;
+    let providers = load_and_watch("providers", options.provider_file, &metrics, |files| {
+        ProviderFile::parse(&files[0])
+    })?;
+    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "local".into());
+    let replica = format!("{host}_{:08x}", fastrand::u32(..));
+    let app = App {
+        events: Events { client: client.clone(), instance: replica.clone() },
+        client,
+        namespace: options.namespace,
+        scope: options.scope,
+        policy,
+        index: Arc::default(),
+        connections: Arc::default(),
+        identity: Arc::default(),
+        metrics,
+    };
+    let (leaving, closing) = (CancellationToken::new(), CancellationToken::new());
+
+    let (mut certificate, mut serving, mut thread) = (None, None, Handle::current());
+    if let Some((address, mode)) = options.webhook {
+        let served = certificate.insert(pki::start(
+            mode,
+            &pki::Handles {
+                client: app.client.clone(),
+                namespace: app.namespace.clone(),
+                metrics: app.metrics.clone(),
+            },
+        )?);
+        thread = own_thread("webhook")?;
+        let listener = bind(address, &thread).await?;
+        let _on_that_thread = thread.enter();
+        let reviewer = app.admission(connect()?);
+        let server = webhook::Server::new(served.clone(), reviewer, leaving.clone())?;
+        serving = Some(thread.spawn(server.run(listener, closing.clone())));
+    }
+    app.start_watches();
+    let admits = serving.is_some();
+    let App { index, identity, .. } = app.clone();
+    let unready = leaving.clone();
+    let waiting_for = move || {
+        let waits = [
+            (unready.is_cancelled(), "shutting down"),
+            (!index.is_loaded(), "the index of cluster Secrets is not loaded"),
+            (
+                certificate.as_ref().is_some_and(|served| !served.is_set()),
+                "the certificate is not trusted yet",
+            ),
+            (!identity.initialized(), "our own identity is not known yet"),
+        ];
+        waits.into_iter().find(|&(waiting, _)| waiting).map(|(_, cause)| cause)
+    };
+    // On the webhook's thread, since that is what readiness speaks for.
+    let listener = bind(options.metrics_address, &thread).await?;
+    thread.spawn(health::serve(listener, app.metrics.clone(), waiting_for));
+    info!(version = env!("CARGO_PKG_VERSION"), "started");
+
+    let leases = Api::namespaced(app.client.clone(), &app.namespace);
+    let work = move || app.clone().lead(admits, options.reconcile.then(|| providers.clone()));
+    let election = tokio::spawn(Election::new(leases, replica).run(leaving.clone(), work));
+
+    // A person at a terminal has no Service to wait for.
+    let delay = tokio::select! {
+        _ = terminate.recv() => if admits { options.shutdown_delay } else { Duration::ZERO },
+        _ = interrupt.recv() => Duration::ZERO,
+        Some(_) = OptionFuture::from(serving.as_mut()) => bail!("the webhook stopped listening"),
+    };
+    info!(?delay, "shutting down");
+    leaving.cancel();
+    tokio::time::sleep(delay).await;
+    closing.cancel();
+    OptionFuture::from(serving).await.transpose()?;
+    Ok(election.await?)
+}
+
+impl App {
+    fn admission(&self, client: Client) -> webhook::Admission {
+        webhook::Admission {
+            policy: self.policy.clone(),
+            identity: self.identity.clone(),
+            index: self.index.clone(),
+            hub: webhook::LiveHub {
+                claims: Claims::new(&client, &self.namespace, self.index.clone()),
+                client: client.clone(),
+            },
+            events: Events { client, ..self.events.clone() },
+            metrics: self.metrics.clone(),
+        }
+    }
+
+    fn start_watches(&self) {
+        tokio::spawn(index::watch::run(index::watch::Handles {
+            client: self.client.clone(),
+            policy: self.policy.clone(),
+            index: self.index.clone(),
+            metrics: self.metrics.clone(),
+        }));
+        let Self { client, namespace, identity, .. } = self.clone();
+        tokio::spawn(async move { identity.set(identity::learn(client, &namespace).await) });
+    }
+
+    /// The leader's work. Dropping it stops every write.
+    async fn lead(self, admits: bool, reconcile: Option<Current<ProviderFile>>) {
+        struct Leading(Arc<Metrics>);
+        impl Drop for Leading {
+            fn drop(&mut self) {
+                self.0.leader.set(0);
+                self.0.clear_leaders();
+            }
+        }
+        let _leading = Leading(self.metrics.clone());
+        self.metrics.leader.set(1);
+        self.index.loaded().await;
+        let identity = self.identity.wait().await.clone();
+        let mut tasks = tokio::task::JoinSet::new();
+        tasks.spawn(controllers::audit::run(controllers::audit::Handles {
+            client: self.client.clone(),
+            policy: self.policy.clone(),
+            index: self.index.clone(),
+            events: self.events.clone(),
+            metrics: self.metrics.clone(),
+        }));
+        tasks.spawn(controllers::probe::run(controllers::probe::Handles {
+            client: self.client.clone(),
+            policy: self.policy.clone(),
+            index: self.index.clone(),
+            connections: self.connections.clone(),
+            metrics: self.metrics.clone(),
+        }));
+        if admits {
+            tasks.spawn(webhook::claims::sweep(Claims::new(
+                &self.client,
+                &self.namespace,
+                self.index.clone(),
+            )));
+            let handles = webhook::self_test::Handles {
+                client: self.client.clone(),
+                namespace: self.namespace.clone(),
+                policy: self.policy.clone(),
+                metrics: self.metrics.clone(),
+            };
+            tasks.spawn(webhook::self_test::run(handles, reconcile.is_some()));
+        }
+        if let Some(providers) = reconcile {
+            tasks.spawn(controllers::run(controllers::Handles {
+                identity,
+                client: self.client,
+                namespace: self.namespace,
+                scope: self.scope,
+                policy: self.policy,
+                providers,
+                index: self.index,
+                connections: self.connections,
+                dial: Arc::new(Network),
+                events: self.events,
+                metrics: self.metrics,
+            }));
+        }
+        // None of them returns, and carrying on without one would look healthy while doing nothing.
+        tasks.join_next().await;
+        tracing::error!("a task of the leader ended; exiting so that another replica takes over");
+        std::process::exit(2);
+    }
+}
+
+/// With a thread and connections of its own, admission never queues behind the reconciler. It is
+/// also cheaper than a pool, whose threads would wake each other for every review.
+fn own_thread(name: &str) -> std::io::Result<Handle> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let handle = runtime.handle().clone();
+    let drive = move || runtime.block_on(std::future::pending::<()>());
+    std::thread::Builder::new().name(name.into()).spawn(drive)?;
+    Ok(handle)
+}
+
+fn load_and_watch<T: Default + Send + Sync + 'static>(
+    what: &'static str,
+    path: Option<PathBuf>,
+    metrics: &Metrics,
+    parse: fn(&[Vec<u8>]) -> anyhow::Result<T>,
+) -> anyhow::Result<Current<T>> {
+    match path {
+        Some(path) => Files { what, paths: vec![path], parse }.watch(metrics.file_valid(what)),
+        None => Ok(watch::channel(Arc::default()).1),
+    }
+}
+
+async fn bind(address: SocketAddr, thread: &Handle) -> anyhow::Result<TcpListener> {
+    let mut bound = TcpListener::bind(address).await;
+    // `[::]` serves both families, but not on a node that has IPv6 turned off.
+    if bound.is_err() && address.is_ipv6() && address.ip().is_unspecified() {
+        bound = TcpListener::bind((std::net::Ipv4Addr::UNSPECIFIED, address.port())).await;
+    }
+    let bound = bound.with_context(|| format!("cannot listen on {address}"))?.into_std()?;
+    let _on_that_thread = thread.enter();
+    Ok(TcpListener::from_std(bound)?)
+}

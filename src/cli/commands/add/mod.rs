@@ -1,0 +1,183 @@
+//! `clusterwarden add`: registers a cluster from the user's kubeconfig.
+//!
+//! The user's own credential only sets the account up. It never reaches the Secret.
+
+mod draft;
+mod enrol;
+
+use crate::cli::edit::{self, MetadataArgs};
+use crate::cli::gate::{Change, Gate, GateArgs};
+use crate::cli::hub::HubArgs;
+use crate::cli::instance::namespace;
+use crate::cli::survey::ProbeArgs;
+use crate::cli::workload::Workload;
+use crate::cli::{Outcome, Refusal, consent, output, summary};
+use crate::cluster::address::{self, is_same_server};
+use crate::cluster::grant::AddedGrant;
+use crate::cluster::{ClusterSecret, field, grant};
+use crate::k8s::StoredSecret;
+use crate::workload::probe::State;
+use enrol::Enrolment;
+
+/// Register a cluster from a context of your kubeconfig
+///
+/// This installs the account argocd-manager in the cluster, tests its token and writes the Secret.
+/// Your own credential is never stored. Adding the same again changes nothing, and a refused or
+/// failed attempt leaves nothing behind.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The kubeconfig context of the cluster to add
+    #[arg(value_name = "CONTEXT")]
+    cluster_context: String,
+    /// The kubeconfig context of the hub [default: --context, or the current one]
+    #[arg(long, value_name = "NAME")]
+    hub_context: Option<String>,
+    /// The cluster's name in Argo CD [default: the context's]
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    name: Option<String>,
+    #[command(flatten)]
+    metadata: MetadataArgs,
+    /// Scope the cluster to this AppProject
+    #[arg(long)]
+    project: Option<String>,
+    /// Pin the cluster to this application controller shard
+    #[arg(long)]
+    shard: Option<u32>,
+    /// Limit Argo CD, and its account, to these namespaces
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = namespace)]
+    namespaces: Vec<String>,
+    /// The cluster's namespace for the account and its token [default: where they are, or kube-system]
+    #[arg(long, value_name = "NAME", value_parser = namespace)]
+    system_namespace: Option<String>,
+    /// The address at which Argo CD reaches the cluster [default: the context's]
+    #[arg(long, value_name = "URL")]
+    server: Option<String>,
+    /// The context is the hub itself, which Argo CD reaches at its in-cluster address
+    #[arg(long, conflicts_with = "server")]
+    in_cluster: bool,
+    /// If the cluster is registered differently, change it
+    #[arg(long)]
+    upsert: bool,
+    /// Print the Secret, with its credentials redacted
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+    #[command(flatten)]
+    gate: GateArgs,
+    #[command(flatten)]
+    probing: ProbeArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Yaml,
+    Json,
+}
+
+pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
+    let hub = &hub.with_context(args.hub_context.as_deref());
+    let workload = Workload::find(hub, &args.cluster_context).await?;
+    let gate = args.gate.open(hub).await?;
+    if args.in_cluster && !workload.is_hub(&gate.instance.client).await? {
+        let context = &args.cluster_context;
+        let fix = "leave out --in-cluster, or name the hub with --hub-context";
+        return Err(Refusal(format!("context {context} is not the hub; {fix}")).into());
+    }
+    let stored = incumbent(&args, &workload, &gate).await?;
+    let old = stored.as_ref().map(|stored| &stored.secret);
+    let draft = draft::secret(&args, &workload, &gate.instance.namespace, old);
+    let next = gate.with_defaults(draft, stored.as_ref());
+    let enrolment = Enrolment { args: &args, workload: &workload, gate: &gate, hub };
+    let Some(stored) = &stored else {
+        let added = enrolment.run(None, &next).await?;
+        return report(&args, &gate, &added, "added");
+    };
+
+    let old = &stored.secret;
+    let mut differences = old.differences(&next);
+    let added = AddedGrant::of(old);
+    let is_in_place =
+        added.as_ref().is_some_and(|it| it.grant.namespace() == args.system_namespace(Some(old)));
+    let is_same_access = is_in_place && edit::is_same_connection(old, &next);
+    let keeps_token = is_same_access && !is_rejected(&args, &workload, old).await;
+    if !keeps_token {
+        differences.push("credential".into());
+    }
+    let changed = differences.join(", ");
+    if differences.is_empty() {
+        return report(&args, &gate, old, "unchanged");
+    } else if !args.upsert {
+        let title = summary::title(old);
+        let fix = "pass --upsert to change it";
+        return Err(Refusal(format!("{title} exists, and differs in {changed}; {fix}")).into());
+    }
+    let updated = if keeps_token {
+        let change = Change::Update(stored, &next);
+        gate.review(change).await?.iter().for_each(consent::show);
+        gate.commit(change).await?;
+        next
+    } else {
+        let updated = enrolment.run(Some(stored), &next).await?;
+        if let Some(added) = added.filter(|_| !gate.dry_run) {
+            added.revoke(old, &gate, hub).await?;
+        }
+        updated
+    };
+    report(&args, &gate, &updated, &format!("updated: {changed}"))
+}
+
+/// The Secret that already has this server or, failing that, this name.
+async fn incumbent(
+    args: &Args,
+    workload: &Workload,
+    gate: &Gate,
+) -> anyhow::Result<Option<StoredSecret>> {
+    let by_server = gate.fleet.iter().find(|s| is_same_server(&s.server(), args.server(workload)));
+    let by_name = || gate.fleet.iter().find(|secret| secret.text(field::NAME) == args.name());
+    let Some(found) = by_server.or_else(by_name) else { return Ok(None) };
+    if let Some(record) = found.record() {
+        let (title, source) = (summary::title(found), &record.source);
+        let fix = match record.gone_since {
+            Some(_) => {
+                format!("that is gone, so first run {}", super::rm::hasten_removal(found, &record))
+            }
+            None => "change that".into(),
+        };
+        return Err(Refusal(format!("{title} is generated from {source}; {fix}")).into());
+    }
+    gate.read(&found.name).await.map(Some)
+}
+
+/// Whether the cluster has stopped accepting a token that `add` made earlier.
+async fn is_rejected(args: &Args, workload: &Workload, old: &ClusterSecret) -> bool {
+    let as_user_reaches = workload.endpoint.with_token(old.reading.config.token.clone());
+    let found = args.probing.probe().run(&as_user_reaches, &old.namespaces()).await;
+    matches!(found.state, State::Unauthorized | State::Forbidden | State::Expired)
+}
+
+fn report(args: &Args, gate: &Gate, secret: &ClusterSecret, done: &str) -> anyhow::Result<Outcome> {
+    match args.output {
+        None => gate.announce(secret, done)?,
+        Some(Format::Yaml) => output::print_yaml(&draft::redacted_manifest(secret))?,
+        Some(Format::Json) => output::print_json(&draft::redacted_manifest(secret))?,
+    }
+    Ok(Outcome::Fine)
+}
+
+impl Args {
+    fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.cluster_context)
+    }
+
+    fn system_namespace(&self, old: Option<&ClusterSecret>) -> String {
+        let before = old.and_then(|old| AddedGrant::of(old)?.grant.namespace);
+        self.system_namespace.clone().or(before).unwrap_or_else(|| grant::DEFAULT_NAMESPACE.into())
+    }
+
+    fn server<'a>(&'a self, workload: &'a Workload) -> &'a str {
+        match &self.server {
+            _ if self.in_cluster => address::IN_CLUSTER,
+            Some(server) => server.trim_end_matches('/'),
+            None => workload.endpoint.server.expose(),
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! `clusterwarden approve`: lets a submission be registered.
+
+use std::time::Duration;
+
+use kube::Api;
+use kube::api::{Patch, PatchParams};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::invite;
+use crate::api::{ClusterRegistration, Reason};
+use crate::cli::hub::{HubArgs, client};
+use crate::cli::instance::failed;
+use crate::cli::{Outcome, output};
+use crate::cluster::text;
+use crate::config::pattern::HumanDuration;
+use crate::source::join::NAMESPACE;
+
+const READ_DEADLINE: Duration = Duration::from_secs(30);
+/// A script may approve the moment that `join` ends, before the status shows the submission.
+const STATUS_LAG: Duration = Duration::from_secs(3);
+
+/// Approve what a cluster submitted to an invitation
+///
+/// The digest covers the server, the CA and the token. Take it from the person who ran `join`:
+/// that proves that the submission is theirs.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The invitation
+    #[arg(value_parser = invite::name)]
+    name: String,
+    /// The digest that `join` printed
+    digest: String,
+    /// How long to wait for the reconciler. After that, the approval stands
+    #[arg(long, value_name = "DURATION", default_value = "30s")]
+    timeout: HumanDuration,
+}
+
+pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
+    let mut config = hub.config().await?;
+    config.read_timeout = Some(READ_DEADLINE);
+    let api = Api::<ClusterRegistration>::namespaced(client(config)?, NAMESPACE);
+    let Args { name, digest, timeout } = &args;
+    let patience = Instant::now() + STATUS_LAG.min(timeout.0);
+    let (submitted, state) = loop {
+        let (found, state) = invite::await_verdict(&api, name, timeout.0).await?;
+        match found.status.and_then(|status| status.invitation?.submission) {
+            None if Instant::now() < patience => sleep(STATUS_LAG / 20).await,
+            submitted => break (submitted, state),
+        }
+    };
+    if submitted.as_ref() != Some(digest) {
+        output::error(match submitted {
+            None => format!("nothing has been submitted to invitation {name}: {state}"),
+            Some(_) => format!(
+                "that is not the digest of what was submitted to {name}; if it is what the joiner was shown, someone else used the file: delete the registration"
+            ),
+        });
+        return Ok(Outcome::Refused);
+    }
+    let patch = Patch::Merge(json!({ "spec": { "source": { "join": { "approved": digest } } } }));
+    let patched = api.patch(name, &PatchParams::default(), &patch).await;
+    patched.map_err(failed(format!("update ClusterRegistration {NAMESPACE}/{name}")))?;
+    let (found, state) = invite::await_verdict(&api, name, timeout.0).await?;
+    match found.ready().filter(|ready| ready.reason == Reason::Registered.as_str()) {
+        Some(ready) => {
+            output::print(format!("{name} approved, and {}\n", text::printable(&ready.message)))?;
+            Ok(Outcome::Fine)
+        }
+        None => {
+            output::error(format_args!("{name} is approved, but not registered: {state}"));
+            Ok(Outcome::Refused)
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! `clusterwarden audit`: judges the Secrets that a hub already stores.
+//!
+//! A first pass learns who holds each server and name, and a second judges. So no more than a
+//! page of credentials is in memory at a time.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::Secret;
+use kube::Client;
+use kube::api::{Api, ListParams};
+
+use crate::cli::hub::{self, HubArgs};
+use crate::cli::live::{self, ReadError, for_each};
+use crate::cli::report::{Entry, Failure, Format, Report};
+use crate::cli::{Outcome, output, policy_file};
+use crate::cluster::{RawSecret, field, keys, text};
+use crate::k8s::list;
+use crate::policy::{self, Identity, Policy, UniquenessIndex};
+
+/// Check the cluster Secrets of a live hub
+///
+/// This needs only the right to list Secrets, and AppProjects if it is to check projects. Exits
+/// with 0 if nothing is denied, 1 if something is, and 2 if the hub could not be read.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Argo CD's namespace [default: those of the policy's instances]
+    #[arg(short, long)]
+    namespace: Option<String>,
+    /// Look in every namespace
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+    /// The policy file [default: the baseline profile]
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// How to print the findings
+    #[arg(short, long, value_name = "FORMAT", default_value = "text")]
+    output: Format,
+}
+
+pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
+    let policy = policy_file::load(args.policy.as_deref())?;
+    let client = hub::client(hub.config().await?)?;
+    let namespaces = match args.namespace {
+        Some(namespace) => vec![namespace],
+        None => policy.instances().iter().map(|instance| instance.namespace.clone()).collect(),
+    };
+    let mut audit = Audit { client, policy, report: Report::default() };
+    audit.report.scope = match &namespaces[..] {
+        _ if args.all_namespaces => "all namespaces".to_owned(),
+        [namespace] => format!("namespace {}", text::printable(namespace)),
+        several => format!("namespaces {}", several.join(", ")),
+    };
+    if args.all_namespaces {
+        let result = audit.everywhere(namespaces).await;
+        audit.record(result, "all namespaces");
+    } else {
+        for namespace in &namespaces {
+            let result = audit.within(namespace).await;
+            let is_hub_down = result.as_ref().is_err_and(|error| error.status().is_none());
+            audit.record(result, &format!("namespace {namespace}"));
+            if is_hub_down {
+                break;
+            }
+        }
+    }
+    let report = audit.report;
+    if report.clusters == 0 && report.failures.is_empty() {
+        let fix = if args.all_namespaces {
+            "if Argo CD runs on another cluster, name it with --context"
+        } else {
+            "name Argo CD's namespace with -n, or search them all with -A"
+        };
+        output::note(format_args!("there are no cluster Secrets in {}; {fix}", report.scope));
+    }
+    report.print(args.output)
+}
+
+struct Audit {
+    client: Client,
+    policy: Policy,
+    report: Report,
+}
+
+/// What the first pass learns of a namespace.
+#[derive(Default)]
+struct Survey {
+    uniqueness: UniquenessIndex,
+    names_projects: bool,
+}
+
+impl Survey {
+    fn add(&mut self, secret: &RawSecret) {
+        self.uniqueness.insert(&Identity::of(secret));
+        self.names_projects |= !secret.bytes(field::PROJECT).is_empty();
+    }
+}
+
+impl Audit {
+    async fn within(&mut self, namespace: &str) -> Result<(), ReadError> {
+        let mut survey = Survey::default();
+        let secrets = list::cluster_secrets(Api::namespaced(self.client.clone(), namespace));
+        for_each(secrets, |secret: RawSecret| survey.add(&secret)).await?;
+        self.judge(namespace, &survey).await
+    }
+
+    /// Other Secrets are read only where Argo CD is expected, or shows itself by having a cluster.
+    async fn everywhere(&mut self, expected: Vec<String>) -> Result<(), ReadError> {
+        let mut surveys: BTreeMap<_, _> =
+            expected.into_iter().map(|namespace| (namespace, Survey::default())).collect();
+        for_each(list::cluster_secrets(Api::all(self.client.clone())), |secret: RawSecret| {
+            surveys.entry(secret.namespace.clone()).or_default().add(&secret);
+        })
+        .await?;
+        for (namespace, survey) in &surveys {
+            self.judge(namespace, survey).await?;
+        }
+        Ok(())
+    }
+
+    async fn judge(&mut self, namespace: &str, survey: &Survey) -> Result<(), ReadError> {
+        let projects = if survey.names_projects {
+            live::projects(&self.client, namespace).await
+        } else {
+            None
+        };
+        let api = Api::<Secret>::namespaced(self.client.clone(), namespace);
+        // The type leaves out Helm releases, certificates and tokens.
+        let unlabelled = ListParams::default()
+            .labels(&format!("{}!={}", keys::TYPE, keys::TYPE_CLUSTER))
+            .fields("type=Opaque");
+        let secrets = list::cluster_secrets(api.clone()).chain(list::paged(api, unlabelled));
+        let Self { policy, report, .. } = self;
+        for_each(secrets, |secret: RawSecret| {
+            report.clusters += usize::from(secret.is_cluster());
+            let facts = live::facts(&secret, &survey.uniqueness, projects.as_ref());
+            let (secret, findings) = policy::evaluate_stored(secret, policy, &facts);
+            report.entries.extend(findings.into_iter().map(|finding| Entry::new(&secret, finding)));
+        })
+        .await
+    }
+
+    fn record(&mut self, result: Result<(), ReadError>, scope: &str) {
+        let Err(error) = result else { return };
+        let message = error.about_secrets(scope);
+        self.report.failures.push(Failure { file: None, line: None, message });
+    }
+}

@@ -1,0 +1,213 @@
+//! `check --live`: judges manifests as changes to what a hub stores.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use anyhow::anyhow;
+use kube::{Api, Client};
+
+use super::Candidate;
+use super::applied::AppliedSecret;
+use crate::cli::live;
+use crate::cli::report::{Entry, Report};
+use crate::cluster::{ClusterSecret, RawSecret, field};
+use crate::forecast::ArgoApps;
+use crate::k8s::list;
+use crate::policy::{self, Facts, Fleet, Identity, Policy, UniquenessIndex, Write};
+
+pub struct Review<'a> {
+    pub client: Client,
+    pub policy: &'a Policy,
+    pub facts: Facts,
+    /// Where manifests that name no namespace go.
+    pub namespace: &'a str,
+}
+
+/// One manifest's effect. As in admission, each side is present only if it is a cluster Secret.
+struct Change<'a> {
+    candidate: &'a Candidate,
+    before: Option<&'a RawSecret>,
+    after: Option<ClusterSecret>,
+    /// The whole manifest is gone.
+    pruned: bool,
+}
+
+/// A namespace as it will be once every manifest is applied.
+struct AfterApply<'a> {
+    secrets: HashMap<String, &'a RawSecret>,
+    uniqueness: UniquenessIndex,
+    argo_apps: Option<ArgoApps>,
+    projects: Option<HashSet<String>>,
+}
+
+impl Review<'_> {
+    /// A Secret of `base` that is not among the `candidates` is judged as a deletion.
+    pub async fn run(
+        &self,
+        candidates: &[Candidate],
+        base: &[Candidate],
+        report: &mut Report,
+    ) -> anyhow::Result<()> {
+        let namespaces = candidates.iter().chain(base).map(|each| &*each.manifest.secret.namespace);
+        for namespace in BTreeSet::from_iter(namespaces) {
+            let is_here = |each: &&Candidate| each.manifest.secret.namespace == namespace;
+            let here: Vec<_> = candidates.iter().filter(is_here).collect();
+            let base: Vec<_> = base.iter().filter(is_here).collect();
+            // Other Secrets in the files must not call for rights in their namespaces.
+            let has_clusters = namespace == self.namespace
+                || self.policy.instance(namespace).is_some()
+                || here.iter().chain(&base).any(|each| each.manifest.secret.is_cluster());
+            let stored = if has_clusters { self.stored(namespace).await? } else { BTreeMap::new() };
+            let changes = self.changes(&here, &base, &stored);
+            let after_apply = self.after_apply(namespace, &stored, &changes).await?;
+            for change in &changes {
+                report.clusters += usize::from(change.before.is_some() || change.after.is_some());
+                report.entries.extend(self.judge(change, &after_apply));
+            }
+        }
+        Ok(())
+    }
+
+    async fn stored(&self, namespace: &str) -> anyhow::Result<BTreeMap<String, AppliedSecret>> {
+        let mut all = BTreeMap::new();
+        let secrets = list::cluster_secrets(Api::namespaced(self.client.clone(), namespace));
+        let read = live::for_each(secrets, |stored: AppliedSecret| {
+            all.insert(stored.secret.name.clone(), stored);
+        });
+        read.await
+            .map_err(|error| anyhow!(error.about_secrets(&format!("namespace {namespace}"))))?;
+        Ok(all)
+    }
+
+    fn changes<'a>(
+        &self,
+        candidates: &[&'a Candidate],
+        base: &[&'a Candidate],
+        stored: &'a BTreeMap<String, AppliedSecret>,
+    ) -> Vec<Change<'a>> {
+        let find = |Candidate { manifest, .. }: &Candidate| {
+            stored.get(&manifest.secret.name).filter(|_| !manifest.is_anonymous)
+        };
+        let mut named: HashSet<_> = candidates.iter().map(|c| &c.manifest.secret.name).collect();
+        let applied = candidates.iter().map(|&candidate| Change {
+            candidate,
+            before: find(candidate).map(|stored| &stored.secret),
+            after: self.apply(candidate, find(candidate)),
+            pruned: false,
+        });
+        let pruned = base.iter().filter_map(|&candidate| {
+            let before = &find(candidate)?.secret;
+            let change = Change { candidate, before: Some(before), after: None, pruned: true };
+            named.insert(&before.name).then_some(change)
+        });
+        applied.chain(pruned).collect()
+    }
+
+    fn apply(
+        &self,
+        candidate: &Candidate,
+        stored: Option<&AppliedSecret>,
+    ) -> Option<ClusterSecret> {
+        let written = &candidate.manifest.secret;
+        let mut next = stored.map_or_else(|| written.clone(), |old| old.after_applying(written));
+        if !next.is_cluster() {
+            return None;
+        }
+        let previous = stored.map(|stored| &stored.secret);
+        policy::defaults::apply(&mut next, previous, self.policy, self.facts.requester.as_ref());
+        let mut next = candidate.parse(next);
+        // Stored values stand in for hidden ones, which are no more checked for that.
+        next.unseen.extend(candidate.parse(written.clone()).unseen);
+        Some(next)
+    }
+
+    async fn after_apply<'a>(
+        &self,
+        namespace: &str,
+        stored: &'a BTreeMap<String, AppliedSecret>,
+        changes: &'a [Change<'a>],
+    ) -> anyhow::Result<AfterApply<'a>> {
+        let mut secrets: HashMap<_, _> =
+            stored.iter().map(|(name, stored)| (name.clone(), &stored.secret)).collect();
+        for change in changes {
+            let name = change.candidate.holder();
+            match &change.after {
+                Some(after) => secrets.insert(name, after.raw()),
+                None => secrets.remove(&name),
+            };
+        }
+        let mut after_apply = AfterApply {
+            secrets,
+            uniqueness: UniquenessIndex::default(),
+            argo_apps: None,
+            projects: None,
+        };
+        for (name, secret) in BTreeMap::from_iter(&after_apply.secrets) {
+            after_apply.uniqueness.insert(&identity(secret, name.clone()));
+        }
+        // A tool may apply before it prunes, and the webhook then sees both.
+        for before in
+            changes.iter().filter(|change| change.pruned).filter_map(|change| change.before)
+        {
+            after_apply.uniqueness.insert(&Identity::of(before));
+        }
+        if changes.iter().any(|change| change.before.is_some()) {
+            after_apply.argo_apps = live::argo_apps(&self.client, namespace).await?;
+        }
+        let mut results = changes.iter().filter_map(|change| change.after.as_ref());
+        if results.any(|after| !after.bytes(field::PROJECT).is_empty()) {
+            after_apply.projects = live::projects(&self.client, namespace).await;
+        }
+        Ok(after_apply)
+    }
+
+    fn judge(&self, change: &Change, after_apply: &AfterApply) -> Vec<Entry> {
+        let Change { candidate, before, after, pruned } = change;
+        let unlabelled = Some(&candidate.manifest.secret).filter(|_| !pruned);
+        let subject = after.as_deref().or(*before).unwrap_or(&candidate.manifest.secret);
+        let write = Write {
+            identity: &identity(subject, candidate.holder()),
+            before: *before,
+            after: after.as_deref().or(unlabelled),
+            duplicates: &before.map(|before| after_apply.duplicates_of(before)).unwrap_or_default(),
+        };
+        let facts = after_apply.fleet().add_facts(&write, self.facts.clone());
+        let previous = before.cloned().map(ClusterSecret::from);
+        let findings = match (after, &previous) {
+            (Some(after), previous) => {
+                policy::evaluate(after, previous.as_ref(), self.policy, &facts)
+            }
+            (None, Some(previous)) => policy::evaluate_deletion(previous, self.policy, &facts),
+            (None, None) => {
+                let secret = candidate.parse(candidate.manifest.secret.clone());
+                policy::report_unlabelled(&secret, self.policy, &facts)
+            }
+        };
+        if *pruned {
+            // The file is not in the change under review, so there is no line to point at.
+            findings.into_iter().map(|it| Entry::new(&candidate.manifest.secret, it)).collect()
+        } else {
+            findings.into_iter().map(|finding| candidate.entry(finding)).collect()
+        }
+    }
+}
+
+impl AfterApply<'_> {
+    fn fleet(&self) -> Fleet<'_> {
+        Fleet {
+            secrets: &self.uniqueness,
+            projects: self.projects.as_ref(),
+            argo_apps: self.argo_apps.as_ref(),
+        }
+    }
+
+    fn duplicates_of(&self, secret: &RawSecret) -> Vec<RawSecret> {
+        let names = self.fleet().duplicates_of(secret);
+        names.iter().filter_map(|name| self.secrets.get(name).copied().cloned()).collect()
+    }
+}
+
+fn identity(secret: &RawSecret, holder: String) -> Identity {
+    let mut identity = Identity::of(secret);
+    identity.holder.name = holder;
+    identity
+}

@@ -1,0 +1,201 @@
+//! `clusterwarden list`: every cluster and its health, a line each.
+
+use anstyle::Style;
+use anyhow::anyhow;
+use jiff::Timestamp;
+use kube::api::ListParams;
+use kube::{Api, Client};
+use serde::Serialize;
+
+use crate::cli::hub::HubArgs;
+use crate::cli::instance::InstanceArgs;
+use crate::cli::summary::Summary;
+use crate::cli::survey::{self, SurveyArgs};
+use crate::cli::table::{self, Cell};
+use crate::cli::{Outcome, live, output};
+use crate::cluster::{Metadata, RawSecret, keys};
+use crate::k8s::list;
+use crate::policy::Action;
+
+/// List the clusters, with their connection state and findings
+///
+/// Each connection is tested from this machine, with the Secret's own credential. Exec and cloud
+/// credentials are never run. The exit status does not depend on the clusters' health.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    instance: InstanceArgs,
+    /// Look in every namespace
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+    /// Only the clusters with these labels, as in env=prod,tier!=edge
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    selector: Option<String>,
+    /// How to print them. No format shows a credential
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+    #[command(flatten)]
+    survey: SurveyArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Table,
+    Wide,
+    Json,
+    Yaml,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    clusters: &'a [Summary],
+}
+
+pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
+    let policy = args.survey.policy()?;
+    let instance = args.instance.connect(hub).await?;
+    let namespace = Some(&*instance.namespace).filter(|_| !args.all_namespaces);
+    let fleet = read(&instance.client, namespace, None).await?;
+    let selector = args.selector.as_deref().filter(|selector| !selector.is_empty());
+    let chosen = match selector {
+        Some(_) => read(&instance.client, namespace, selector).await?,
+        None => fleet.clone(),
+    };
+    if fleet.is_empty() {
+        let fix = "name Argo CD's namespace with -n, and the hub with --context";
+        output::note(format_args!("there are no clusters in {}; {fix}", scope(namespace)));
+    } else if chosen.is_empty() {
+        output::note("no cluster matches the selector");
+    }
+    let clusters =
+        &survey::summarise(&instance.client, chosen, &fleet, &policy, &args.survey.probing).await?;
+    match args.output {
+        Format::Json => output::print_json(&Document { clusters })?,
+        Format::Yaml => output::print_yaml(&Document { clusters })?,
+        _ if clusters.is_empty() => {}
+        format => output::print_styled(&render(clusters, args.all_namespaces, format))?,
+    }
+    Ok(Outcome::Fine)
+}
+
+async fn read(
+    client: &Client,
+    namespace: Option<&str>,
+    selector: Option<&str>,
+) -> anyhow::Result<Vec<RawSecret>> {
+    let api = match namespace {
+        Some(namespace) => Api::namespaced(client.clone(), namespace),
+        None => Api::<k8s_openapi::api::core::v1::Secret>::all(client.clone()),
+    };
+    let labels = [keys::CLUSTER_SELECTOR].into_iter().chain(selector).collect::<Vec<_>>().join(",");
+    let mut secrets = Vec::new();
+    let listed = list::paged(api, ListParams::default().labels(&labels));
+    match live::for_each(listed, |secret: RawSecret| secrets.push(secret)).await {
+        Ok(()) => Ok(secrets),
+        Err(error) if error.status() == Some(400) && selector.is_some() => {
+            Err(anyhow!("--selector is not valid: {error}; write it as in env=prod,tier!=edge"))
+        }
+        Err(error) => Err(anyhow!(error.about_secrets(&scope(namespace)))),
+    }
+}
+
+fn scope(namespace: Option<&str>) -> String {
+    namespace.map_or("all namespaces".into(), |namespace| format!("namespace {namespace}"))
+}
+
+type Column = (&'static str, fn(&Summary) -> Cell);
+
+const NAMESPACE: &[Column] = &[("NAMESPACE", |cluster| Cell::new(&cluster.namespace))];
+const USUAL: &[Column] = &[
+    ("NAME", |cluster| Cell::new(&cluster.name)),
+    ("SERVER", |cluster| Cell::new(&cluster.server)),
+    ("SOURCE", source),
+    ("MANAGED-BY", manager),
+    ("PROJECT", |cluster| optional(&cluster.project)),
+    ("CONNECTION", connection),
+    ("VERSION", |cluster| optional(&cluster.kubernetes_version)),
+    ("EXPIRES", |cluster| {
+        optional(&cluster.credential_expiry.map(|end| time_left(end, Timestamp::now())))
+    }),
+    ("FINDINGS", findings),
+];
+const WIDE: &[Column] = &[
+    ("SECRET", |cluster| Cell::new(&cluster.secret)),
+    ("CREDENTIAL", |cluster| optional(&cluster.credential)),
+    ("SHARD", |cluster| optional(&cluster.shard)),
+    ("NAMESPACES", |cluster| Cell::new(cluster.namespaces.join(","))),
+    ("LABELS", |cluster| pairs(&cluster.labels)),
+    ("DETAIL", |cluster| optional(&cluster.connection.as_ref().map(|found| &found.message))),
+];
+
+fn render(clusters: &[Summary], all_namespaces: bool, format: Format) -> String {
+    let groups = [(all_namespaces, NAMESPACE), (true, USUAL), (format == Format::Wide, WIDE)];
+    let columns = || groups.iter().filter(|(shown, _)| *shown).flat_map(|(_, columns)| *columns);
+    let header = columns().map(|(title, _)| Cell::new(*title).styled(output::STRONG)).collect();
+    let rows = clusters.iter().map(|cluster| columns().map(|(_, cell)| cell(cluster)).collect());
+    table::render(&[header].into_iter().chain(rows).collect::<Vec<_>>())
+}
+
+pub fn optional(value: &Option<impl ToString>) -> Cell {
+    Cell::new(value.as_ref().map(ToString::to_string).unwrap_or_default())
+}
+
+pub fn pairs(metadata: &Metadata) -> Cell {
+    let pairs = metadata.iter().map(|(key, value)| format!("{key}={value}"));
+    Cell::new(pairs.collect::<Vec<_>>().join(","))
+}
+
+fn source(cluster: &Summary) -> Cell {
+    optional(&cluster.source.as_ref().map(|source| source.replace(' ', "/")))
+}
+
+fn manager(cluster: &Summary) -> Cell {
+    let states = [
+        (cluster.paused, "paused"),
+        (cluster.held.is_some(), "held"),
+        (cluster.leaving, "leaving"),
+    ];
+    match states.into_iter().find(|&(applies, _)| applies) {
+        Some((_, state)) => {
+            Cell::new(format!("{},{state}", keys::MANAGED_BY_US)).styled(output::WARNING)
+        }
+        None => optional(&cluster.managed_by),
+    }
+}
+
+fn connection(cluster: &Summary) -> Cell {
+    let state = cluster.connection.as_ref().map(|found| found.state);
+    optional(&state.map(|state| state.as_str())).styled(connection_style(cluster))
+}
+
+pub fn connection_style(cluster: &Summary) -> Style {
+    match cluster.connection.as_ref().and_then(|found| found.state.verdict()) {
+        Some(true) => output::GOOD,
+        Some(false) => output::ERROR,
+        None => Style::new(),
+    }
+}
+
+fn findings(cluster: &Summary) -> Cell {
+    let mut rules: Vec<_> = cluster.findings.iter().map(|finding| &*finding.rule).collect();
+    rules.dedup();
+    let worst = cluster.findings.first().map(|finding| action_style(finding.action));
+    Cell::new(rules.join(",")).styled(worst.unwrap_or_default())
+}
+
+pub fn action_style(action: Action) -> Style {
+    match action {
+        Action::Deny => output::ERROR,
+        Action::Warn => output::WARNING,
+    }
+}
+
+fn time_left(end: Timestamp, now: Timestamp) -> String {
+    let left = end.duration_since(now);
+    match left.as_hours() {
+        _ if left.is_negative() => "expired".into(),
+        ..2 => format!("{}m", left.as_mins()),
+        hours @ ..48 => format!("{hours}h"),
+        hours => format!("{}d", hours / 24),
+    }
+}

@@ -1,0 +1,19 @@
+//! A file or folder for each command.
+
+pub mod add;
+pub mod adopt;
+pub mod approve;
+pub mod audit;
+pub mod check;
+pub mod completions;
+pub mod explain;
+pub mod generate;
+pub mod get;
+pub mod invite;
+pub mod join;
+pub mod list;
+pub mod pause;
+pub mod release;
+pub mod rm;
+pub mod serve;
+pub mod set;

@@ -1,0 +1,55 @@
+//! `clusterwarden pause` and `resume`: hands off one generated Secret, for a fix in an incident.
+
+use crate::cli::gate::{Change, GateArgs};
+use crate::cli::hub::HubArgs;
+use crate::cli::{Outcome, Refusal, summary};
+use crate::cluster::keys;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The cluster, by name, server or Secret
+    cluster: String,
+    #[command(flatten)]
+    gate: GateArgs,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Switch {
+    Pause,
+    Resume,
+}
+
+pub async fn run(switch: Switch, args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
+    let gate = args.gate.open(hub).await?;
+    let stored = gate.find(&args.cluster).await?;
+    let mut next = stored.secret.raw().clone();
+    let (done, already) = match switch {
+        Switch::Pause if !next.is_generated() => {
+            let title = summary::title(&next);
+            let message =
+                format!("{title} is not generated, so nothing repairs it; edit it freely");
+            return Err(Refusal(message).into());
+        }
+        Switch::Pause => {
+            next.annotations.insert(keys::PAUSED.into(), "true".into());
+            (
+                "paused: edits stay, and its token is not rotated, until `resume`",
+                "is already paused",
+            )
+        }
+        Switch::Resume => {
+            next.annotations.remove(keys::PAUSED);
+            ("resumed: it follows its source again", "is not paused")
+        }
+    };
+    if next == *stored.secret {
+        gate.announce(&next, already)?;
+        return Ok(Outcome::Fine);
+    }
+    let next = next.into();
+    let change = Change::Update(&stored, &next);
+    gate.review(change).await?;
+    gate.commit(change).await?;
+    gate.announce(&next, done)?;
+    Ok(Outcome::Fine)
+}

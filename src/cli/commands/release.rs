@@ -1,0 +1,83 @@
+//! `clusterwarden release`: a person's go-ahead for what the reconciler is holding.
+
+use crate::cli::hub::HubArgs;
+use crate::cli::instance::InstanceArgs;
+use crate::cli::{Outcome, output};
+use crate::cluster::record::Hold;
+use crate::cluster::{RawSecret, keys, text};
+
+/// Let a held removal, or a held change of labels, go ahead
+///
+/// Without a cluster or --all, this lists what is held and why.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Clusters, each by name, server or Secret
+    #[arg(value_name = "CLUSTER")]
+    clusters: Vec<String>,
+    /// Release all that the removal budget holds. Other holds have to be named
+    #[arg(long, conflicts_with = "clusters")]
+    all: bool,
+    #[command(flatten)]
+    instance: InstanceArgs,
+}
+
+pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
+    let instance = args.instance.connect(hub).await?;
+    let secrets = instance.secrets().await?;
+    let hold = |secret: &RawSecret| secret.record()?.held;
+    let lists = args.clusters.is_empty() && !args.all;
+    let chosen: Vec<_> = match &args.clusters[..] {
+        [] => secrets
+            .iter()
+            .filter(|secret| hold(secret).is_some_and(|hold| lists || hold == Hold::Budget))
+            .collect(),
+        named => {
+            named.iter().map(|name| instance.find(&secrets, name)).collect::<Result<_, _>>()?
+        }
+    };
+    if chosen.is_empty() {
+        let by = if lists { "" } else { " by the budget" };
+        output::note(format_args!("nothing is held{by} in namespace {}", instance.namespace));
+    }
+    let mut outcome = Outcome::Fine;
+    for secret in chosen {
+        let name = &secret.name;
+        let waiting =
+            secret.record().filter(|record| record.held.is_some() || record.gone_since.is_some());
+        let refusal = match waiting.map(|record| (record.held, record)) {
+            Some((Some(hold), record)) if lists => {
+                let what = if record.gone_since.is_some() { "removal" } else { "change" };
+                let line = format!(
+                    "{name}: {what} held, as {} (from {})",
+                    hold.explanation(),
+                    record.source
+                );
+                output::print(format!("{}\n", text::printable(&line)))?;
+                continue;
+            }
+            Some((Some(Hold::Protected), record))
+                if record.gone_since.is_none()
+                    && record.owns.annotations.contains(keys::PROTECTED) =>
+            {
+                format!(
+                    "{name} is protected by its ClusterRegistration, whose status says how to lift that"
+                )
+            }
+            Some((Some(Hold::Protected), _)) => {
+                format!(
+                    "{name} is protected; to lift that, run {}",
+                    Hold::Protected.remedy(&secret.namespace, name)
+                )
+            }
+            Some(_) => {
+                instance.annotate(name, keys::RELEASE, Some("true")).await?;
+                output::print(format!("{name} released\n"))?;
+                continue;
+            }
+            None => format!("nothing is held on {name}"),
+        };
+        output::error(refusal);
+        outcome = Outcome::Refused;
+    }
+    Ok(outcome)
+}

@@ -1,0 +1,104 @@
+//! `clusterwarden serve`.
+
+use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::ensure;
+
+use crate::app;
+use crate::cli::hub::{self, HubArgs};
+use crate::cli::{Outcome, policy_file};
+use crate::config::pattern::HumanDuration;
+use crate::k8s::Scope;
+use crate::telemetry::logging;
+use crate::webhook::pki;
+
+/// Shorter than this, a certificate could end before every replica had replaced it.
+const SHORTEST_CERTIFICATE: Duration = Duration::from_secs(10);
+
+/// Run the admission webhook and the reconciler
+#[derive(clap::Args)]
+pub struct Args {
+    /// The policy file. Changes take effect without a restart
+    #[arg(long, value_name = "FILE")]
+    policy: Option<PathBuf>,
+    /// Where to serve /mutate and /validate, over TLS
+    #[arg(long, value_name = "ADDRESS", default_value = ":10250", value_parser = address)]
+    listen: SocketAddr,
+    /// Where to serve /metrics, /healthz and /readyz
+    #[arg(long, value_name = "ADDRESS", default_value = ":8080", value_parser = address)]
+    metrics_listen: SocketAddr,
+    /// The namespace that clusterwarden itself is installed in
+    #[arg(long, default_value = "clusterwarden")]
+    namespace: String,
+    /// The serving certificate, in PEM [default: issue one, and keep it in a Secret]
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The serving certificate's key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// How long a CA that clusterwarden issues lasts
+    #[arg(long, value_name = "DURATION", default_value = "365d", conflicts_with = "tls_cert")]
+    ca_lifetime: HumanDuration,
+    /// How long a serving certificate that clusterwarden issues lasts
+    #[arg(long, value_name = "DURATION", default_value = "30d", conflicts_with = "tls_cert")]
+    cert_lifetime: HumanDuration,
+    /// Run one half alone
+    #[arg(long, value_name = "PART")]
+    only: Option<Part>,
+    /// Look for sources and registrations only in these namespaces [default: all]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    watch_namespaces: Vec<String>,
+    /// The standard file that maps ClusterProfile access providers to exec plugins
+    #[arg(long, value_name = "FILE")]
+    clusterprofile_provider_file: Option<PathBuf>,
+    /// How long to go on serving after SIGTERM, while the Service stops sending requests
+    #[arg(long, value_name = "DURATION", default_value = "5s")]
+    shutdown_delay: HumanDuration,
+    /// The format of the logs. RUST_LOG sets their level
+    #[arg(long, value_name = "FORMAT", default_value = "json")]
+    log_format: logging::Format,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    Webhook,
+    Reconciler,
+}
+
+pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
+    // A bad policy is the likelier mistake, so it is reported before a missing kubeconfig.
+    policy_file::load(args.policy.as_deref())?;
+    let lifetimes = pki::Lifetimes { ca: args.ca_lifetime.0, leaf: args.cert_lifetime.0 };
+    ensure!(lifetimes.leaf >= SHORTEST_CERTIFICATE, "--cert-lifetime must be at least 10s");
+    ensure!(lifetimes.ca >= lifetimes.leaf, "--ca-lifetime must be at least --cert-lifetime");
+    let certificate = match args.tls_cert.zip(args.tls_key) {
+        Some((cert, key)) => pki::Mode::Files { cert, key },
+        None => pki::Mode::SelfManaged(lifetimes),
+    };
+    let mut config = hub.config().await?;
+    // Every caller has a deadline and a backoff of its own.
+    config.default_retry = false;
+    logging::init(args.log_format);
+    let options = app::Options {
+        policy: args.policy,
+        provider_file: args.clusterprofile_provider_file,
+        webhook: (args.only != Some(Part::Reconciler)).then_some((args.listen, certificate)),
+        reconcile: args.only != Some(Part::Webhook),
+        metrics_address: args.metrics_listen,
+        namespace: args.namespace,
+        scope: Scope::new(args.watch_namespaces),
+        shutdown_delay: args.shutdown_delay.0,
+    };
+    app::run(|| hub::client(config.clone()), options).await?;
+    Ok(Outcome::Fine)
+}
+
+fn address(text: &str) -> Result<SocketAddr, String> {
+    if let Ok(port) = text.strip_prefix(':').unwrap_or(text).parse() {
+        return Ok((Ipv6Addr::UNSPECIFIED, port).into());
+    }
+    let resolved = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    resolved.ok_or_else(|| "write it as HOST:PORT, or :PORT for every address".into())
+}

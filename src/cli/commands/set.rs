@@ -1,0 +1,150 @@
+//! `clusterwarden set`: edits a cluster, and keeps all that it is not asked to change.
+
+use anyhow::bail;
+
+use crate::cli::edit::{self, MetadataArgs};
+use crate::cli::gate::{Change, GateArgs};
+use crate::cli::hub::HubArgs;
+use crate::cli::survey::ProbeArgs;
+use crate::cli::{Outcome, Refusal, consent, output};
+use crate::cluster::grant::AddedGrant;
+use crate::cluster::{ClusterSecret, RawSecret, address, field};
+use crate::workload::probe::State;
+
+/// Change a cluster's labels and fields
+///
+/// Labels and annotations are merged. An empty value clears a field. A changed connection is
+/// tested first, and on a terminal a change that affects Applications is confirmed.
+#[derive(clap::Args)]
+pub struct Args {
+    /// The cluster, by name, server or Secret
+    cluster: String,
+    #[command(flatten)]
+    metadata: MetadataArgs,
+    /// The cluster's name in Argo CD
+    #[arg(long)]
+    name: Option<String>,
+    /// The address at which Argo CD reaches the cluster
+    #[arg(long, value_name = "URL")]
+    server: Option<String>,
+    /// The AppProject that the cluster is scoped to
+    #[arg(long)]
+    project: Option<String>,
+    /// The application controller shard that the cluster is pinned to
+    #[arg(long)]
+    shard: Option<String>,
+    /// The namespaces that Argo CD is limited to
+    #[arg(long, value_name = "A,B")]
+    namespaces: Option<String>,
+    /// With namespaces, whether Argo CD manages cluster-scoped resources too
+    #[arg(long, value_name = "BOOL")]
+    cluster_resources: Option<bool>,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    gate: GateArgs,
+    #[command(flatten)]
+    probing: ProbeArgs,
+}
+
+pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
+    let fields = [
+        (field::NAME, args.name),
+        (field::SERVER, args.server),
+        (field::PROJECT, args.project),
+        (field::SHARD, args.shard),
+        (field::NAMESPACES, args.namespaces),
+        (field::CLUSTER_RESOURCES, args.cluster_resources.map(|is_set| is_set.to_string())),
+    ];
+    if args.metadata.is_empty() && fields.iter().all(|(_, value)| value.is_none()) {
+        bail!("nothing to set; pass an option such as --label env=prod");
+    }
+    let gate = args.gate.open(hub).await?;
+    let stored = gate.find(&args.cluster).await?;
+    let (old, mut next) = (&stored.secret, stored.secret.raw().clone());
+    args.metadata.apply(&mut next);
+    for (path, value) in fields {
+        value.into_iter().for_each(|value| next.set(path, value));
+    }
+    let (asked, next) = (next.clone(), gate.with_defaults(next, Some(&stored)));
+    refuse_futile_removal(old, &asked, &next)?;
+    let differences = old.differences(&next);
+    if differences.is_empty() {
+        gate.announce(old, "unchanged")?;
+        return Ok(Outcome::Fine);
+    }
+    keep_within_account(old, &next)?;
+
+    // The policy comes first, since the test sends the credential to the new address.
+    let change = Change::Update(&stored, &next);
+    let impact = gate.review(change).await?.unwrap_or_default();
+    if !args.probing.no_probe && !edit::is_same_connection(old, &next) {
+        test_connection(&next, &args.probing).await?;
+    }
+    consent::show(&impact);
+    if !impact.is_empty() && !args.yes && !gate.dry_run && consent::can_ask() {
+        consent::ask("Go ahead?")?;
+    }
+    gate.commit(change).await?;
+    gate.announce(&next, &format!("updated: {}", differences.join(", ")))?;
+    Ok(Outcome::Fine)
+}
+
+fn refuse_futile_removal(
+    old: &RawSecret,
+    asked: &RawSecret,
+    next: &RawSecret,
+) -> Result<(), Refusal> {
+    let maps = [
+        ("label", &old.labels, &asked.labels, &next.labels),
+        ("annotation", &old.annotations, &asked.annotations, &next.annotations),
+    ];
+    for (noun, old, asked, next) in maps {
+        if let Some(key) =
+            old.keys().find(|key| !asked.contains_key(*key) && next.contains_key(*key))
+        {
+            return Err(Refusal(format!(
+                "the webhook would put {noun} {key} back; give it another value instead"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// An account that `add` limited to some namespaces has no rights elsewhere, and keeps its own.
+fn keep_within_account(old: &ClusterSecret, next: &ClusterSecret) -> Result<(), Refusal> {
+    let Some(added) = AddedGrant::of(old).filter(|added| added.grant.dedicated) else {
+        return Ok(());
+    };
+    let (before, after) = (old.namespaces(), next.namespaces());
+    let remedy =
+        format!("run `clusterwarden add {} --upsert` with the new --namespaces", added.context);
+    let is_wider =
+        after.is_empty() && !before.is_empty() || after.iter().any(|name| !before.contains(name));
+    if is_wider || next.cluster_resources() && !old.cluster_resources() {
+        return Err(Refusal(format!(
+            "its account is limited to namespaces; to widen that, {remedy}"
+        )));
+    }
+    if after.len() < before.len() {
+        output::note(format_args!("its account keeps its rights; to narrow those too, {remedy}"));
+    }
+    Ok(())
+}
+
+async fn test_connection(next: &ClusterSecret, probing: &ProbeArgs) -> Result<(), Refusal> {
+    let found = probing.probe().secret(next).await;
+    if found.state.is_failure() {
+        return Err(Refusal(format!(
+            "the new connection to {} fails ({}): {}; correct it, or if only the hub can reach \
+             it, pass --no-probe",
+            address::redact(&next.server()),
+            found.state.as_str(),
+            found.message
+        )));
+    } else if found.state != State::Connected {
+        output::note(format_args!("the new connection is not fully tested: {}", found.message));
+    }
+    Ok(())
+}

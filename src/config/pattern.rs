@@ -1,0 +1,316 @@
+//! The small languages of the policy file: globs, server patterns, durations and templates.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use jiff::SpanRelativeTo;
+use wildmatch::WildMatch;
+
+use crate::cluster::address::{Server, Url};
+use crate::cluster::text;
+
+/// Reads a type from a string with `FromStr`, and describes it as one in JSON Schema.
+macro_rules! from_string {
+    ($type:ident, $json_type:expr) => {
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                String::deserialize(from)?.parse().map_err(serde::de::Error::custom)
+            }
+        }
+
+        impl schemars::JsonSchema for $type {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn inline_schema() -> bool {
+                true
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!({ "type": $json_type })
+            }
+        }
+    };
+}
+
+/// `*` matches any run of characters and `?` any one.
+#[derive(Debug, Clone)]
+pub struct Glob(WildMatch);
+from_string!(Glob, ["string", "number", "boolean"]);
+
+impl Glob {
+    pub fn new(pattern: &str) -> Self {
+        Self(WildMatch::new(pattern))
+    }
+
+    pub fn matches(&self, text: &str) -> bool {
+        self.0.matches(text)
+    }
+}
+
+impl FromStr for Glob {
+    type Err = std::convert::Infallible;
+
+    fn from_str(pattern: &str) -> Result<Self, Self::Err> {
+        Ok(Self::new(pattern))
+    }
+}
+
+impl fmt::Display for Glob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+pub fn any_matches(globs: &[Glob], text: &str) -> bool {
+    globs.iter().any(|glob| glob.matches(text))
+}
+
+/// An absent allow-list allows everything.
+pub fn allows(list: Option<&[Glob]>, text: &str) -> bool {
+    list.is_none_or(|globs| any_matches(globs, text))
+}
+
+pub fn join(patterns: &[impl fmt::Display]) -> String {
+    match patterns {
+        [] => "nothing".into(),
+        _ => patterns.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
+    }
+}
+
+/// Matches scheme, host, port and path one by one, so that no `*` can reach across them.
+#[derive(Debug, Clone)]
+pub struct ServerPattern {
+    text: String,
+    shape: Shape,
+}
+from_string!(ServerPattern, "string");
+
+#[derive(Debug, Clone)]
+enum Shape {
+    Arn(Glob),
+    /// A `port` of `None` matches any.
+    Url {
+        scheme: String,
+        host: Glob,
+        port: Option<u16>,
+        path: Glob,
+    },
+}
+
+impl ServerPattern {
+    pub fn matches(&self, server: &Server) -> bool {
+        match (&self.shape, server) {
+            (Shape::Arn(pattern), Server::EksArn(arn)) => pattern.matches(arn),
+            (Shape::Url { scheme, host, port, path }, Server::Url(url)) => {
+                *scheme == url.scheme
+                    && matches_host(host, url)
+                    && port.is_none_or(|port| port == url.effective_port())
+                    && path.matches(&url.path)
+                    && !url.path.to_ascii_lowercase().replace("%2e", ".").contains("..")
+            }
+            _ => false,
+        }
+    }
+}
+
+/// `10.0.*` means addresses, and must not let in the name `10.0.evil.example`.
+fn matches_host(pattern: &Glob, url: &Url) -> bool {
+    let characters = pattern.0.pattern_chars();
+    let numeric = characters.iter().any(char::is_ascii_digit)
+        && characters.iter().all(|c| c.is_ascii_digit() || ".*?".contains(*c));
+    pattern.matches(&url.host) && (!numeric || url.ip().is_some())
+}
+
+impl FromStr for ServerPattern {
+    type Err = String;
+
+    fn from_str(pattern: &str) -> Result<Self, String> {
+        let wrong = |why: &str| {
+            format!("{} {why}; write it like https://*.example.com:6443", text::quoted(pattern))
+        };
+        if pattern.starts_with("arn:") {
+            return Ok(Self { text: pattern.into(), shape: Shape::Arn(Glob::new(pattern)) });
+        }
+        let (scheme, rest) = pattern.split_once("://").ok_or_else(|| wrong("has no scheme"))?;
+        let default_port = match scheme {
+            "https" => 443,
+            "http" => 80,
+            _ => return Err(wrong("is neither https nor http")),
+        };
+        let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        let (host, port) = match authority.rsplit_once(':').filter(|(_, end)| !end.ends_with(']')) {
+            None => (authority, Some(default_port)),
+            Some((host, "*")) => (host, None),
+            Some((host, port)) => (host, Some(port.parse().map_err(|_| wrong("has a bad port"))?)),
+        };
+        if host.is_empty() || host.contains(['@', ' ']) {
+            return Err(wrong("has no usable host"));
+        }
+        if host.parse::<std::net::IpAddr>().is_ok()
+            && path.strip_prefix('/').is_some_and(|bits| bits.parse::<u8>().is_ok())
+        {
+            return Err(format!(
+                "{} is a CIDR range; write it like https://10.*:6443",
+                text::quoted(pattern)
+            ));
+        }
+        let shape = Shape::Url {
+            scheme: scheme.into(),
+            host: Glob::new(&host.trim_matches(['[', ']']).to_ascii_lowercase()),
+            port,
+            // `/*` also stands for no path at all.
+            path: Glob::new(if path == "/*" { "*" } else { path.trim_end_matches('/') }),
+        };
+        Ok(Self { text: pattern.into(), shape })
+    }
+}
+
+impl fmt::Display for ServerPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+/// A length of time such as `30s`, `1h30m` or `7d`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct HumanDuration(pub Duration);
+from_string!(HumanDuration, "string");
+
+impl FromStr for HumanDuration {
+    type Err = String;
+
+    fn from_str(period: &str) -> Result<Self, String> {
+        const TEN_YEARS: Duration = Duration::from_hours(10 * 366 * 24);
+        let span = period.parse::<jiff::Span>().ok();
+        let signed =
+            span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
+        match signed.and_then(|signed| Duration::try_from(signed).ok()) {
+            Some(duration) if duration <= TEN_YEARS => Ok(Self(duration)),
+            Some(_) => {
+                Err(format!("{} is longer than the limit of ten years", text::quoted(period)))
+            }
+            None => Err(format!("{} is not a duration such as 30s or 1h", text::quoted(period))),
+        }
+    }
+}
+
+/// A calendar day in UTC.
+#[derive(Debug, Clone, Copy)]
+pub struct Day(pub jiff::civil::Date);
+from_string!(Day, "string");
+
+impl Day {
+    pub fn has_ended(self, now: jiff::Timestamp) -> bool {
+        jiff::tz::Offset::UTC.to_datetime(now).date() > self.0
+    }
+}
+
+impl FromStr for Day {
+    type Err = String;
+
+    fn from_str(day: &str) -> Result<Self, String> {
+        let date = day.parse().or_else(|_| day.trim_end_matches('Z').parse());
+        date.map(Self)
+            .map_err(|_| format!("{} is not a date such as 2027-03-01", text::quoted(day)))
+    }
+}
+
+/// An Argo CD version, to the minor release.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub u16, pub u16);
+from_string!(Version, ["string", "number"]);
+
+impl FromStr for Version {
+    type Err = String;
+
+    fn from_str(version: &str) -> Result<Self, String> {
+        let mut parts = version.trim_start_matches('v').split('.').map(str::parse);
+        match (parts.next(), parts.next()) {
+            (Some(Ok(major)), Some(Ok(minor))) => Ok(Self(major, minor)),
+            _ => Err(format!("{} is not a version such as \"3.4\"", text::quoted(version))),
+        }
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.0, self.1)
+    }
+}
+
+/// Text in which `{name}` and `{namespace}` stand for those of the source.
+#[derive(Debug, Clone)]
+pub struct Template(String);
+from_string!(Template, "string");
+
+impl Template {
+    pub fn render(&self, namespace: &str, name: &str) -> String {
+        self.0.replace("{namespace}", namespace).replace("{name}", name)
+    }
+}
+
+impl FromStr for Template {
+    type Err = String;
+
+    fn from_str(template: &str) -> Result<Self, String> {
+        let parsed = Self(template.into());
+        if parsed.render("", "").contains(['{', '}']) {
+            let template = text::quoted(template);
+            return Err(format!("{template} may use only {{name}} and {{namespace}}"));
+        }
+        Ok(parsed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_star_reaches_across_the_parts_of_a_url() {
+        for (pattern, server, expected) in [
+            ("https://*.example.com:6443", "https://a.b.EXAMPLE.com:6443/?x", true),
+            ("https://*.example.com:6443", "https://a.example.com", false),
+            ("https://*.example.com:6443", "http://a.example.com:6443", false),
+            ("https://*.example.com:6443", "https://evil.test/.example.com:6443", false),
+            ("https://*.example.com:6443", "https://a.example.com:6443@evil.test:6443", false),
+            ("https://*.example.com:6443", "https://a.example.com.evil.test:6443", false),
+            ("https://*.example.com", "https://a.example.com:443", true),
+            ("https://*.example.com", "https://a.example.com/other", false),
+            ("https://a.example:*/*", "https://a.example:1", true),
+            ("https://r.example/k8s/clusters/*", "https://r.example/k8s/clusters/c-1", true),
+            ("https://r.example/k8s/clusters/*", "https://r.example/k8s/clusters/%2E./x", false),
+            ("https://10.0.*", "https://10.0.3.4", true),
+            ("https://10.0.*", "https://10.0.evil.test", false),
+            ("https://[2001:db8::1]:6443", "https://[2001:db8::1]:6443", true),
+            ("arn:aws:eks:*:111:cluster/*", "arn:aws:eks:eu-west-1:111:cluster/a", true),
+            ("https://*", "arn:aws:eks:eu-west-1:111:cluster/a", false),
+        ] {
+            let matched =
+                pattern.parse::<ServerPattern>().unwrap().matches(&Server::parse(server).unwrap());
+            assert_eq!(matched, expected, "{pattern} against {server}");
+        }
+    }
+
+    #[test]
+    fn a_cidr_range_is_not_taken_for_a_path() {
+        assert!("https://10.0.0.0/8".parse::<ServerPattern>().unwrap_err().contains("CIDR"));
+    }
+
+    #[test]
+    fn reads_periods() {
+        assert_eq!("1h30m".parse(), Ok(HumanDuration(Duration::from_mins(90))));
+        assert_eq!("7d".parse(), Ok(HumanDuration(Duration::from_hours(168))));
+        for wrong in ["30", "-1s", "soon"] {
+            assert!(
+                wrong.parse::<HumanDuration>().unwrap_err().contains("not a duration"),
+                "{wrong}"
+            );
+        }
+        assert!("99999d".parse::<HumanDuration>().unwrap_err().contains("ten years"));
+    }
+}

@@ -1,0 +1,148 @@
+//! What becomes of one Application.
+
+use std::collections::HashMap;
+
+use super::application::{Application, Destination};
+use super::clusters::Clusters;
+use super::generator::Budget;
+use super::outcome::{Effect, Uncertainty, Workloads};
+use super::set::{ApplicationSet, Plan, Planned};
+use super::term::Token;
+use crate::cluster::text;
+
+/// The clusters on either side of a change.
+pub struct Transition {
+    pub before: Clusters,
+    pub after: Clusters,
+}
+
+impl Transition {
+    /// For an Application that nothing rewrites or deletes.
+    pub fn left_alone(&self, application: &Application) -> Option<Effect> {
+        let destination = application.destination();
+        let old = self.before.locate(destination)?;
+        match self.after.locate(destination) {
+            None => Some(Effect::Orphaned),
+            Some(new) => (new != old).then_some(Effect::Retargeted),
+        }
+    }
+
+    fn redirected(&self, application: &Application, to: Destination<&str>) -> Option<Effect> {
+        let old = self.before.locate(application.destination());
+        (old.is_none() || old != self.after.locate(to)).then_some(Effect::Retargeted)
+    }
+
+    /// Argo CD drops the finalizer of an Application whose cluster it no longer knows.
+    fn workloads(&self, application: &Application) -> Workloads {
+        let stranded = self.left_alone(application) == Some(Effect::Orphaned);
+        if application.cascades && !stranded { Workloads::Deleted } else { Workloads::Left }
+    }
+}
+
+/// How a change alters what one ApplicationSet asks for.
+pub struct Revision<'a> {
+    set: &'a ApplicationSet,
+    clusters: &'a Transition,
+    before: Plan,
+    after: Plan,
+    /// The conditions of the entries under a new name, by origin.
+    successors: HashMap<Token, Vec<Token>>,
+    /// Argo CD deletes nothing while it fails to create something.
+    blocked: bool,
+}
+
+impl<'a> Revision<'a> {
+    /// `None` if the set asks for the same as before.
+    pub fn new(
+        set: &'a ApplicationSet,
+        clusters: &'a Transition,
+        is_taken: impl Fn(&str) -> bool,
+        budget: &mut Budget,
+    ) -> Result<Option<Self>, Uncertainty> {
+        let before = set.plan(&clusters.before, budget)?;
+        let after = set.plan(&clusters.after, budget)?;
+        if before == after {
+            return Ok(None);
+        }
+        let (mut successors, mut blocked) = (HashMap::new(), false);
+        for new in after.beyond(&before) {
+            if !new.name.known().is_some_and(&is_taken) {
+                successors.insert(new.origin, new.conditions.clone());
+            }
+            // An unknown part could be a letter, so only the known parts can spoil a name.
+            blocked |= !text::is_dns_subdomain(&new.name.with_unknown_as("x"));
+        }
+        Ok(Some(Self { set, clusters, before, after, successors, blocked }))
+    }
+
+    pub fn effect(
+        &self,
+        name: &str,
+        application: &Application,
+    ) -> Result<Option<Effect>, Uncertainty> {
+        let on_this_cluster = self.clusters.before.contains(application.destination());
+        let sources = self.sources(name, application);
+        if sources.is_empty() {
+            return if on_this_cluster { Err(Uncertainty::Unexplained) } else { Ok(None) };
+        }
+        let candidates: Vec<_> = self.after.candidates(name).collect();
+        let continuation = |old: &Planned| {
+            let same = |new: &&Planned| new.name == old.name && new.follows_from(old);
+            candidates.iter().copied().find(|new| new.is_certain() || same(new))
+        };
+        let continued: Vec<_> =
+            sources.iter().filter_map(|&old| Some((old, continuation(old)?))).collect();
+        if continued.len() == sources.len() {
+            return self.kept(application, &continued);
+        }
+        if !self.set.may_delete {
+            return Ok(self.clusters.left_alone(application));
+        }
+        // An entry that did not yield this name before will not start to.
+        let is_new = |new: &&Planned| self.before.candidates(name).all(|old| old != *new);
+        // A pattern can also fit the Applications of other clusters, and so can a fixed name.
+        let is_exact = |old: &&Planned| {
+            old.name.known().is_some() && old.could_target(application.destination())
+        };
+        let is_ours = on_this_cluster || sources.iter().all(is_exact);
+        if !continued.is_empty() || candidates.iter().any(is_new) || !is_ours {
+            return Err(Uncertainty::Undecided);
+        }
+        if self.blocked {
+            return Err(Uncertainty::Fails);
+        }
+        let replaced = sources.iter().any(|old| {
+            let conditions = self.successors.get(&old.origin);
+            conditions.is_some_and(|all| all.iter().all(|one| old.conditions.contains(one)))
+        });
+        let workloads = self.clusters.workloads(application);
+        Ok(Some(if replaced { Effect::Recreated(workloads) } else { Effect::Deleted(workloads) }))
+    }
+
+    /// The entries that the Application can have come from.
+    fn sources(&self, name: &str, application: &Application) -> Vec<&Planned> {
+        let mut sources: Vec<_> = self.before.candidates(name).collect();
+        // Argo CD goes by the name, and the destination can have drifted from the template.
+        sources.retain(|old| old.is_certain() || old.could_target(application.destination()));
+        if sources.iter().any(|old| old.is_certain()) {
+            sources.retain(|old| old.is_certain());
+        }
+        sources
+    }
+
+    fn kept(
+        &self,
+        application: &Application,
+        continued: &[(&Planned, &Planned)],
+    ) -> Result<Option<Effect>, Uncertainty> {
+        let moved = continued.iter().find(|(old, new)| old.destination != new.destination);
+        match moved.filter(|_| self.set.may_update) {
+            None => Ok(self.clusters.left_alone(application)),
+            Some(_) if self.set.may_ignore_destination => Err(Uncertainty::Undecided),
+            Some((_, new)) => {
+                let destination = new.known_destination().ok_or(Uncertainty::Undecided)?;
+                Ok(self.clusters.redirected(application, destination))
+            }
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! An ApplicationSet's tree of generators.
+
+mod expand;
+mod merge;
+
+use serde_json::Value;
+
+pub use expand::{Budget, Expansion};
+
+use super::outcome::Uncertainty;
+use super::row::LABELS;
+use super::selector::Selector;
+use super::template::{Dialect, Template};
+use super::{entries, items, string};
+
+/// Argo CD allows a matrix or merge inside another, and no deeper.
+const MAX_DEPTH: usize = 2;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Generator {
+    kind: Kind,
+    post_selector: Selector,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+enum Kind {
+    Clusters {
+        selector: Selector,
+        values: Fields,
+        flat: bool,
+    },
+    /// `clusterDecisionResource`: those of Argo CD's clusters that another controller picks.
+    Decision(Template),
+    List(Vec<Fields>),
+    Matrix(Box<[Generator; 2]>),
+    Merge {
+        keys: Vec<String>,
+        generators: Vec<Generator>,
+    },
+    /// Git, a plugin and the like. All we know is when its settings change.
+    External(Template),
+}
+
+/// Templates by the path of the parameter that each one sets.
+type Fields = Vec<(String, Template)>;
+
+impl Generator {
+    pub fn parse(json: &Value, dialect: Dialect) -> Result<Self, Uncertainty> {
+        Self::parse_at(json, dialect, 0)
+    }
+
+    /// The type of a generator, such as `clusters`, and its settings.
+    pub fn body(json: &Value) -> Result<(&str, &Value), Uncertainty> {
+        let mut bodies = entries(json).filter(|(key, body)| *key != "selector" && !body.is_null());
+        match (bodies.next(), bodies.next()) {
+            (Some((kind, body)), None) => Ok((kind, body)),
+            _ => Err(Uncertainty::NotUnderstood),
+        }
+    }
+
+    fn parse_at(json: &Value, dialect: Dialect, depth: usize) -> Result<Self, Uncertainty> {
+        let (kind, body) = Self::body(json)?;
+        let children = || match depth {
+            MAX_DEPTH.. => Err(Uncertainty::NotUnderstood),
+            _ => items(&body["generators"])
+                .map(|child| Self::parse_at(child, dialect, depth + 1))
+                .collect::<Result<Vec<_>, _>>(),
+        };
+        let settings = || Template::opaque(fields("", body, dialect).iter().map(|(_, text)| text));
+        let kind = match kind {
+            "clusters" => Kind::Clusters {
+                selector: Selector::parse(&body["selector"], LABELS, dialect)?,
+                values: fields("values", &body["values"], dialect),
+                flat: body["flatList"] == true,
+            },
+            "clusterDecisionResource" => Kind::Decision(settings()),
+            "list" if string(&body["elementsYaml"]).is_empty() => {
+                Kind::List(items(&body["elements"]).map(|item| fields("", item, dialect)).collect())
+            }
+            "matrix" => {
+                Kind::Matrix(children()?.try_into().map_err(|_| Uncertainty::NotUnderstood)?)
+            }
+            "merge" => Kind::Merge {
+                // Go templates nest their parameters, and Argo CD looks for keys only at the top.
+                keys: items(&body["mergeKeys"])
+                    .map(|key| string(key).to_owned())
+                    .filter(|key| dialect == Dialect::Fast || !key.contains('.'))
+                    .collect(),
+                generators: children()?,
+            },
+            _ => Kind::External(settings()),
+        };
+        Ok(Self { kind, post_selector: Selector::parse(&json["selector"], "", dialect)? })
+    }
+
+    pub fn lists_clusters(&self) -> bool {
+        match &self.kind {
+            Kind::Clusters { .. } | Kind::Decision(_) => true,
+            Kind::List(_) | Kind::External(_) => false,
+            Kind::Matrix(halves) => halves.iter().any(Self::lists_clusters),
+            Kind::Merge { generators, .. } => generators.iter().any(Self::lists_clusters),
+        }
+    }
+
+    /// Adds the paths of the parameters that it can depend on.
+    pub fn reads(&self, paths: &mut Vec<String>) {
+        fn of_fields(fields: &Fields) -> impl Iterator<Item = String> {
+            fields.iter().flat_map(|(_, template)| template.reads()).map(String::from)
+        }
+        self.post_selector.reads(paths);
+        match &self.kind {
+            Kind::Clusters { selector, values, flat } => {
+                selector.reads(paths);
+                paths.extend(of_fields(values));
+                paths.extend(flat.then(String::new));
+            }
+            Kind::Decision(settings) | Kind::External(settings) => {
+                paths.extend(settings.reads().map(String::from));
+            }
+            Kind::List(elements) => paths.extend(elements.iter().flat_map(of_fields)),
+            Kind::Matrix(halves) => halves.iter().for_each(|half| half.reads(paths)),
+            Kind::Merge { keys, generators } => {
+                paths.extend_from_slice(keys);
+                generators.iter().for_each(|generator| generator.reads(paths));
+            }
+        }
+    }
+}
+
+fn fields(path: &str, json: &Value, dialect: Dialect) -> Fields {
+    let child = |key: &str, value| match path {
+        "" => fields(key, value, dialect),
+        _ => fields(&format!("{path}.{key}"), value, dialect),
+    };
+    match json {
+        Value::Null => Vec::new(),
+        Value::Object(map) => map.iter().flat_map(|(key, value)| child(key, value)).collect(),
+        Value::Array(list) => {
+            list.iter().enumerate().flat_map(|(i, value)| child(&i.to_string(), value)).collect()
+        }
+        Value::String(text) => vec![(path.to_owned(), Template::parse(text, dialect))],
+        scalar => vec![(path.to_owned(), Template::parse(&scalar.to_string(), dialect))],
+    }
+}

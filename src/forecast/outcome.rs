@@ -1,0 +1,168 @@
+//! A forecast, and how it is put into words.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use super::change::Edit;
+use crate::cluster::text;
+
+/// How many edits or ApplicationSets a message names before it counts the rest.
+const MAX_LISTED: usize = 3;
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Impact {
+    pub cause: Vec<Edit>,
+    /// The worst first.
+    pub affected: Vec<Affected>,
+    /// The ApplicationSets that may do more than is forecast.
+    pub unknown: BTreeMap<String, Uncertainty>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Affected {
+    pub effect: Effect,
+    pub application: String,
+    /// The ApplicationSet that generated it.
+    pub set: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effect {
+    Deleted(Workloads),
+    /// Deleted, and generated again under another name.
+    Recreated(Workloads),
+    /// It stays, with a destination that Argo CD no longer knows.
+    Orphaned,
+    /// It moves to another server, and leaves its workloads on the old one.
+    Retargeted,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Workloads {
+    Deleted,
+    Left,
+}
+
+/// Why the forecast for an ApplicationSet is incomplete.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+pub enum Uncertainty {
+    #[error("it would fail to render, and delete nothing until that is repaired")]
+    Fails,
+    #[error("it depends on Git, a plugin or a template that only Argo CD can evaluate")]
+    Undecided,
+    #[error("it has Applications on this cluster that its generators do not account for")]
+    Unexplained,
+    #[error("it pairs this cluster with others")]
+    PairsClusters,
+    #[error("it generates too many combinations")]
+    TooLarge,
+    #[error("its generators are not understood")]
+    NotUnderstood,
+    #[error("it owns Applications but was not found")]
+    Unseen,
+}
+
+impl Impact {
+    /// Nothing happens, and that is certain.
+    pub fn is_empty(&self) -> bool {
+        self.affected.is_empty() && self.unknown.is_empty()
+    }
+
+    /// Some are certain to be deleted, if only to be recreated.
+    pub fn deletes_applications(&self) -> bool {
+        self.affected.iter().any(|affected| affected.effect.is_deletion())
+    }
+
+    /// The ApplicationSets that are, or may be, concerned.
+    pub fn sets(&self) -> BTreeSet<&str> {
+        let certain = self.affected.iter().filter_map(|affected| affected.set.as_deref());
+        certain.chain(self.unknown.keys().map(String::as_str)).collect()
+    }
+
+    /// Keeps the same reason in whichever order they arrive.
+    pub(super) fn note(&mut self, set: &str, uncertainty: Uncertainty) {
+        match self.unknown.get_mut(set) {
+            Some(noted) => *noted = uncertainty.min(*noted),
+            None => drop(self.unknown.insert(set.to_owned(), uncertainty)),
+        }
+    }
+}
+
+impl Effect {
+    pub fn is_deletion(self) -> bool {
+        matches!(self, Self::Deleted(_) | Self::Recreated(_))
+    }
+
+    /// Completes "it would be ...".
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Deleted(Workloads::Deleted) => "deleted with its workloads",
+            Self::Deleted(Workloads::Left) => "deleted, leaving its workloads",
+            Self::Recreated(Workloads::Deleted) => "recreated with its workloads",
+            Self::Recreated(Workloads::Left) => "recreated, leaving its workloads",
+            Self::Orphaned => "orphaned",
+            Self::Retargeted => "retargeted",
+        }
+    }
+
+    fn describe(self, number: usize) -> String {
+        let applications = text::count(number, "Application");
+        let their = if number == 1 { "its" } else { "their" };
+        let verb = match self {
+            Self::Deleted(_) => "deletes",
+            Self::Recreated(_) => "deletes and recreates",
+            Self::Orphaned => "orphans",
+            Self::Retargeted => "retargets",
+        };
+        match self {
+            Self::Deleted(Workloads::Deleted) | Self::Recreated(Workloads::Deleted) => {
+                format!("{verb} {applications} and {their} workloads")
+            }
+            Self::Deleted(Workloads::Left) | Self::Recreated(Workloads::Left) => {
+                format!("{verb} {applications} but not {their} workloads")
+            }
+            Self::Orphaned | Self::Retargeted => format!("{verb} {applications}"),
+        }
+    }
+}
+
+impl fmt::Display for Impact {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_empty() {
+            return f.write_str("no Application is affected");
+        }
+        write!(f, "{}", abridged(self.cause.iter().map(Edit::to_string)))?;
+        let mut separator = " ";
+        for group in self.affected.chunk_by(|a, b| a.effect == b.effect) {
+            let Some(first) = group.first() else { continue };
+            write!(f, "{separator}{}", first.effect.describe(group.len()))?;
+            separator = ", ";
+        }
+        let sets: BTreeSet<_> = self.affected.iter().filter_map(|a| a.set.as_deref()).collect();
+        if !sets.is_empty() {
+            write!(f, " ({})", named_sets(sets.into_iter()))?;
+        }
+        let Some((set, uncertainty)) = self.unknown.first_key_value() else { return Ok(()) };
+        let opening = if self.affected.is_empty() { " has" } else { "; it has" };
+        let sets = named_sets(self.unknown.keys().map(String::as_str));
+        match self.unknown.len() {
+            1 => write!(f, "{opening} an unknown effect on {sets} ({uncertainty})"),
+            _ => write!(f, "{opening} an unknown effect on {sets} ({}: {uncertainty})", shown(set)),
+        }
+    }
+}
+
+fn named_sets<'a>(names: impl ExactSizeIterator<Item = &'a str>) -> String {
+    let plural = if names.len() == 1 { "" } else { "s" };
+    format!("ApplicationSet{plural} {}", abridged(names.map(shown)))
+}
+
+fn shown(name: &str) -> String {
+    text::printable(&text::shorten(name, 40)).into_owned()
+}
+
+fn abridged(all: impl ExactSizeIterator<Item = String>) -> String {
+    let omitted = all.len().saturating_sub(MAX_LISTED);
+    let listed = all.take(MAX_LISTED).collect::<Vec<_>>().join(", ");
+    if omitted == 0 { listed } else { format!("{listed} and {omitted} more") }
+}

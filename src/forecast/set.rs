@@ -1,0 +1,211 @@
+//! What is kept of an ApplicationSet, and the Applications that it asks for.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::application::Destination;
+use super::clusters::Clusters;
+use super::generator::{Budget, Expansion, Generator};
+use super::outcome::Uncertainty;
+use super::row::{Row, is_within};
+use super::template::{Dialect, Missing, Template};
+use super::term::{Term, Token};
+use super::{items, patch, string};
+
+/// Each of these is tried against every Application of the set.
+const MAX_PATTERNS: usize = 256;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ApplicationSet {
+    sources: Result<Vec<Source>, Uncertainty>,
+    /// The parameters that can decide an Application's existence, name or destination.
+    reads: Vec<String>,
+    pub(super) may_delete: bool,
+    pub(super) may_update: bool,
+    pub(super) may_ignore_destination: bool,
+}
+
+/// A top-level generator, which can override the set's template.
+#[derive(Debug, Clone, PartialEq)]
+struct Source {
+    generator: Generator,
+    name: Template,
+    destination: Destination<Template>,
+}
+
+/// An Application that a set asks for, or with an unknown name any number of them.
+#[derive(PartialEq)]
+pub struct Planned {
+    pub name: Term,
+    pub destination: Destination<Term>,
+    pub conditions: Vec<Token>,
+    pub origin: Token,
+}
+
+#[derive(Default, PartialEq)]
+pub struct Plan {
+    named: HashMap<String, Vec<Planned>>,
+    patterns: Vec<Planned>,
+}
+
+impl ApplicationSet {
+    pub fn from_json(object: &Value) -> Self {
+        let spec = &object["spec"];
+        let sources: Result<Vec<_>, _> =
+            items(&spec["generators"]).map(|generator| Source::parse(generator, spec)).collect();
+        let mut reads = Vec::new();
+        for Source { generator, name, destination } in sources.iter().flatten() {
+            let (Destination::Name(cluster) | Destination::Server(cluster)) = destination;
+            generator.reads(&mut reads);
+            reads.extend(name.reads().chain(cluster.reads()).map(String::from));
+        }
+        reads.sort();
+        reads.dedup();
+        let sync = string(&spec["syncPolicy"]["applicationsSync"]);
+        Self {
+            sources,
+            reads,
+            may_delete: !matches!(sync, "create-only" | "create-update"),
+            may_update: !matches!(sync, "create-only" | "create-delete"),
+            may_ignore_destination: items(&spec["ignoreApplicationDifferences"])
+                .flat_map(|entry| {
+                    items(&entry["jsonPointers"]).chain(items(&entry["jqPathExpressions"]))
+                })
+                .map(string)
+                .any(|path| {
+                    path.ends_with("spec")
+                        || path.contains("destination") && !path.ends_with("namespace")
+                }),
+        }
+    }
+
+    pub(super) fn lists_clusters(&self) -> bool {
+        let Ok(sources) = &self.sources else { return true };
+        sources.iter().any(|source| source.generator.lists_clusters())
+    }
+
+    pub(super) fn reads(&self, parameter: &str) -> bool {
+        self.sources.is_err() || self.reads.iter().any(|path| is_within(parameter, path))
+    }
+
+    pub(super) fn plan(
+        &self,
+        clusters: &Clusters,
+        budget: &mut Budget,
+    ) -> Result<Plan, Uncertainty> {
+        let mut expansion = Expansion::new(clusters, budget);
+        let mut plan = Plan::default();
+        for (index, source) in
+            self.sources.as_ref().map_err(|uncertainty| *uncertainty)?.iter().enumerate()
+        {
+            for row in expansion.rows(&source.generator, None)? {
+                let planned = source.render(row, index)?;
+                match planned.name.known() {
+                    Some(name) => plan.named.entry(name.to_owned()).or_default().push(planned),
+                    None if plan.patterns.len() < MAX_PATTERNS => plan.patterns.push(planned),
+                    None => return Err(Uncertainty::TooLarge),
+                }
+            }
+        }
+        Ok(plan)
+    }
+}
+
+impl Source {
+    fn parse(json: &Value, spec: &Value) -> Result<Self, Uncertainty> {
+        let dialect = dialect(spec);
+        let (_, body) = Generator::body(json)?;
+        let patch = string(&spec["templatePatch"]);
+        let field = |path: &[&str]| {
+            let written = [&body["template"], &spec["template"]]
+                .map(|template| string(path.iter().fold(template, |value, key| &value[key])));
+            let written = written.into_iter().find(|text| !text.is_empty()).unwrap_or_default();
+            let template = Template::parse(written, dialect);
+            if patch::can_set(patch, path) {
+                return Template::opaque([&template, &Template::parse(patch, dialect)]);
+            }
+            template
+        };
+        let destination = match field(&["spec", "destination", "server"]) {
+            server if server.is_empty() => {
+                Destination::Name(field(&["spec", "destination", "name"]))
+            }
+            server => Destination::Server(server),
+        };
+        let generator = Generator::parse(json, dialect)?;
+        Ok(Self { generator, name: field(&["metadata", "name"]), destination })
+    }
+
+    fn render(&self, row: Row, index: usize) -> Result<Planned, Uncertainty> {
+        Ok(Planned {
+            name: self.name.render(&row)?,
+            destination: match &self.destination {
+                Destination::Name(name) => Destination::Name(name.render(&row)?),
+                Destination::Server(server) => {
+                    Destination::Server(server.render(&row)?.without_trailing_slashes())
+                }
+            },
+            origin: Token::of((index, row.origin)),
+            conditions: row.conditions,
+        })
+    }
+}
+
+fn dialect(spec: &Value) -> Dialect {
+    if spec["goTemplate"] != true {
+        return Dialect::Fast;
+    }
+    let options = items(&spec["goTemplateOptions"]).map(string);
+    Dialect::Go(match options.filter_map(|option| option.strip_prefix("missingkey=")).last() {
+        Some("error") => Missing::Error,
+        Some("zero") => Missing::Empty,
+        _ => Missing::Placeholder,
+    })
+}
+
+impl Plan {
+    /// The entries that could be the Application of this name.
+    pub fn candidates<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Planned> {
+        let patterns = self.patterns.iter().filter(move |planned| planned.name.could_be(name));
+        self.named.get(name).into_iter().flatten().chain(patterns)
+    }
+
+    /// The entries with a name that `other` does not have.
+    pub fn beyond<'a>(&'a self, other: &Self) -> impl Iterator<Item = &'a Planned> {
+        let named = self.named.iter().filter(|(name, _)| !other.named.contains_key(*name));
+        let patterns = self.patterns.iter();
+        let patterns = patterns.filter(|ours| other.patterns.iter().all(|p| p.name != ours.name));
+        named.flat_map(|(_, planned)| planned).chain(patterns)
+    }
+}
+
+impl Planned {
+    pub fn is_certain(&self) -> bool {
+        self.conditions.is_empty() && self.name.known().is_some()
+    }
+
+    /// Whether this exists wherever `other` does.
+    pub fn follows_from(&self, other: &Self) -> bool {
+        self.conditions.iter().all(|condition| other.conditions.contains(condition))
+    }
+
+    pub fn could_target(&self, actual: Destination<&str>) -> bool {
+        match (&self.destination, actual) {
+            (Destination::Name(planned), Destination::Name(actual))
+            | (Destination::Server(planned), Destination::Server(actual)) => {
+                planned.could_be(actual)
+            }
+            (Destination::Name(planned) | Destination::Server(planned), _) => {
+                planned.known().is_none()
+            }
+        }
+    }
+
+    pub fn known_destination(&self) -> Option<Destination<&str>> {
+        Some(match &self.destination {
+            Destination::Name(name) => Destination::Name(name.known()?),
+            Destination::Server(server) => Destination::Server(server.known()?),
+        })
+    }
+}
