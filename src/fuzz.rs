@@ -44,7 +44,8 @@ pub fn review(bytes: &[u8]) {
 }
 
 fn judge(secret: RawSecret) -> ClusterSecret {
-    let (policy, facts) = (Policy::default(), Facts::at(jiff::Timestamp::UNIX_EPOCH));
+    let policy = Policy::default();
+    let facts = Facts::at(jiff::Timestamp::UNIX_EPOCH);
     let secret = ClusterSecret::from(secret);
     let unchanged = evaluate(&secret, Some(&secret), &policy, &facts);
     assert_eq!(unchanged.iter().find(|finding| finding.denies()), None);

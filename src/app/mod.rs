@@ -86,9 +86,12 @@ pub async fn run(
         identity: Arc::default(),
         metrics,
     };
-    let (leaving, closing) = (CancellationToken::new(), CancellationToken::new());
+    let leaving = CancellationToken::new();
+    let closing = CancellationToken::new();
 
-    let (mut certificate, mut serving, mut thread) = (None, None, Handle::current());
+    let mut certificate = None;
+    let mut serving = None;
+    let mut thread = Handle::current();
     if let Some((address, mode)) = options.webhook {
         let served = certificate.insert(pki::start(
             mode,

@@ -216,7 +216,8 @@ fn unknown<'a>(noun: &str, name: &str, known: impl Iterator<Item = &'a str> + Cl
 /// `a.b`, `a.?b` and `a["b"]` are all `[a, b]`.
 fn constant_path(node: &IdedExpr) -> Option<Vec<String>> {
     let lookups = [operators::OPT_SELECT, operators::INDEX, operators::OPT_INDEX];
-    let (mut node, mut path) = (node, Vec::new());
+    let mut node = node;
+    let mut path = Vec::new();
     loop {
         match &node.expr {
             Expr::Ident(name) => {

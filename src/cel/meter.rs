@@ -98,7 +98,9 @@ pub fn run(
         context.add_variable_from_value(name, to_cel(value));
     }
     let meter = Meter::default();
-    let (charging, matching, patterns) = (meter.clone(), meter.clone(), patterns.clone());
+    let charging = meter.clone();
+    let matching = meter.clone();
+    let patterns = patterns.clone();
     let charge: Function = Box::new(move |call| {
         let value = call.args.pop().ok_or(ExecutionError::MissingArgumentOrTarget)?;
         // Weighing is work too, so none is done once the budget is gone.

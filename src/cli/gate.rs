@@ -142,7 +142,8 @@ impl Gate {
 
     /// Returns the hub's warnings, which the typed client would drop.
     async fn send(&self, change: Change<'_>, dry_run: bool) -> anyhow::Result<Vec<String>> {
-        let (subject, namespace) = (change.subject(), &self.instance.namespace);
+        let subject = change.subject();
+        let namespace = &self.instance.namespace;
         let writing = || failed(format!("write Secret {}", subject.id()));
         let request = change.request(dry_run)?.map(Into::into);
         let (head, body) =
@@ -153,7 +154,8 @@ impl Gate {
         }
         let body = body.collect_bytes().await.map_err(writing())?;
         let status: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
-        let (message, id) = (status["message"].as_str().unwrap_or("no reason given"), subject.id());
+        let message = status["message"].as_str().unwrap_or("no reason given");
+        let id = subject.id();
         Err(match (head.status.as_u16(), change) {
             (409, Change::Create(_)) => Refusal(format!(
                 "Secret {id} exists, and is not this cluster; choose another --name"

@@ -45,7 +45,8 @@ impl Instance {
     }
 
     pub async fn secrets(&self) -> anyhow::Result<Vec<RawSecret>> {
-        let (mut secrets, scope) = (Vec::new(), format!("namespace {}", self.namespace));
+        let mut secrets = Vec::new();
+        let scope = format!("namespace {}", self.namespace);
         let listed = live::for_each(list::cluster_secrets(self.api()), |s| secrets.push(s)).await;
         listed.map_err(|error| anyhow!(error.about_secrets(&scope)))?;
         Ok(secrets)

@@ -143,7 +143,8 @@ impl Grant {
 
     /// How a person revokes the token. `token` may be a copy that `rotate-auth` made in its place.
     pub fn how_to_revoke(&self, token: &str) -> String {
-        let (namespace, own) = (self.namespace(), self.token_secret());
+        let namespace = self.namespace();
+        let own = self.token_secret();
         let name = self.copy_named_by(token).unwrap_or(own);
         let delete = format!(
             "delete Secret {namespace}/{name} in the cluster: {}",

@@ -45,7 +45,8 @@ pub fn blocks(pem: &[u8]) -> Vec<Block> {
     let text = text::lossy(pem);
     let mut blocks = Vec::new();
     let mut open = None;
-    let (mut body, mut has_headers) = (String::with_capacity(pem.len()), false);
+    let mut body = String::with_capacity(pem.len());
+    let mut has_headers = false;
     for line in text.lines().map(|line| line.trim_end_matches([' ', '\t'])) {
         if let Some(label) = marker(line, "-----BEGIN ") {
             (open, has_headers) = (Some(label), false);

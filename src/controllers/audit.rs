@@ -85,8 +85,7 @@ pub async fn run(handles: Handles) {
         let result = if sweeps { auditor.sweep().await } else { auditor.reread(changed).await };
         match result {
             Ok(()) if sweeps => {
-                next_sweep =
-                    Instant::now() + auditor.handles.policy.borrow().clone().audit_interval()
+                next_sweep = Instant::now() + auditor.handles.policy.borrow().audit_interval()
             }
             Ok(()) => {}
             Err(error) => {
@@ -139,7 +138,8 @@ impl Auditor {
 
     async fn sweep(&mut self) -> kube::Result<()> {
         let mut unlisted: HashSet<Key> = self.audited.keys().cloned().collect();
-        let (policy, client) = (self.handles.policy.borrow().clone(), self.handles.client.clone());
+        let policy = self.handles.policy.borrow().clone();
+        let client = self.handles.client.clone();
         for instance in policy.instances() {
             let events =
                 Api::<PartialObjectMeta<Event>>::namespaced(client.clone(), &instance.namespace);
@@ -173,7 +173,8 @@ impl Auditor {
     }
 
     async fn judge(&mut self, secret: Secret) {
-        let (key, uid) = (Key::of(&secret), secret.uid().unwrap_or_default());
+        let key = Key::of(&secret);
+        let uid = secret.uid().unwrap_or_default();
         let raw = RawSecret::from(secret);
         let facts =
             self.handles.index.facts(&raw.namespace, &Write::creating(&raw, &Identity::of(&raw)));

@@ -52,7 +52,8 @@ pub struct Connections {
 impl Connections {
     /// `None` until the connection has been tested as the Secret now has it.
     pub fn of(&self, secret: &RawSecret) -> Option<Connectivity> {
-        let (results, key) = (self.results.lock(), Key::new(&secret.namespace, &secret.name));
+        let results = self.results.lock();
+        let key = Key::new(&secret.namespace, &secret.name);
         let (tested, found) = results.get(&key)?;
         (*tested == connection(secret)).then(|| found.clone())
     }
@@ -112,15 +113,16 @@ struct Prober {
 impl Prober {
     /// Keeps one watcher for each Secret, and wakes it when the Secret or the policy changes.
     async fn watch_index(&self) {
-        let (index, mut policy) = (&self.handles.index, self.handles.policy.clone());
+        let index = &self.handles.index;
+        let mut policy = self.handles.policy.clone();
         let mut changes = index.subscribe();
         let mut watchers = FuturesUnordered::new();
         let mut handles = HashMap::<Key, (Arc<Notify>, AbortHandle)>::new();
         let everyone = || index.entries().into_iter().map(|entry| entry.key.clone());
         let mut concerned: Vec<_> = everyone().collect();
         loop {
-            let (probes, crowd) =
-                (self.handles.policy.borrow().clone().probes_any(), concerned.len() as f64);
+            let probes = self.handles.policy.borrow().probes_any();
+            let crowd = concerned.len() as f64;
             for key in concerned.drain(..) {
                 if !probes || index.entry(&key).is_none() {
                     handles.remove(&key).inspect(|(_, watcher)| watcher.abort());
@@ -128,7 +130,8 @@ impl Prober {
                 } else if let Some((wake, _)) = handles.get(&key) {
                     wake.notify_one();
                 } else {
-                    let (wake, delay) = (Arc::default(), STAGGER.mul_f64(crowd * fastrand::f64()));
+                    let wake = Arc::default();
+                    let delay = STAGGER.mul_f64(crowd * fastrand::f64());
                     let (watcher, handle) =
                         abortable(self.watch(key.clone(), Arc::clone(&wake), delay));
                     watchers.push(watcher);
@@ -186,7 +189,8 @@ impl Prober {
             connections.store(key, None);
             return None;
         };
-        let (now, before) = (Instant::now(), connections.of(&raw));
+        let now = Instant::now();
+        let before = connections.of(&raw);
         if let Some(due) = due.filter(|due| *due > now && before.is_some()) {
             return Some(due.min(now + interval));
         }
@@ -195,7 +199,8 @@ impl Prober {
         let failed_before = before.is_some_and(|before| before.state.is_failure());
         let is_new_failure = found.state.is_failure() && !failed_before;
         if connections.store(key, Some((tested, found.clone()))) {
-            let (state, message) = (found.state.as_str(), found.message);
+            let state = found.state.as_str();
+            let message = found.message;
             if found.state.is_failure() || failed_before {
                 tracing::info!(secret = %key, state, "{message}");
             }

@@ -26,7 +26,8 @@ pub enum Destination<T> {
 
 impl Application {
     pub fn from_json(object: &Value) -> Self {
-        let (metadata, destination) = (&object["metadata"], &object["spec"]["destination"]);
+        let metadata = &object["metadata"];
+        let destination = &object["spec"]["destination"];
         let owner = items(&metadata["ownerReferences"])
             .find(|owner| owner["kind"] == "ApplicationSet" && owner["controller"] == true);
         let destination = match string(&destination["server"]).trim_end_matches('/') {

@@ -65,8 +65,8 @@ impl ArgoApps {
     }
 
     fn consequences(&self, edits: &[Edit], clusters: &Transition) -> Impact {
-        let (mut budget, is_taken) =
-            (Budget::default(), |name: &str| self.applications.contains_key(name));
+        let mut budget = Budget::default();
+        let is_taken = |name: &str| self.applications.contains_key(name);
         let revisions: HashMap<_, _> = (self.sets.iter())
             .filter(|(_, set)| edits.iter().any(|edit| edit.concerns(set)))
             .map(|(name, set)| (&**name, Revision::new(set, clusters, is_taken, &mut budget)))
@@ -129,7 +129,8 @@ impl ArgoApps {
     /// Those of a set that never deletes are not counted, since waiting would not help.
     pub fn lingering(&self, secret: &RawSecret) -> usize {
         let clusters = Clusters::new(Some(secret), &[]);
-        let (mut plans, mut budget) = (HashMap::new(), Budget::default());
+        let mut plans = HashMap::new();
+        let mut budget = Budget::default();
         let lingering = self.applications.iter().filter(|(name, application)| {
             let here = clusters.contains(application.destination());
             let Some(owner) = application.owner.as_deref().filter(|_| here) else { return false };

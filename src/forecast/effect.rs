@@ -64,7 +64,8 @@ impl<'a> Revision<'a> {
         if before == after {
             return Ok(None);
         }
-        let (mut successors, mut blocked) = (HashMap::new(), false);
+        let mut successors = HashMap::new();
+        let mut blocked = false;
         for new in after.beyond(&before) {
             if !new.name.known().is_some_and(&is_taken) {
                 successors.insert(new.origin, new.conditions.clone());

@@ -57,7 +57,8 @@ impl Template {
 
     /// An unknown value that changes whenever one of `parts` would.
     pub fn opaque<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
-        let (mut source, mut reads) = (Token::default(), Vec::new());
+        let mut source = Token::default();
+        let mut reads = Vec::new();
         for part in parts {
             source = Token::of((source, part.source.expose()));
             reads.extend(part.reads().map(String::from));

@@ -52,20 +52,19 @@ pub async fn run(mut handles: Handles) {
 }
 
 async fn instance(handles: Handles, namespace: String) {
-    let (handles, namespace) = (&handles, &*namespace);
     tokio::join!(
-        secrets(handles, namespace),
-        argo(handles, namespace, PROJECT, |instance, name, project| {
+        secrets(&handles, &namespace),
+        argo(&handles, &namespace, PROJECT, |instance, name, project| {
             match project {
                 Some(_) => instance.projects.insert(name.to_owned()),
                 None => instance.projects.remove(name),
             };
         }),
-        argo(handles, namespace, APPLICATION, |instance, name, application| match application {
+        argo(&handles, &namespace, APPLICATION, |instance, name, application| match application {
             Some(json) => instance.argo_apps.put_application(name, Application::from_json(json)),
             None => instance.argo_apps.remove_application(name),
         }),
-        argo(handles, namespace, APPLICATION_SET, |instance, name, set| match set {
+        argo(&handles, &namespace, APPLICATION_SET, |instance, name, set| match set {
             Some(json) => instance.argo_apps.put_set(name, ApplicationSet::from_json(json)),
             None => instance.argo_apps.remove_set(name),
         }),

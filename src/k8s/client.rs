@@ -89,7 +89,8 @@ impl Builder<'_> {
         C: Service<Uri, Future: Send, Error: Into<BoxError>> + Clone + Send + Sync + 'static,
         C::Response: Connection + Read + Write + Send + Unpin,
     {
-        let (config, limit) = (self.config, self.max_response_bytes);
+        let config = self.config;
+        let limit = self.max_response_bytes;
         let mut connector = TimeoutConnector::new(self.with_tls(connector));
         connector.set_connect_timeout(config.connect_timeout);
         connector.set_read_timeout(config.read_timeout);

@@ -37,7 +37,8 @@ pub async fn ensure<K: Object>(
     wanted: &K,
     repair: impl Fn(&mut K) -> Repair,
 ) -> kube::Result<K> {
-    let (name, params) = (wanted.name_any(), PostParams::default());
+    let name = wanted.name_any();
+    let params = PostParams::default();
     let attempt = async || {
         let Some(mut found) = api.get_opt(&name).await? else {
             return api.create(&params, wanted).await;

@@ -18,7 +18,9 @@ impl<'a> Document<'a> {
 
 pub fn split(text: &str) -> Vec<Document<'_>> {
     let mut documents = Vec::new();
-    let (mut start, mut start_line, mut offset) = (0, 1, 0);
+    let mut start = 0;
+    let mut start_line = 1;
+    let mut offset = 0;
     // Directives belong to the document whose `---` follows them.
     let mut in_directives = false;
     for (number, line) in (1..).zip(text.split_inclusive('\n')) {

@@ -48,7 +48,9 @@ impl Lines {
 /// The offset of a key in the object that opens after `from`, not in one nested deeper.
 fn find_key(json: &str, from: usize, name: &str) -> Option<usize> {
     let quoted = format!("\"{name}\"");
-    let (mut depth, mut in_string, mut escaped) = (0, false, false);
+    let mut depth = 0;
+    let mut in_string = false;
+    let mut escaped = false;
     for (offset, c) in json[from..].char_indices() {
         match c {
             _ if escaped => escaped = false,

@@ -31,7 +31,9 @@ impl Placeholders {
         }
         let bytes = text.as_bytes();
         let mut masked = String::new();
-        let (mut copied, mut at, mut in_string) = (0, 0, false);
+        let mut copied = 0;
+        let mut at = 0;
+        let mut in_string = false;
         let mut may_supply_syntax = false;
         while let Some(&byte) = bytes.get(at) {
             let starts_value = at == 0 || in_string && bytes[at - 1] == b'"';

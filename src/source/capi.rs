@@ -38,7 +38,8 @@ pub async fn connection(
             Reason::SourceNotReady.because("waiting for the control plane to be initialized")
         );
     }
-    let (name, secrets) = (cluster.name_any(), context.secrets);
+    let name = cluster.name_any();
+    let secrets = context.secrets;
     let control_plane =
         cluster.data["spec"]["controlPlaneRef"]["kind"].as_str().unwrap_or_default();
     // k0smotron writes these only for a cluster that cannot be reached directly.

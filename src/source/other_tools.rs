@@ -16,7 +16,8 @@ const PROFILE_NAMESPACE: &str = "argocd.argoproj.io/cluster-profile-namespace";
 /// The tool that made `secret` from `source`, if any did.
 pub fn maker(secret: &RawSecret, source: &SourceRef) -> Option<&'static str> {
     let label = |key: &str| secret.labels.get(key).map(String::as_str);
-    let (namespace, name) = (Some(&*source.namespace), Some(&*source.name));
+    let namespace = Some(&*source.namespace);
+    let name = Some(&*source.name);
     match Kind::of(&source.group) {
         Kind::Profile => {
             let origin = format!("{}/{}", source.namespace, source.name);

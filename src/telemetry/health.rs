@@ -41,7 +41,8 @@ pub async fn serve(
     });
     let mut open = VecDeque::<AbortOnDropHandle<_>>::new();
     loop {
-        let (stream, answer) = (accept(&listener).await, answer.clone());
+        let stream = accept(&listener).await;
+        let answer = answer.clone();
         let service = service_fn(move |request| {
             std::future::ready(Ok::<_, Infallible>(answer(request.uri().path())))
         });

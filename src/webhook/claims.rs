@@ -61,7 +61,8 @@ impl Claims {
         key: Fingerprint,
         wanted_by: &Neighbour,
     ) -> kube::Result<Option<Neighbour>> {
-        let (name, params) = (lease_name(key), PostParams::default());
+        let name = lease_name(key);
+        let params = PostParams::default();
         let mut claim = lease(&name, wanted_by);
         match self.leases.create(&params, &claim).await {
             Err(error) if api_error::is_conflict(&error) => {}

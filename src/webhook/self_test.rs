@@ -91,7 +91,8 @@ pub async fn run(handles: Handles, may_write_to_instances: bool) {
     let mut pause = FIRST_RETRY;
     loop {
         tokio::time::sleep(pause).await;
-        let (policy, mut trials) = (handles.policy.borrow().clone(), Vec::new());
+        let policy = handles.policy.borrow().clone();
+        let mut trials = Vec::new();
         for instance in policy.instances().iter().filter(|_| may_write_to_instances) {
             trials.extend(try_in(&handles, &instance.namespace).await);
         }
@@ -99,7 +100,8 @@ pub async fn run(handles: Handles, may_write_to_instances: bool) {
             trials.extend(try_in(&handles, &handles.namespace).await);
         }
         let enforced: Vec<_> = trials.iter().filter(|trial| trial.expects_denial).collect();
-        let (expected, metrics) = (!enforced.is_empty(), &handles.metrics);
+        let expected = !enforced.is_empty();
+        let metrics = &handles.metrics;
         for (gauge, holds) in [
             (&metrics.reachable, trials.iter().all(Trial::is_reached)),
             (&metrics.enforcement_expected, expected),
@@ -122,11 +124,9 @@ async fn try_in(handles: &Handles, namespace: &str) -> Option<Trial> {
         string_data: Some([("config".into(), "{".into())].into()),
         ..Secret::default()
     };
-    let expects_denial = handles.policy.borrow().clone().settings(namespace).mode == Mode::Enforce;
-    let (api, dry_run) = (
-        Api::namespaced(handles.client.clone(), namespace),
-        PostParams { dry_run: true, ..PostParams::default() },
-    );
+    let expects_denial = handles.policy.borrow().settings(namespace).mode == Mode::Enforce;
+    let api = Api::namespaced(handles.client.clone(), namespace);
+    let dry_run = PostParams { dry_run: true, ..PostParams::default() };
     let trial = Trial { expects_denial, refusal: api.create(&dry_run, &broken).await.err() };
     if trial.refusal.as_ref().and_then(api_error::status) == Some(404) {
         return None;

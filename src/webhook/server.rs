@@ -88,15 +88,19 @@ impl Server {
             .with_no_client_auth()
             .with_cert_resolver(certificate);
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        let (tls, large_bodies) = (Arc::new(config).into(), Semaphore::new(LARGE_BODIES));
+        let tls = Arc::new(config).into();
+        let large_bodies = Semaphore::new(LARGE_BODIES);
         Ok(Arc::new(Self { tls, admission, large_bodies, leaving }))
     }
 
     /// Serves until `closing`, then finishes the requests under way.
     pub async fn run(self: Arc<Self>, listener: TcpListener, closing: CancellationToken) {
-        let (connections, tasks) = (Arc::new(Connections::default()), TaskTracker::new());
+        let connections = Arc::new(Connections::default());
+        let tasks = TaskTracker::new();
         while let Some(stream) = closing.run_until_cancelled(accept(&listener)).await {
-            let (server, slot, closing) = (self.clone(), connections.open(), closing.child_token());
+            let server = self.clone();
+            let slot = connections.open();
+            let closing = closing.child_token();
             tasks.spawn(async move {
                 let unproven = async {
                     sleep(FIRST_REVIEW_DEADLINE).await;
@@ -213,7 +217,8 @@ impl Server {
     ) -> Result<(Vec<u8>, Option<SemaphorePermit<'_>>), Refusal> {
         let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         let mut bytes = Vec::with_capacity(declared.min(LARGE_BODY_BYTES));
-        let (mut turn, mut too_large) = (None, declared > MAX_BODY_BYTES);
+        let mut turn = None;
+        let mut too_large = declared > MAX_BODY_BYTES;
         // An oversized body is still read, and dropped: a client that is cut off while sending
         // sees a reset instead of our answer.
         while let Some(frame) = body.frame().await {

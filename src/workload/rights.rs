@@ -176,7 +176,8 @@ async fn ensure_binding<K: Object>(
     parts: fn(&mut K) -> (&RoleRef, &mut Option<Vec<Subject>>),
 ) -> Result<(), Failure> {
     let (role, subjects) = parts(&mut wanted);
-    let (role, subjects) = (role.clone(), subjects.clone());
+    let role = role.clone();
+    let subjects = subjects.clone();
     let repair = |found: &mut K| match parts(found) {
         (their_role, _) if *their_role != role => Repair::Recreate,
         (_, their_subjects) => set(their_subjects, &subjects),

@@ -47,8 +47,8 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let instance = args.instance.connect(hub).await?;
     let secrets = instance.secrets().await?;
     let secret = instance.find(&secrets, &args.cluster)?;
-    let (id, owner) =
-        (secret.id(), secret.annotation(keys::REGISTRATION).filter(|_| secret.is_generated()));
+    let id = secret.id();
+    let owner = secret.annotation(keys::REGISTRATION).filter(|_| secret.is_generated());
     if let Some(owner) = owner {
         if args.registration.is_some_and(|wanted| wanted.to_string() != owner) {
             output::error(format_args!(

@@ -78,7 +78,8 @@ fn describe(cluster: &Summary) -> String {
     ];
     let rows = fields.map(|(label, value)| vec![Cell::new(format!("{label}:")), value]);
     let findings = cluster.findings.iter().map(|Remark { rule, action, field, message, fix }| {
-        let (style, action) = (action_style(*action), action.as_str());
+        let style = action_style(*action);
+        let action = action.as_str();
         format!("\n{style}{action}[{rule}]{style:#} {field}: {message}\n  fix: {fix}\n")
     });
     table::render(&rows) + &findings.collect::<String>()

@@ -119,7 +119,8 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         bail!("the kubeconfig has no CA for the joiner to pin; name the hub's with --hub-ca");
     }
     let client = client(config)?;
-    let (api, name) = (Api::namespaced(client.clone(), NAMESPACE), &args.name);
+    let api = Api::namespaced(client.clone(), NAMESPACE);
+    let name = &args.name;
     if !declare(&api, &args).await? {
         output::error(format_args!(
             "registration {NAMESPACE}/{name} exists with other settings; delete it, or leave out the flags"
@@ -152,7 +153,8 @@ pub fn authorities(file: Option<&Path>, config: &kube::Config) -> anyhow::Result
 
 /// Creates the registration, or corrects one that has never opened. False if another is in the way.
 async fn declare(api: &Api<ClusterRegistration>, args: &Args) -> anyhow::Result<bool> {
-    let (name, params) = (&args.name, PostParams::default());
+    let name = &args.name;
+    let params = PostParams::default();
     let failure = |verb| failed(format!("{verb} ClusterRegistration {NAMESPACE}/{name}"));
     let Some(mut found) = api.get_opt(name).await.map_err(failure("read"))? else {
         let wanted = ClusterRegistration::new(name, args.over(Spec::default()));

@@ -59,7 +59,8 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
 }
 
 fn what_to_delete(secret: &RawSecret, record: &Record) -> String {
-    let (title, source) = (summary::title(secret), &record.source);
+    let title = summary::title(secret);
+    let source = &record.source;
     let registration = secret.annotation(keys::REGISTRATION).unwrap_or_default();
     let advice = if record.gone_since.is_some() {
         format!("that is gone, so wait for its removal, or run {}", hasten_removal(secret, record))

@@ -62,12 +62,14 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     }
     let gate = args.gate.open(hub).await?;
     let stored = gate.find(&args.cluster).await?;
-    let (old, mut next) = (&stored.secret, stored.secret.raw().clone());
+    let old = &stored.secret;
+    let mut next = stored.secret.raw().clone();
     args.metadata.apply(&mut next);
     for (path, value) in fields {
         value.into_iter().for_each(|value| next.set(path, value));
     }
-    let (asked, next) = (next.clone(), gate.with_defaults(next, Some(&stored)));
+    let asked = next.clone();
+    let next = gate.with_defaults(next, Some(&stored));
     refuse_futile_removal(old, &asked, &next)?;
     let differences = old.differences(&next);
     if differences.is_empty() {

@@ -8,7 +8,8 @@ pub fn render(report: &Report) -> String {
         command("error", failure.file.as_deref(), failure.line, "unreadable", &failure.message)
     });
     let findings = report.entries.iter().map(|entry| {
-        let (file, rule) = (entry.file.as_deref(), &entry.finding.rule);
+        let file = entry.file.as_deref();
+        let rule = &entry.finding.rule;
         command(entry.level(), file, entry.line, rule, &entry.description())
     });
     failures.chain(findings).chain([report.summary() + "\n"]).collect()

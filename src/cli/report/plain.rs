@@ -20,7 +20,8 @@ fn entry(entry: &Entry) -> String {
         ),
         _ => (entry.secret.clone(), String::new()),
     };
-    let (level, style) = (entry.level(), if entry.finding.denies() { ERROR } else { WARNING });
+    let level = entry.level();
+    let style = if entry.finding.denies() { ERROR } else { WARNING };
     format!(
         "{STRONG}{place}:{STRONG:#} {style}{level}[{rule}]{style:#} {field}: {message}{secret}\n  \
          {FAINT}fix:{FAINT:#} {fix}\n"

@@ -68,7 +68,8 @@ impl Objects<'_> {
     }
 
     pub async fn grant_access(&self) -> Result<(), Problem> {
-        let (name, metadata) = (self.invitation.object_name(), self.invitation.metadata());
+        let name = self.invitation.object_name();
+        let metadata = self.invitation.metadata();
         // Neither `get` nor `patch`: both would show one holder of the join file the token that
         // another has submitted.
         let replace_inbox = PolicyRule {

@@ -78,7 +78,8 @@ pub enum Phase {
 
 impl Phase {
     pub fn of(noted: &InvitationStatus, inbox: Option<&Secret>, now: Timestamp) -> Self {
-        let (accepted, in_time) = (noted.submission.is_some(), |at| at < noted.expires.0);
+        let accepted = noted.submission.is_some();
+        let in_time = |at| at < noted.expires.0;
         let Some(inbox) = inbox else {
             return if accepted || in_time(now) { Self::Closed } else { Self::Expired };
         };

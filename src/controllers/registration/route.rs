@@ -213,7 +213,8 @@ fn use_identity(
             );
         }
         Cloud::Aws(cluster) => {
-            let (role_arn, profile) = (policy.aws.role_arn.clone(), policy.aws.profile.clone());
+            let role_arn = policy.aws.role_arn.clone();
+            let profile = policy.aws.profile.clone();
             config.aws = Some(Aws { cluster_name: cluster.clone(), role_arn, profile });
             return Ok(());
         }

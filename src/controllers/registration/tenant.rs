@@ -32,7 +32,8 @@ pub(super) fn confine(
     tenant: &Tenant,
     policy: &Policy,
 ) -> Result<(), Problem> {
-    let (namespace, spec) = (&*template.registration.namespace, &registration.spec);
+    let namespace = &*template.registration.namespace;
+    let spec = &registration.spec;
     if let Some(project) =
         tenant.project.as_ref().map(|project| project.render(namespace, &template.source.name))
     {

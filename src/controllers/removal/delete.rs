@@ -62,7 +62,8 @@ impl Remover {
     /// the cluster. Says whether the Secret may go now.
     async fn drain(&self, stored: &StoredSecret, limit: Option<Duration>) -> kube::Result<bool> {
         let Some(limit) = limit else { return Ok(true) };
-        let (record, instance) = (stored.record(), &stored.secret.namespace);
+        let record = stored.record();
+        let instance = &stored.secret.namespace;
         let now = Timestamp::now();
         if let Some(since) = record.draining_since {
             let lingering = self.index.argo_apps(instance, |all| all.lingering(&stored.secret));

@@ -56,7 +56,8 @@ impl Journal {
     }
 
     pub async fn add(&self, token: IssuedToken) -> kube::Result<()> {
-        let (id, entry) = (id(&token), encode(&token)?);
+        let id = id(&token);
+        let entry = encode(&token)?;
         // Even a write that fails may have been stored.
         self.remember(token);
         self.commit(id, Some(entry)).await

@@ -265,7 +265,9 @@ impl Revoker {
             self.reporter.account_stays(token, failure).await;
         }
         let Some(own) = token.own.clone() else { return };
-        let (dial, reporter, token) = (self.dial.clone(), self.reporter.clone(), token.clone());
+        let dial = self.dial.clone();
+        let reporter = self.reporter.clone();
+        let token = token.clone();
         let confirmations = self.confirmations.clone();
         // This takes ten seconds for a token in use, and nothing has to wait for it.
         tokio::spawn(async move {

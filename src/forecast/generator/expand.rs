@@ -82,7 +82,8 @@ impl<'a> Expansion<'a> {
         context: Option<&Row>,
     ) -> Result<Vec<Row>, Uncertainty> {
         self.budget.spend(1)?;
-        let (mut names, mut rows) = (Vec::new(), Vec::new());
+        let mut names = Vec::new();
+        let mut rows = Vec::new();
         for cluster in self.clusters.iter() {
             // Argo CD yields one entry for each name.
             if !names.contains(&&cluster.name)

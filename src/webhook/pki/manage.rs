@@ -127,7 +127,8 @@ impl Manager {
         let basis = if is_outdated { &Certificates::default() } else { &stored };
         let renewed = basis.renewed(&names, &published, self.lifetimes, Timestamp::now())?;
         if renewed != stored {
-            let (params, data) = (PostParams::default(), Some(renewed.to_data()));
+            let params = PostParams::default();
+            let data = Some(renewed.to_data());
             match existing {
                 Some(secret) => {
                     self.secrets.replace(SECRET, &params, &Secret { data, ..secret }).await?

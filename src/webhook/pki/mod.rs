@@ -66,13 +66,15 @@ impl ResolvesServerCert for ServedCertificate {
 
 pub fn start(mode: Mode, handles: &Handles) -> anyhow::Result<Arc<ServedCertificate>> {
     let served = Arc::new(ServedCertificate::default());
-    let (certificate, metrics) = (served.clone(), handles.metrics.clone());
+    let certificate = served.clone();
+    let metrics = handles.metrics.clone();
     match mode {
         Mode::SelfManaged(lifetimes) => {
             tokio::spawn(manage::run(handles.clone(), lifetimes, certificate));
         }
         Mode::Files { cert, key } => {
-            let (host, first_fitted) = (service_host(&handles.namespace), OnceLock::new());
+            let host = service_host(&handles.namespace);
+            let first_fitted = OnceLock::new();
             let parse = move |files: &[Vec<u8>]| {
                 let pair = load(&files[0], &files[1])?;
                 // A webhook that is called by URL has a name that we do not know.

@@ -111,7 +111,8 @@ impl Issuer<'_> {
         if grant.dedicated {
             rights::allow_revocation(self.admin, grant).await?;
         }
-        let (api, name) = (secrets(self.admin, grant), grant.token_secret());
+        let api = secrets(self.admin, grant);
+        let name = grant.token_secret();
         let mut secret =
             Secret { metadata: account::metadata(&name, Some(grant)), ..Secret::default() };
         secret.annotations_mut().extend(annotations);
@@ -142,7 +143,8 @@ impl Issuer<'_> {
     }
 
     async fn read(&self, grant: &Grant) -> Result<Option<Secret>, Failure> {
-        let (api, name) = (secrets(self.admin, grant), grant.token_secret());
+        let api = secrets(self.admin, grant);
+        let name = grant.token_secret();
         api.get_opt(&name).await.map_err(failed(&api, "read", &name))
     }
 }

@@ -32,7 +32,8 @@ pub async fn revoke(
     grant: &Grant,
     token: &Redacted<String>,
 ) -> Result<Revoked, Failure> {
-    let (api, name) = (secrets(client, grant), grant.token_secret());
+    let api = secrets(client, grant);
+    let name = grant.token_secret();
     let mut was_there = account::exists(&api, &name).await?;
     if was_there {
         account::delete(&api, &name).await?;

@@ -135,7 +135,8 @@ async fn incumbent(
     let by_name = || gate.fleet.iter().find(|secret| secret.text(field::NAME) == args.name());
     let Some(found) = by_server.or_else(by_name) else { return Ok(None) };
     if let Some(record) = found.record() {
-        let (title, source) = (summary::title(found), &record.source);
+        let title = summary::title(found);
+        let source = &record.source;
         let fix = match record.gone_since {
             Some(_) => {
                 format!("that is gone, so first run {}", super::rm::hasten_removal(found, &record))

@@ -108,7 +108,9 @@ fn note_surprises(candidates: &[Candidate], report: &Report) {
         let secret = &candidate.manifest.secret;
         let place = (candidate.argument, &secret.namespace, candidate.holder());
         if defined.insert(place, secret.server()).is_some_and(|server| server != secret.server()) {
-            let (file, line, id) = (&candidate.file, candidate.manifest.lines.object, secret.id());
+            let file = &candidate.file;
+            let line = candidate.manifest.lines.object;
+            let id = secret.id();
             output::note(format_args!(
                 "{file}:{line}: Secret {id} is defined again with another server, and only one would be stored"
             ));

@@ -59,7 +59,8 @@ impl<'a> Inbox<'a> {
 
     pub async fn submit(&self, submission: &Submission, dry_run: bool) -> Result<(), Rejection> {
         let invitation = self.file.invitation();
-        let (name, inbox) = (invitation.object_name(), invitation.filled_inbox(submission));
+        let name = invitation.object_name();
+        let inbox = invitation.filled_inbox(submission);
         let params = PostParams { dry_run, field_manager: Some("clusterwarden-join".into()) };
         let answer = tokio::time::timeout(DEADLINE, self.api.replace(&name, &params, &inbox)).await;
         let Err(error) = answer.map_err(|_| Rejection::Unknown(Failure::Timeout))? else {
