@@ -86,8 +86,8 @@ pub async fn run(
         identity: Arc::default(),
         metrics,
     };
-    let leaving = CancellationToken::new();
-    let closing = CancellationToken::new();
+    let shutdown_started = CancellationToken::new();
+    let stop_listening = CancellationToken::new();
 
     let mut certificate = None;
     let mut serving = None;
@@ -105,13 +105,13 @@ pub async fn run(
         let listener = bind(address, &thread).await?;
         let _on_that_thread = thread.enter();
         let reviewer = app.admission(connect()?);
-        let server = webhook::Server::new(served.clone(), reviewer, leaving.clone())?;
-        serving = Some(thread.spawn(server.run(listener, closing.clone())));
+        let server = webhook::Server::new(served.clone(), reviewer, shutdown_started.clone())?;
+        serving = Some(thread.spawn(server.run(listener, stop_listening.clone())));
     }
     app.start_watches();
-    let admits = serving.is_some();
+    let runs_webhook = serving.is_some();
     let App { index, identity, .. } = app.clone();
-    let unready = leaving.clone();
+    let unready = shutdown_started.clone();
     let waiting_for = move || {
         let waits = [
             (unready.is_cancelled(), "shutting down"),
@@ -130,19 +130,19 @@ pub async fn run(
     info!(version = env!("CARGO_PKG_VERSION"), "started");
 
     let leases = Api::namespaced(app.client.clone(), &app.namespace);
-    let work = move || app.clone().lead(admits, options.reconcile.then(|| providers.clone()));
-    let election = tokio::spawn(Election::new(leases, replica).run(leaving.clone(), work));
+    let work = move || app.clone().lead(runs_webhook, options.reconcile.then(|| providers.clone()));
+    let election = tokio::spawn(Election::new(leases, replica).run(shutdown_started.clone(), work));
 
     // A person at a terminal has no Service to wait for.
     let delay = tokio::select! {
-        _ = terminate.recv() => if admits { options.shutdown_delay } else { Duration::ZERO },
+        _ = terminate.recv() => if runs_webhook { options.shutdown_delay } else { Duration::ZERO },
         _ = interrupt.recv() => Duration::ZERO,
         Some(_) = OptionFuture::from(serving.as_mut()) => bail!("the webhook stopped listening"),
     };
     info!(?delay, "shutting down");
-    leaving.cancel();
+    shutdown_started.cancel();
     tokio::time::sleep(delay).await;
-    closing.cancel();
+    stop_listening.cancel();
     OptionFuture::from(serving).await.transpose()?;
     Ok(election.await?)
 }
@@ -155,9 +155,9 @@ impl App {
             index: self.index.clone(),
             hub: webhook::LiveHub {
                 claims: Claims::new(&client, &self.namespace, self.index.clone()),
-                client: client.clone(),
+                client,
             },
-            events: Events { client, ..self.events.clone() },
+            events: self.events.clone(),
             metrics: self.metrics.clone(),
         }
     }
@@ -174,7 +174,7 @@ impl App {
     }
 
     /// The leader's work. Dropping it stops every write.
-    async fn lead(self, admits: bool, reconcile: Option<Current<ProviderFile>>) {
+    async fn lead(self, runs_webhook: bool, reconcile: Option<Current<ProviderFile>>) {
         struct Leading(Arc<Metrics>);
         impl Drop for Leading {
             fn drop(&mut self) {
@@ -201,7 +201,7 @@ impl App {
             connections: self.connections.clone(),
             metrics: self.metrics.clone(),
         }));
-        if admits {
+        if runs_webhook {
             tasks.spawn(webhook::claims::sweep(Claims::new(
                 &self.client,
                 &self.namespace,

@@ -27,7 +27,7 @@ impl AddedGrant {
         let is_heir = |other: &&RawSecret| {
             other.name != old.name && Self::of(other).is_some_and(|it| it.grant.id == self.grant.id)
         };
-        if let Some(heir) = gate.fleet.iter().find(is_heir) {
+        if let Some(heir) = gate.secrets.iter().find(is_heir) {
             output::note(format_args!("the token stays: Secret {} uses it too", heir.name));
             return Ok(());
         }

@@ -1,4 +1,4 @@
-//! The way by which every command changes a cluster Secret.
+//! Validates, dry-runs and applies a command's change to a cluster Secret.
 //!
 //! A change is judged here by the core, and then by the hub in a dry run, so that the hub's own
 //! policy and RBAC have their say before anything is changed anywhere.
@@ -19,7 +19,9 @@ use crate::cli::policy_file;
 use crate::cluster::{ClusterSecret, RawSecret, field};
 use crate::forecast::Impact;
 use crate::k8s::StoredSecret;
-use crate::policy::{self, Facts, Fleet, Identity, Policy, UniquenessIndex, Write, defaults};
+use crate::policy::{
+    self, Facts, Identity, InstanceView, Policy, UniquenessIndex, Write, defaults,
+};
 
 #[derive(clap::Args)]
 pub struct GateArgs {
@@ -36,7 +38,7 @@ pub struct GateArgs {
 pub struct Gate {
     pub instance: Instance,
     /// The instance's cluster Secrets.
-    pub fleet: Vec<RawSecret>,
+    pub secrets: Vec<RawSecret>,
     pub dry_run: bool,
     policy: Policy,
 }
@@ -52,14 +54,14 @@ impl GateArgs {
     pub async fn open(&self, hub: &HubArgs) -> anyhow::Result<Gate> {
         let policy = policy_file::load(self.policy.as_deref())?;
         let instance = self.instance.connect(hub).await?;
-        Ok(Gate { fleet: instance.secrets().await?, instance, dry_run: self.dry_run, policy })
+        Ok(Gate { secrets: instance.secrets().await?, instance, dry_run: self.dry_run, policy })
     }
 }
 
 impl Gate {
     /// By name, server or Secret.
     pub async fn find(&self, cluster: &str) -> anyhow::Result<StoredSecret> {
-        self.read(&self.instance.find(&self.fleet, cluster)?.name).await
+        self.read(&self.instance.find(&self.secrets, cluster)?.name).await
     }
 
     pub async fn read(&self, name: &str) -> anyhow::Result<StoredSecret> {
@@ -127,17 +129,17 @@ impl Gate {
         let projects = if has_project { live::projects(client, namespace).await } else { None };
         let argo_apps =
             if before.is_some() { live::argo_apps(client, namespace).await? } else { None };
-        let fleet = Fleet {
-            secrets: &UniquenessIndex::of(&self.fleet),
+        let view = InstanceView {
+            secrets: &UniquenessIndex::of(&self.secrets),
             projects: projects.as_ref(),
             argo_apps: argo_apps.as_ref(),
         };
-        let names = before.map(|before| fleet.duplicates_of(before)).unwrap_or_default();
+        let names = before.map(|before| view.duplicates_of(before)).unwrap_or_default();
         let duplicates: Vec<_> =
-            self.fleet.iter().filter(|it| names.contains(&it.name)).cloned().collect();
+            self.secrets.iter().filter(|it| names.contains(&it.name)).cloned().collect();
         let identity = Identity::of(change.subject());
         let write = Write { identity: &identity, before, after, duplicates: &duplicates };
-        Ok(fleet.add_facts(&write, Facts::at(jiff::Timestamp::now())))
+        Ok(view.add_facts(&write, Facts::at(jiff::Timestamp::now())))
     }
 
     /// Returns the hub's warnings, which the typed client would drop.

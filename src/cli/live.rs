@@ -16,7 +16,7 @@ use crate::cluster::RawSecret;
 use crate::forecast::{Application, ApplicationSet, ArgoApps};
 use crate::index::watch::{ArgoObject, argo_api, to_json};
 use crate::k8s::{Key, api_error, list};
-use crate::policy::{Facts, Fleet, Identity, UniquenessIndex, Write};
+use crate::policy::{Facts, Identity, InstanceView, UniquenessIndex, Write};
 
 /// For each request, so that a large hub may take as long as it needs.
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -68,8 +68,8 @@ pub fn facts(
     uniqueness: &UniquenessIndex,
     projects: Option<&HashSet<String>>,
 ) -> Facts {
-    let fleet = Fleet { secrets: uniqueness, projects, argo_apps: None };
-    fleet.add_facts(&Write::creating(secret, &Identity::of(secret)), Facts::at(Timestamp::now()))
+    let view = InstanceView { secrets: uniqueness, projects, argo_apps: None };
+    view.add_facts(&Write::creating(secret, &Identity::of(secret)), Facts::at(Timestamp::now()))
 }
 
 async fn list_argo(

@@ -179,7 +179,7 @@ impl Url {
     }
 
     /// A name that only the hub's own API server has.
-    pub fn is_hub(&self) -> bool {
+    pub fn is_in_cluster_host(&self) -> bool {
         self.may_be_hub()
             && (!self.host.starts_with(HUB_IN_A_DOMAIN) || self.host.ends_with(".local"))
     }

@@ -29,7 +29,7 @@ pub const CONTROLLER: &str = "clusterwarden";
 pub const FIELD_MANAGER: &str = "clusterwarden";
 pub const LEADER_LEASE: &str = "clusterwarden";
 pub const SERVICE: &str = "clusterwarden";
-/// The name of both the validating and the mutating one.
+/// Names both the ValidatingWebhookConfiguration and the MutatingWebhookConfiguration.
 pub const WEBHOOK_CONFIGURATION: &str = "clusterwarden";
 /// The value of [`MANAGED_BY`] on a Secret whose creation we did not see.
 pub const UNKNOWN_MANAGER: &str = "unknown";

@@ -19,7 +19,7 @@ use crate::cluster::{Fingerprint, RawSecret, keys};
 use crate::index::Index;
 use crate::index::SecretChange;
 use crate::k8s::events::Events;
-use crate::k8s::events::{self, Notice};
+use crate::k8s::events::{self, NewEvent};
 use crate::k8s::reload::Current;
 use crate::k8s::{Key, api_error, list, reload};
 use crate::policy::Policy;
@@ -190,7 +190,7 @@ impl Auditor {
         {
             let about = events::about_secret(&key.namespace, &key.name, &uid);
             let notice =
-                Notice { about, kind: EventType::Warning, reason: "Findings", note: &note };
+                NewEvent { about, kind: EventType::Warning, reason: "Findings", note: &note };
             self.handles.events.publish_as(name.clone(), notice).await;
         }
 

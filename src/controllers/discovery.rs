@@ -1,4 +1,4 @@
-//! Gives each selected source a ClusterRegistration. It only ever creates: a spec is its owner's.
+//! Gives each selected source a ClusterRegistration. It never updates one that exists.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::application::Application;
 use super::change::Edit;
 use super::clusters::Clusters;
-use super::effect::{Revision, Transition};
+use super::effect::{ApplicationSetDiff, Transition};
 use super::generator::Budget;
 use super::outcome::{Affected, Impact, Uncertainty};
 use super::set::ApplicationSet;
@@ -69,7 +69,9 @@ impl ArgoApps {
         let is_taken = |name: &str| self.applications.contains_key(name);
         let revisions: HashMap<_, _> = (self.sets.iter())
             .filter(|(_, set)| edits.iter().any(|edit| edit.concerns(set)))
-            .map(|(name, set)| (&**name, Revision::new(set, clusters, is_taken, &mut budget)))
+            .map(|(name, set)| {
+                (&**name, ApplicationSetDiff::new(set, clusters, is_taken, &mut budget))
+            })
             .collect();
         let mut impact = Impact::default();
         for (name, application) in self.applications.iter().filter(|(_, app)| !app.terminating) {

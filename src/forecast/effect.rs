@@ -7,7 +7,7 @@ use super::clusters::Clusters;
 use super::generator::Budget;
 use super::outcome::{Effect, Uncertainty, Workloads};
 use super::set::{ApplicationSet, Plan, Planned};
-use super::term::Token;
+use super::term::UnknownId;
 use crate::cluster::text;
 
 /// The clusters on either side of a change.
@@ -40,18 +40,18 @@ impl Transition {
 }
 
 /// How a change alters what one ApplicationSet asks for.
-pub struct Revision<'a> {
+pub struct ApplicationSetDiff<'a> {
     set: &'a ApplicationSet,
     clusters: &'a Transition,
     before: Plan,
     after: Plan,
     /// The conditions of the entries under a new name, by origin.
-    successors: HashMap<Token, Vec<Token>>,
+    successors: HashMap<UnknownId, Vec<UnknownId>>,
     /// Argo CD deletes nothing while it fails to create something.
     blocked: bool,
 }
 
-impl<'a> Revision<'a> {
+impl<'a> ApplicationSetDiff<'a> {
     /// `None` if the set asks for the same as before.
     pub fn new(
         set: &'a ApplicationSet,

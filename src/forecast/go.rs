@@ -5,7 +5,7 @@ use super::clusters::normalize;
 use super::outcome::Uncertainty;
 use super::row::Row;
 use super::template::{Missing, Segment};
-use super::term::{Term, Token};
+use super::term::{Term, UnknownId};
 
 #[derive(Clone, PartialEq)]
 pub struct Pipeline {
@@ -132,7 +132,7 @@ fn opaque(source: &str, words: &[Word]) -> Segment {
             _ => (*path).to_owned(),
         })
     });
-    Segment::Opaque { source: Token::of(source), reads: reads.collect() }
+    Segment::Opaque { source: UnknownId::of(source), reads: reads.collect() }
 }
 
 fn child(path: &str, key: &str) -> String {

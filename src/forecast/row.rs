@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::term::{Term, Token};
+use super::term::{Term, UnknownId};
 
 pub const LABELS: &str = "metadata.labels.";
 pub const ANNOTATIONS: &str = "metadata.annotations.";
@@ -17,11 +17,11 @@ pub struct Row {
     /// The first that has a path wins. Shared, since a matrix repeats each many times.
     layers: Vec<Rc<Parameters>>,
     /// Set if a generator that we cannot run adds parameters of its own.
-    pub open: Option<Token>,
+    pub open: Option<UnknownId>,
     /// The unknowns on which it depends whether Argo CD has this row at all.
-    pub conditions: Vec<Token>,
+    pub conditions: Vec<UnknownId>,
     /// Its place among the generators, which outlasts a change of the cluster's name.
-    pub origin: Token,
+    pub origin: UnknownId,
 }
 
 impl Row {
@@ -30,7 +30,7 @@ impl Row {
     }
 
     /// Stands for all the rows, if any, of a generator that we cannot run.
-    pub fn unknown(source: Token) -> Self {
+    pub fn unknown(source: UnknownId) -> Self {
         Self { open: Some(source), conditions: vec![source], ..Self::default() }
     }
 
@@ -39,11 +39,11 @@ impl Row {
         Self {
             layers: [&self.layers[..], &other.layers].concat(),
             open: match (self.open, other.open) {
-                (Some(a), Some(b)) => Some(Token::of((a, b))),
+                (Some(a), Some(b)) => Some(UnknownId::of((a, b))),
                 (a, b) => a.or(b),
             },
             conditions: [&self.conditions[..], &other.conditions].concat(),
-            origin: Token::of((self.origin, other.origin)),
+            origin: UnknownId::of((self.origin, other.origin)),
         }
     }
 
@@ -75,11 +75,12 @@ impl Row {
     }
 
     /// Changes whenever one of these parameters does.
-    pub fn digest(&self, paths: &[String]) -> Token {
-        paths.iter().fold(Token::default(), |digest, path| {
+    pub fn digest(&self, paths: &[String]) -> UnknownId {
+        paths.iter().fold(UnknownId::default(), |digest, path| {
             // A generator that we cannot run adds nothing to a parameter that is a plain string.
             let open = self.open.filter(|_| self.stated(path).is_none());
-            self.within(path).fold(Token::of((digest, open)), |sum, entry| Token::of((sum, entry)))
+            self.within(path)
+                .fold(UnknownId::of((digest, open)), |sum, entry| UnknownId::of((sum, entry)))
         })
     }
 }

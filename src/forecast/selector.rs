@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::outcome::Uncertainty;
 use super::row::Row;
 use super::template::{Dialect, Template};
-use super::term::{Term, Token};
+use super::term::{Term, UnknownId};
 use super::{entries, items, string};
 use crate::cluster::selector::Operator;
 
@@ -75,7 +75,7 @@ impl Selector {
             match holds(*operator, actual.as_ref(), &values) {
                 Some(true) => {}
                 Some(false) => return Ok(None),
-                None => row.conditions.push(Token::of((*operator as u8, actual, values))),
+                None => row.conditions.push(UnknownId::of((*operator as u8, actual, values))),
             }
         }
         Ok(Some(row))

@@ -10,7 +10,7 @@ use super::generator::{Budget, Expansion, Generator};
 use super::outcome::Uncertainty;
 use super::row::{Row, is_within};
 use super::template::{Dialect, Missing, Template};
-use super::term::{Term, Token};
+use super::term::{Term, UnknownId};
 use super::{items, patch, string};
 
 /// Each of these is tried against every Application of the set.
@@ -39,8 +39,8 @@ struct Source {
 pub struct Planned {
     pub name: Term,
     pub destination: Destination<Term>,
-    pub conditions: Vec<Token>,
-    pub origin: Token,
+    pub conditions: Vec<UnknownId>,
+    pub origin: UnknownId,
 }
 
 #[derive(Default, PartialEq)]
@@ -146,7 +146,7 @@ impl Source {
                     Destination::Server(server.render(&row)?.without_trailing_slashes())
                 }
             },
-            origin: Token::of((index, row.origin)),
+            origin: UnknownId::of((index, row.origin)),
             conditions: row.conditions,
         })
     }

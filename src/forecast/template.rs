@@ -3,7 +3,7 @@
 use super::go;
 use super::outcome::Uncertainty;
 use super::row::Row;
-use super::term::{Term, Token};
+use super::term::{Term, UnknownId};
 use crate::cluster::Redacted;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -40,7 +40,7 @@ pub enum Segment {
     Pipeline(go::Pipeline),
     /// Not understood, except for the parameters that it can depend on.
     Opaque {
-        source: Token,
+        source: UnknownId,
         reads: Vec<String>,
     },
 }
@@ -57,10 +57,10 @@ impl Template {
 
     /// An unknown value that changes whenever one of `parts` would.
     pub fn opaque<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
-        let mut source = Token::default();
+        let mut source = UnknownId::default();
         let mut reads = Vec::new();
         for part in parts {
-            source = Token::of((source, part.source.expose()));
+            source = UnknownId::of((source, part.source.expose()));
             reads.extend(part.reads().map(String::from));
         }
         reads.sort();

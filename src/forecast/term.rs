@@ -1,6 +1,6 @@
 //! Strings with unknown parts.
 //!
-//! An unknown part is named by a [`Token`] made from everything that decides its value. So two
+//! An unknown part is named by an [`UnknownId`] made from everything that decides its value. So two
 //! equal terms are the same string, even though nobody here knows which.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -10,9 +10,9 @@ const MAX_TEXT_BYTES: usize = 1024;
 const MAX_PIECES: usize = 32;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Token(u64);
+pub struct UnknownId(u64);
 
-impl Token {
+impl UnknownId {
     pub fn of(inputs: impl Hash) -> Self {
         let mut hasher = DefaultHasher::new();
         inputs.hash(&mut hasher);
@@ -28,7 +28,7 @@ pub struct Term(Vec<Piece>);
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Piece {
     Text(String),
-    Unknown(Token),
+    Unknown(UnknownId),
 }
 
 impl From<&str> for Term {
@@ -41,7 +41,7 @@ impl From<&str> for Term {
 
 impl Term {
     pub fn unknown(inputs: impl Hash) -> Self {
-        Self(vec![Piece::Unknown(Token::of(inputs))])
+        Self(vec![Piece::Unknown(UnknownId::of(inputs))])
     }
 
     pub fn push_text(&mut self, text: &str) {
@@ -50,13 +50,13 @@ impl Term {
             Some(Piece::Text(last)) if last.len() + text.len() <= MAX_TEXT_BYTES => {
                 last.push_str(text);
             }
-            Some(Piece::Text(_)) => self.push_unknown(Token::of(text)),
-            _ if text.len() > MAX_TEXT_BYTES => self.push_unknown(Token::of(text)),
+            Some(Piece::Text(_)) => self.push_unknown(UnknownId::of(text)),
+            _ if text.len() > MAX_TEXT_BYTES => self.push_unknown(UnknownId::of(text)),
             _ => self.0.push(Piece::Text(text.to_owned())),
         }
     }
 
-    fn push_unknown(&mut self, token: Token) {
+    fn push_unknown(&mut self, token: UnknownId) {
         if self.0.len() >= MAX_PIECES {
             *self = Self::unknown(&*self);
         }

@@ -19,7 +19,7 @@ use crate::cluster::{ClusterSecret, Fingerprint, RawSecret, keys, token};
 use crate::forecast::ArgoApps;
 use crate::k8s::watch::Change;
 use crate::k8s::{Key, StoredSecret};
-use crate::policy::{Facts, Fleet, Identity, UniquenessIndex, Write};
+use crate::policy::{Facts, Identity, InstanceView, UniquenessIndex, Write};
 
 /// One cluster Secret, without its credentials.
 #[derive(Debug)]
@@ -97,9 +97,9 @@ const APPLICATION: &str = "Application";
 const APPLICATION_SET: &str = "ApplicationSet";
 
 impl Instance {
-    fn fleet(&self) -> Fleet<'_> {
+    fn view(&self) -> InstanceView<'_> {
         let sees_apps = self.sees(APPLICATION) && self.sees(APPLICATION_SET);
-        Fleet {
+        InstanceView {
             secrets: &self.uniqueness,
             projects: self.sees(PROJECT).then_some(&self.projects),
             argo_apps: sees_apps.then_some(&self.argo_apps),
@@ -231,13 +231,13 @@ impl Index {
     /// The facts about a write, as of now.
     pub fn facts(&self, namespace: &str, write: &Write) -> Facts {
         let now = Facts::at(Timestamp::now());
-        self.read(namespace, |instance| instance.fleet().add_facts(write, now.clone()))
+        self.read(namespace, |instance| instance.view().add_facts(write, now.clone()))
             .unwrap_or(now)
     }
 
     /// The names of the other Secrets that have this one's server or name.
     pub fn duplicates_of(&self, secret: &RawSecret) -> BTreeSet<String> {
-        self.read(&secret.namespace, |instance| instance.fleet().duplicates_of(secret))
+        self.read(&secret.namespace, |instance| instance.view().duplicates_of(secret))
             .unwrap_or_default()
     }
 
@@ -253,7 +253,7 @@ impl Index {
 
     /// `None` where Argo CD's Applications cannot be seen.
     pub fn argo_apps<T>(&self, namespace: &str, read: impl FnOnce(&ArgoApps) -> T) -> Option<T> {
-        self.read(namespace, |instance| instance.fleet().argo_apps.map(read))?
+        self.read(namespace, |instance| instance.view().argo_apps.map(read))?
     }
 
     pub fn entry(&self, key: &Key) -> Option<Arc<Entry>> {
@@ -333,7 +333,9 @@ impl Index {
 
     fn update(&self, namespace: &str, change: impl FnOnce(&mut Instance)) {
         let mut instances = self.instances.write();
-        instances.get_mut(namespace).map(change);
+        if let Some(instance) = instances.get_mut(namespace) {
+            change(instance);
+        }
         if !self.is_loaded() && instances.values().all(Instance::is_settled) {
             self.loaded.send_replace(true);
         }

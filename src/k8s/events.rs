@@ -21,7 +21,7 @@ pub struct Events {
     pub instance: String,
 }
 
-pub struct Notice<'a> {
+pub struct NewEvent<'a> {
     pub about: ObjectReference,
     pub kind: EventType,
     pub reason: &'a str,
@@ -30,25 +30,25 @@ pub struct Notice<'a> {
 
 impl Events {
     /// Says whether the Event was stored.
-    pub async fn publish(&self, notice: Notice<'_>) -> bool {
-        self.publish_as(format!("{}.{:016x}", keys::CONTROLLER, fastrand::u64(..)), notice).await
+    pub async fn publish(&self, new: NewEvent<'_>) -> bool {
+        self.publish_as(format!("{}.{:016x}", keys::CONTROLLER, fastrand::u64(..)), new).await
     }
 
     /// An Event that already has this name is left as it is.
-    pub async fn publish_as(&self, name: String, notice: Notice<'_>) -> bool {
-        let note = text::printable(notice.note);
+    pub async fn publish_as(&self, name: String, new: NewEvent<'_>) -> bool {
+        let note = text::printable(new.note);
         let api = Api::namespaced(
             self.client.clone(),
-            notice.about.namespace.as_deref().unwrap_or_default(),
+            new.about.namespace.as_deref().unwrap_or_default(),
         );
         let event = Event {
             metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() },
             event_time: Some(MicroTime(Timestamp::now())),
-            type_: Some(format!("{:?}", notice.kind)),
-            reason: Some(notice.reason.to_owned()),
-            action: Some(notice.reason.to_owned()),
+            type_: Some(format!("{:?}", new.kind)),
+            reason: Some(new.reason.to_owned()),
+            action: Some(new.reason.to_owned()),
             note: Some(note[..note.floor_char_boundary(MAX_NOTE_BYTES)].to_owned()),
-            regarding: Some(notice.about),
+            regarding: Some(new.about),
             reporting_controller: Some(keys::CONTROLLER.to_owned()),
             reporting_instance: Some(self.instance.clone()),
             ..Event::default()
@@ -56,7 +56,7 @@ impl Events {
         match api.create(&PostParams::default(), &event).await {
             Err(error) if !api_error::is_conflict(&error) => {
                 let error = api_error::describe(&error);
-                tracing::warn!(reason = notice.reason, error, "cannot write an Event");
+                tracing::warn!(reason = new.reason, error, "cannot write an Event");
                 false
             }
             _ => true,

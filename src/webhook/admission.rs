@@ -14,7 +14,7 @@ use super::validate::{self, Decision};
 use crate::cluster::Requester;
 use crate::config::Mode;
 use crate::index::Index;
-use crate::k8s::events::{self, Events, Notice};
+use crate::k8s::events::{self, Events, NewEvent};
 use crate::k8s::reload::Current;
 use crate::policy::{Policy, defaults};
 use crate::telemetry::metrics::Metrics;
@@ -108,7 +108,7 @@ impl Admission {
         let events = self.events.clone();
         tokio::spawn(async move {
             let kind = EventType::Warning;
-            events.publish(Notice { about, kind, reason: "AppsAffected", note: &note }).await;
+            events.publish(NewEvent { about, kind, reason: "AppsAffected", note: &note }).await;
         });
     }
 }

@@ -18,9 +18,16 @@ pub struct Connections {
 }
 
 struct State {
-    /// Whether it has completed a review, and when it last did or else was opened.
-    standing: Mutex<(bool, Instant)>,
+    activity: Mutex<Activity>,
     evicted: CancellationToken,
+}
+
+/// The connection with the least activity is the first to be evicted.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Activity {
+    has_completed_review: bool,
+    /// When it last completed a review, or else was opened.
+    at: Instant,
 }
 
 /// A connection's place, given up on drop.
@@ -34,13 +41,15 @@ impl Connections {
     pub fn open(self: &Arc<Self>) -> Slot {
         let (last_id, open) = &mut *self.open.lock();
         if open.len() >= MAX_CONNECTIONS {
-            let weakest =
-                open.iter().min_by_key(|(_, state)| *state.standing.lock()).map(|(id, _)| *id);
-            weakest.and_then(|id| open.remove(&id)).inspect(|state| state.evicted.cancel());
+            let idlest =
+                open.iter().min_by_key(|(_, state)| *state.activity.lock()).map(|(id, _)| *id);
+            if let Some(state) = idlest.and_then(|id| open.remove(&id)) {
+                state.evicted.cancel();
+            }
         }
         *last_id += 1;
         let state = Arc::new(State {
-            standing: Mutex::new((false, Instant::now())),
+            activity: Mutex::new(Activity { has_completed_review: false, at: Instant::now() }),
             evicted: CancellationToken::new(),
         });
         open.insert(*last_id, state.clone());
@@ -50,11 +59,11 @@ impl Connections {
 
 impl Slot {
     pub fn note_review(&self) {
-        *self.state.standing.lock() = (true, Instant::now());
+        *self.state.activity.lock() = Activity { has_completed_review: true, at: Instant::now() };
     }
 
-    pub fn is_proven(&self) -> bool {
-        self.state.standing.lock().0
+    pub fn has_completed_review(&self) -> bool {
+        self.state.activity.lock().has_completed_review
     }
 
     pub async fn evicted(&self) {

@@ -73,14 +73,14 @@ pub struct Server {
     admission: Admission,
     large_bodies: Semaphore,
     /// Once cancelled, each response tells its client to connect anew, and so elsewhere.
-    leaving: CancellationToken,
+    shutdown_started: CancellationToken,
 }
 
 impl Server {
     pub fn new(
         certificate: Arc<ServedCertificate>,
         admission: Admission,
-        leaving: CancellationToken,
+        shutdown_started: CancellationToken,
     ) -> Result<Arc<Self>, rustls::Error> {
         let provider = Arc::new(crate::k8s::tls::crypto());
         let mut config = rustls::ServerConfig::builder_with_provider(provider)
@@ -90,26 +90,26 @@ impl Server {
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         let tls = Arc::new(config).into();
         let large_bodies = Semaphore::new(LARGE_BODIES);
-        Ok(Arc::new(Self { tls, admission, large_bodies, leaving }))
+        Ok(Arc::new(Self { tls, admission, large_bodies, shutdown_started }))
     }
 
-    /// Serves until `closing`, then finishes the requests under way.
-    pub async fn run(self: Arc<Self>, listener: TcpListener, closing: CancellationToken) {
+    /// Serves until `stop_listening`, then finishes the requests under way.
+    pub async fn run(self: Arc<Self>, listener: TcpListener, stop_listening: CancellationToken) {
         let connections = Arc::new(Connections::default());
         let tasks = TaskTracker::new();
-        while let Some(stream) = closing.run_until_cancelled(accept(&listener)).await {
+        while let Some(stream) = stop_listening.run_until_cancelled(accept(&listener)).await {
             let server = self.clone();
             let slot = connections.open();
-            let closing = closing.child_token();
+            let stop_listening = stop_listening.child_token();
             tasks.spawn(async move {
                 let unproven = async {
                     sleep(FIRST_REVIEW_DEADLINE).await;
-                    if slot.is_proven() {
+                    if slot.has_completed_review() {
                         std::future::pending::<()>().await;
                     }
                 };
                 tokio::select! {
-                    () = server.serve_connection(stream, &slot, closing) => {}
+                    () = server.serve_connection(stream, &slot, stop_listening) => {}
                     () = slot.evicted() => {}
                     () = unproven => {}
                 }
@@ -122,7 +122,12 @@ impl Server {
         }
     }
 
-    async fn serve_connection(&self, stream: TcpStream, slot: &Slot, closing: CancellationToken) {
+    async fn serve_connection(
+        &self,
+        stream: TcpStream,
+        slot: &Slot,
+        stop_listening: CancellationToken,
+    ) {
         let _ = stream.set_nodelay(true);
         let stream = match timeout(HANDSHAKE_DEADLINE, self.tls.accept(stream)).await {
             Ok(Ok(stream)) => stream,
@@ -137,7 +142,7 @@ impl Server {
             .max_buf_size(MAX_HEADER_BYTES)
             .serve_connection(TokioIo::new(stream), service);
         let mut connection = std::pin::pin!(connection);
-        if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+        if stop_listening.run_until_cancelled(connection.as_mut()).await.is_none() {
             connection.as_mut().graceful_shutdown();
             let _ = connection.await;
         }
@@ -156,7 +161,7 @@ impl Server {
                 respond(status, PLAIN_TEXT, format!("{refusal}\n"))
             }
         };
-        if self.leaving.is_cancelled() {
+        if self.shutdown_started.is_cancelled() {
             response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
         }
         response

@@ -31,7 +31,7 @@ pub struct Request {
 
 impl Request {
     /// All rights in these namespaces, with a token that never expires.
-    pub fn lasting(system_namespace: &str, namespaces: Vec<String>) -> Self {
+    pub fn non_expiring(system_namespace: &str, namespaces: Vec<String>) -> Self {
         Self { system_namespace: system_namespace.into(), namespaces, rules: Vec::new(), ttl: None }
     }
 

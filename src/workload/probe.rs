@@ -173,7 +173,8 @@ impl Probe<'_> {
             Ok(Server::EksArn(_)) => return skip("only AWS can resolve an EKS ARN"),
             Err(_) => return skip("its server is not a URL"),
         };
-        let is_hubs_name = url.is_hub() || (url.is_cluster_local() && !url.is_loopback());
+        let is_hubs_name =
+            url.is_in_cluster_host() || (url.is_cluster_local() && !url.is_loopback());
         if server == address::IN_CLUSTER {
             Some(State::Unverified.because("it is the hub, which Argo CD reaches from its own pod"))
         } else if url.is_link_local() {

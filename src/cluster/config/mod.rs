@@ -86,6 +86,11 @@ impl Auth {
     }
 }
 
+/// The name of the program at a path.
+pub fn plugin_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or_default().trim_end_matches(".exe")
+}
+
 impl Exec {
     /// The command as it may be shown: people put arguments after it and `NAME=value` before it.
     pub fn program(&self) -> &str {
@@ -94,7 +99,7 @@ impl Exec {
 
     /// The plugin's name, wherever it is installed.
     pub fn plugin_name(&self) -> &str {
-        self.command.rsplit(['/', '\\']).next().unwrap_or_default().trim_end_matches(".exe")
+        plugin_name(&self.command)
     }
 
     /// The variables' names as they may be shown.

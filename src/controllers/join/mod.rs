@@ -16,7 +16,7 @@ use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::{Client, ResourceExt};
 
-pub use phase::Terms;
+pub use phase::InvitationSettings;
 
 use self::objects::Objects;
 use self::phase::Phase;
@@ -55,7 +55,7 @@ impl Invitations {
     pub async fn advance(
         &self,
         registration: &ClusterRegistration,
-        terms: &Terms<'_>,
+        terms: &InvitationSettings<'_>,
         hub: Result<Url, Problem>,
         is_registered: bool,
     ) -> Progress {
@@ -122,7 +122,7 @@ impl Invitations {
 async fn open(
     objects: &Objects<'_>,
     registration: &ClusterRegistration,
-    terms: &Terms<'_>,
+    terms: &InvitationSettings<'_>,
     hub: &Result<Url, Problem>,
     is_registered: bool,
 ) -> Result<(InvitationStatus, Option<Secret>), Problem> {
@@ -156,7 +156,7 @@ fn connection(
     phase: Phase,
     status: &InvitationStatus,
     invitation: Invitation,
-    terms: &Terms,
+    terms: &InvitationSettings,
     is_registered: bool,
 ) -> Result<Connection, Problem> {
     let expires = status.expires.0;

@@ -15,13 +15,13 @@ use crate::source::join::{self, Submission};
 const DEFAULT_TTL: Duration = Duration::from_hours(1);
 
 /// The invitation's spec over the policy's defaults.
-pub struct Terms<'a> {
+pub struct InvitationSettings<'a> {
     pub spec: &'a Spec,
     pub join: &'a JoinSource,
     pub policy: &'a Policy,
 }
 
-impl Terms<'_> {
+impl InvitationSettings<'_> {
     pub fn ttl(&self) -> Result<Duration, Problem> {
         let asked = self.join.ttl.as_deref().map(str::parse::<HumanDuration>).transpose();
         let asked = asked.map_err(|problem| invalid(format!("source.join.ttl: {problem}")))?;

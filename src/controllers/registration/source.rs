@@ -10,7 +10,7 @@ use super::{Registrar, tenant};
 use crate::api::{ClusterRegistration, InvitationStatus, JoinSource, Problem, Reason};
 use crate::cluster::address::Url;
 use crate::cluster::record::SourceRef;
-use crate::controllers::join::Terms;
+use crate::controllers::join::InvitationSettings;
 use crate::k8s::Key;
 use crate::policy::Policy;
 use crate::source::join::NAMESPACE;
@@ -167,7 +167,7 @@ async fn read_invitation(
         ));
         return SourceState::Skipped { reference, object, why }.into();
     }
-    let terms = Terms { spec: &registration.spec, join, policy };
+    let terms = InvitationSettings { spec: &registration.spec, join, policy };
     let hub = hub_if_ready(registrar, registration, &terms, &reference, &object);
     let progress =
         registrar.invitations.advance(registration, &terms, hub, !owned.secrets.is_empty()).await;
@@ -191,7 +191,7 @@ async fn read_invitation(
 fn hub_if_ready(
     registrar: &Registrar,
     registration: &ClusterRegistration,
-    terms: &Terms,
+    terms: &InvitationSettings,
     reference: &SourceRef,
     object: &DynamicObject,
 ) -> Result<Url, Problem> {

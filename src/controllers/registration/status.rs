@@ -12,7 +12,7 @@ use super::outcome::Outcome;
 use crate::api::condition::{self, CONNECTED, READY};
 use crate::api::{ClusterRegistration, Reason, Status};
 use crate::cluster::{address, field, text};
-use crate::k8s::events::Notice;
+use crate::k8s::events::NewEvent;
 use crate::k8s::{Key, kinds};
 use crate::policy::Policy;
 use crate::workload::probe::Connectivity;
@@ -51,7 +51,7 @@ pub async fn publish(
         tracing::info!(registration = %key, reason, "{note}");
         registrar
             .events
-            .publish(Notice { about: registration.object_ref(&()), kind, reason, note: &note })
+            .publish(NewEvent { about: registration.object_ref(&()), kind, reason, note: &note })
             .await;
     }
     Ok(())

@@ -5,7 +5,7 @@ use kube::runtime::events::EventType;
 use super::Remover;
 use crate::cluster::record::Record;
 use crate::k8s::StoredSecret;
-use crate::k8s::events::{self, Notice};
+use crate::k8s::events::{self, NewEvent};
 
 impl Remover {
     /// Stores the record, and announces a new hold.
@@ -39,6 +39,6 @@ impl Remover {
         tracing::info!(secret = %stored.key(), reason, "{note}");
         let about =
             events::about_secret(&stored.secret.namespace, &stored.secret.name, &stored.uid());
-        self.events.publish(Notice { about, kind, reason, note }).await;
+        self.events.publish(NewEvent { about, kind, reason, note }).await;
     }
 }

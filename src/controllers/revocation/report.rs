@@ -8,7 +8,7 @@ use kube::runtime::events::EventType;
 
 use super::{IssuedToken, journal};
 use crate::api::{ClusterRegistration, Problem, Reason};
-use crate::k8s::events::{Events, Notice};
+use crate::k8s::events::{Events, NewEvent};
 use crate::telemetry::metrics::Metrics;
 use crate::workload::Failure;
 
@@ -75,7 +75,7 @@ impl Reporter {
             name: Some(journal::NAME.into()),
             ..ObjectReference::default()
         };
-        let notice = |about| Notice { about, kind: EventType::Warning, reason, note };
+        let notice = |about| NewEvent { about, kind: EventType::Warning, reason, note };
         self.events.publish(notice(registration)).await
             || self.events.publish(notice(journal)).await
     }

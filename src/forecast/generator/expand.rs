@@ -1,12 +1,12 @@
 //! Runs generators as if the hub had no clusters but those of the forecast.
 
-use super::{Fields, Generator, Kind, merge};
+use super::{Fields, Generator, GeneratorKind, merge};
 use crate::forecast::clusters::Clusters;
 use crate::forecast::outcome::Uncertainty;
 use crate::forecast::row::{Parameters, Row};
 use crate::forecast::selector::Selector;
 use crate::forecast::template::Template;
-use crate::forecast::term::{Term, Token};
+use crate::forecast::term::{Term, UnknownId};
 
 /// How many rows may be built, intermediate ones included. An admission request is waiting.
 const ROWS_PER_FORECAST: usize = 40_000;
@@ -51,14 +51,14 @@ impl<'a> Expansion<'a> {
         context: Option<&Row>,
     ) -> Result<Vec<Row>, Uncertainty> {
         let rows = match &generator.kind {
-            Kind::Clusters { selector, values, flat } => {
+            GeneratorKind::Clusters { selector, values, flat } => {
                 let rows = self.selected(selector, values, context)?;
                 if *flat { vec![flatten(&rows)] } else { rows }
             }
-            Kind::Decision(settings) => self.decided(source(settings, context)?),
-            Kind::List(elements) => self.listed(elements, context)?,
-            Kind::Matrix(halves) => self.product(&halves[0], &halves[1], context)?,
-            Kind::Merge { keys, generators } => {
+            GeneratorKind::Decision(settings) => self.decided(source(settings, context)?),
+            GeneratorKind::List(elements) => self.listed(elements, context)?,
+            GeneratorKind::Matrix(halves) => self.product(&halves[0], &halves[1], context)?,
+            GeneratorKind::Merge { keys, generators } => {
                 let (base, overrides) =
                     generators.split_first().ok_or(Uncertainty::NotUnderstood)?;
                 let mut rows = self.rows(base, context)?;
@@ -68,7 +68,7 @@ impl<'a> Expansion<'a> {
                 }
                 rows
             }
-            Kind::External(settings) => vec![Row::unknown(source(settings, context)?)],
+            GeneratorKind::External(settings) => vec![Row::unknown(source(settings, context)?)],
         };
         // Argo CD reads a generator's post-selector before it interpolates the generator.
         let kept = rows.into_iter().map(|row| generator.post_selector.filter(row, None));
@@ -102,9 +102,9 @@ impl<'a> Expansion<'a> {
         rows.into_iter().map(with_values).collect()
     }
 
-    fn decided(&self, source: Token) -> Vec<Row> {
+    fn decided(&self, source: UnknownId) -> Vec<Row> {
         let rows = self.clusters.iter().map(|cluster| {
-            Row::unknown(Token::of((source, &cluster.name))).overridden(Parameters::from([
+            Row::unknown(UnknownId::of((source, &cluster.name))).overridden(Parameters::from([
                 ("name".into(), cluster.name.as_str().into()),
                 ("server".into(), cluster.server.as_str().into()),
             ]))
@@ -120,7 +120,7 @@ impl<'a> Expansion<'a> {
         self.budget.spend(elements.len())?;
         let rows = elements.iter().enumerate().map(|(index, element)| {
             let mut row = Row::new(render(element, context)?);
-            row.origin = Token::of(index);
+            row.origin = UnknownId::of(index);
             Ok(row)
         });
         rows.collect()
@@ -135,7 +135,7 @@ impl<'a> Expansion<'a> {
         let outer = self.rows(first, context)?;
         if first.lists_clusters() && second.lists_clusters() {
             // In either half, this cluster is paired with others that we do not see.
-            let stranger = Row::unknown(Token::default());
+            let stranger = Row::unknown(UnknownId::default());
             let in_neither = outer.is_empty() && self.rows(second, Some(&stranger))?.is_empty();
             return if in_neither { Ok(Vec::new()) } else { Err(Uncertainty::PairsClusters) };
         }
@@ -155,8 +155,8 @@ fn render(fields: &Fields, context: Option<&Row>) -> Result<Parameters, Uncertai
 }
 
 /// Names the output of a generator that we cannot run.
-fn source(settings: &Template, context: Option<&Row>) -> Result<Token, Uncertainty> {
-    Ok(Token::of(settings.render(context.unwrap_or(&Row::default()))?))
+fn source(settings: &Template, context: Option<&Row>) -> Result<UnknownId, Uncertainty> {
+    Ok(UnknownId::of(settings.render(context.unwrap_or(&Row::default()))?))
 }
 
 /// `flatList` yields a single row, whichever clusters there are.

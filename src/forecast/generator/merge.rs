@@ -6,7 +6,7 @@ use super::Budget;
 use crate::forecast::clusters::is_from_secret;
 use crate::forecast::outcome::Uncertainty;
 use crate::forecast::row::Row;
-use crate::forecast::term::{Term, Token};
+use crate::forecast::term::{Term, UnknownId};
 
 type Key = Vec<Option<Term>>;
 
@@ -36,7 +36,7 @@ pub fn apply(
         budget.spend(certain.len() + vague.len())?;
         for (other_key, other) in certain.iter().chain(&vague) {
             if could_match(&key, other_key) {
-                let chance = Token::of((&key, other_key, &other.conditions));
+                let chance = UnknownId::of((&key, other_key, &other.conditions));
                 row = perhaps_override(row, other, chance, paths);
             }
         }
@@ -58,7 +58,7 @@ fn could_match(a: &Key, b: &Key) -> bool {
 }
 
 /// Makes unknown whatever `other` would change.
-fn perhaps_override(mut row: Row, other: &Row, chance: Token, keys: &[String]) -> Row {
+fn perhaps_override(mut row: Row, other: &Row, chance: UnknownId, keys: &[String]) -> Row {
     // A file in Git can override any value, but is not expected to rename the cluster.
     let exposed = row.within("").filter(|(path, _)| other.open.is_some() && !is_from_secret(path));
     let blurred = other.within("").chain(exposed).filter_map(|(path, _)| {
@@ -68,7 +68,7 @@ fn perhaps_override(mut row: Row, other: &Row, chance: Token, keys: &[String]) -
     });
     let blurred = blurred.collect();
     if other.open.is_some() {
-        row.open = Some(Token::of((row.open, other.open, chance)));
+        row.open = Some(UnknownId::of((row.open, other.open, chance)));
     }
     row.overridden(blurred)
 }

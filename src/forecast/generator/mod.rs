@@ -18,12 +18,12 @@ const MAX_DEPTH: usize = 2;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Generator {
-    kind: Kind,
+    kind: GeneratorKind,
     post_selector: Selector,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-enum Kind {
+enum GeneratorKind {
     Clusters {
         selector: Selector,
         values: Fields,
@@ -68,19 +68,19 @@ impl Generator {
         };
         let settings = || Template::opaque(fields("", body, dialect).iter().map(|(_, text)| text));
         let kind = match kind {
-            "clusters" => Kind::Clusters {
+            "clusters" => GeneratorKind::Clusters {
                 selector: Selector::parse(&body["selector"], LABELS, dialect)?,
                 values: fields("values", &body["values"], dialect),
                 flat: body["flatList"] == true,
             },
-            "clusterDecisionResource" => Kind::Decision(settings()),
-            "list" if string(&body["elementsYaml"]).is_empty() => {
-                Kind::List(items(&body["elements"]).map(|item| fields("", item, dialect)).collect())
-            }
-            "matrix" => {
-                Kind::Matrix(children()?.try_into().map_err(|_| Uncertainty::NotUnderstood)?)
-            }
-            "merge" => Kind::Merge {
+            "clusterDecisionResource" => GeneratorKind::Decision(settings()),
+            "list" if string(&body["elementsYaml"]).is_empty() => GeneratorKind::List(
+                items(&body["elements"]).map(|item| fields("", item, dialect)).collect(),
+            ),
+            "matrix" => GeneratorKind::Matrix(
+                children()?.try_into().map_err(|_| Uncertainty::NotUnderstood)?,
+            ),
+            "merge" => GeneratorKind::Merge {
                 // Go templates nest their parameters, and Argo CD looks for keys only at the top.
                 keys: items(&body["mergeKeys"])
                     .map(|key| string(key).to_owned())
@@ -88,17 +88,17 @@ impl Generator {
                     .collect(),
                 generators: children()?,
             },
-            _ => Kind::External(settings()),
+            _ => GeneratorKind::External(settings()),
         };
         Ok(Self { kind, post_selector: Selector::parse(&json["selector"], "", dialect)? })
     }
 
     pub fn lists_clusters(&self) -> bool {
         match &self.kind {
-            Kind::Clusters { .. } | Kind::Decision(_) => true,
-            Kind::List(_) | Kind::External(_) => false,
-            Kind::Matrix(halves) => halves.iter().any(Self::lists_clusters),
-            Kind::Merge { generators, .. } => generators.iter().any(Self::lists_clusters),
+            GeneratorKind::Clusters { .. } | GeneratorKind::Decision(_) => true,
+            GeneratorKind::List(_) | GeneratorKind::External(_) => false,
+            GeneratorKind::Matrix(halves) => halves.iter().any(Self::lists_clusters),
+            GeneratorKind::Merge { generators, .. } => generators.iter().any(Self::lists_clusters),
         }
     }
 
@@ -109,17 +109,17 @@ impl Generator {
         }
         self.post_selector.reads(paths);
         match &self.kind {
-            Kind::Clusters { selector, values, flat } => {
+            GeneratorKind::Clusters { selector, values, flat } => {
                 selector.reads(paths);
                 paths.extend(of_fields(values));
                 paths.extend(flat.then(String::new));
             }
-            Kind::Decision(settings) | Kind::External(settings) => {
+            GeneratorKind::Decision(settings) | GeneratorKind::External(settings) => {
                 paths.extend(settings.reads().map(String::from));
             }
-            Kind::List(elements) => paths.extend(elements.iter().flat_map(of_fields)),
-            Kind::Matrix(halves) => halves.iter().for_each(|half| half.reads(paths)),
-            Kind::Merge { keys, generators } => {
+            GeneratorKind::List(elements) => paths.extend(elements.iter().flat_map(of_fields)),
+            GeneratorKind::Matrix(halves) => halves.iter().for_each(|half| half.reads(paths)),
+            GeneratorKind::Merge { keys, generators } => {
                 paths.extend_from_slice(keys);
                 generators.iter().for_each(|generator| generator.reads(paths));
             }

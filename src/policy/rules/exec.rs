@@ -108,10 +108,24 @@ fn names_credential(name: &str) -> bool {
 }
 
 fn builtin_equivalent(exec: &Exec) -> Option<&'static str> {
-    match exec.plugin_name() {
+    // People put arguments in the command, and still deserve the hint.
+    match crate::cluster::config::plugin_name(exec.program()) {
         "aws" | "aws-iam-authenticator" => Some("awsAuthConfig"),
         "gke-gcloud-auth-plugin" | "gcloud" => Some("argocd-k8s-auth gcp"),
         "kubelogin" => Some("argocd-k8s-auth azure"),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cloud_plugin_is_recognised_with_a_path_or_arguments() {
+        for command in ["aws", "/usr/bin/aws", "aws eks get-token"] {
+            let exec = Exec { command: command.into(), ..Exec::default() };
+            assert_eq!(builtin_equivalent(&exec), Some("awsAuthConfig"), "{command}");
+        }
     }
 }

@@ -43,7 +43,9 @@ pub const RESERVED: Rule = Rule {
     fix: "choose another name",
     check: |&Subject { secret, .. }, report| {
         // Under AWS-managed Argo CD the hub itself is an ARN, which has no URL.
-        if secret.text(field::NAME) == IN_CLUSTER && secret.url().is_some_and(|url| !url.is_hub()) {
+        if secret.text(field::NAME) == IN_CLUSTER
+            && secret.url().is_some_and(|url| !url.is_in_cluster_host())
+        {
             let message = "in-cluster is the name of Argo CD's own cluster, and this is another";
             report.add(field::NAME, message).value([secret.server()]);
         }

@@ -107,7 +107,7 @@ async fn gather_facts(
         let read = timeout(LOOKUP_DEADLINE, hub.cluster_secrets(namespace, &names)).await;
         duplicates = read.ok().flatten().unwrap_or_default();
     }
-    // Of a Secret that loses its type label, nothing else matters.
+    // An update that removes the type label is forecast as one to an empty Secret.
     let unlabelled = (review.operation == Operation::Update).then(RawSecret::default);
     let after = new.as_ref().or(unlabelled.as_ref());
     let write = Write { identity, before: old.as_ref(), after, duplicates: &duplicates };

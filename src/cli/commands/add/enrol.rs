@@ -30,7 +30,7 @@ impl Enrolment<'_> {
         wanted: &ClusterSecret,
     ) -> anyhow::Result<ClusterSecret> {
         let system_namespace = self.args.system_namespace(stored.map(|stored| &stored.secret));
-        let request = Request::lasting(&system_namespace, wanted.namespaces());
+        let request = Request::non_expiring(&system_namespace, wanted.namespaces());
         // Each attempt has a grant of its own, so that undoing one never harms access that is in use.
         let holder = fastrand::u128(..).to_string();
         let unminted =

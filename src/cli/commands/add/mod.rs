@@ -131,8 +131,9 @@ async fn incumbent(
     workload: &Workload,
     gate: &Gate,
 ) -> anyhow::Result<Option<StoredSecret>> {
-    let by_server = gate.fleet.iter().find(|s| is_same_server(&s.server(), args.server(workload)));
-    let by_name = || gate.fleet.iter().find(|secret| secret.text(field::NAME) == args.name());
+    let by_server =
+        gate.secrets.iter().find(|s| is_same_server(&s.server(), args.server(workload)));
+    let by_name = || gate.secrets.iter().find(|secret| secret.text(field::NAME) == args.name());
     let Some(found) = by_server.or_else(by_name) else { return Ok(None) };
     if let Some(record) = found.record() {
         let title = summary::title(found);

@@ -12,7 +12,7 @@ use crate::cli::report::{Entry, Report};
 use crate::cluster::{ClusterSecret, RawSecret, field};
 use crate::forecast::ArgoApps;
 use crate::k8s::list;
-use crate::policy::{self, Facts, Fleet, Identity, Policy, UniquenessIndex, Write};
+use crate::policy::{self, Facts, Identity, InstanceView, Policy, UniquenessIndex, Write};
 
 pub struct Review<'a> {
     pub client: Client,
@@ -115,7 +115,7 @@ impl Review<'_> {
         let previous = stored.map(|stored| &stored.secret);
         policy::defaults::apply(&mut next, previous, self.policy, self.facts.requester.as_ref());
         let mut next = candidate.parse(next);
-        // Stored values stand in for hidden ones, which are no more checked for that.
+        // Hidden fields take their stored values, but are still reported as unchecked.
         next.unseen.extend(candidate.parse(written.clone()).unseen);
         Some(next)
     }
@@ -170,7 +170,7 @@ impl Review<'_> {
             after: after.as_deref().or(unlabelled),
             duplicates: &before.map(|before| after_apply.duplicates_of(before)).unwrap_or_default(),
         };
-        let facts = after_apply.fleet().add_facts(&write, self.facts.clone());
+        let facts = after_apply.view().add_facts(&write, self.facts.clone());
         let previous = before.cloned().map(ClusterSecret::from);
         let findings = match (after, &previous) {
             (Some(after), previous) => {
@@ -192,8 +192,8 @@ impl Review<'_> {
 }
 
 impl AfterApply<'_> {
-    fn fleet(&self) -> Fleet<'_> {
-        Fleet {
+    fn view(&self) -> InstanceView<'_> {
+        InstanceView {
             secrets: &self.uniqueness,
             projects: self.projects.as_ref(),
             argo_apps: self.argo_apps.as_ref(),
@@ -201,7 +201,7 @@ impl AfterApply<'_> {
     }
 
     fn duplicates_of(&self, secret: &RawSecret) -> Vec<RawSecret> {
-        let names = self.fleet().duplicates_of(secret);
+        let names = self.view().duplicates_of(secret);
         names.iter().filter_map(|name| self.secrets.get(name).copied().cloned()).collect()
     }
 }

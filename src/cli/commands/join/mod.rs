@@ -74,7 +74,7 @@ pub async fn run(args: Args, cluster: &HubArgs) -> anyhow::Result<Outcome> {
     if let Err(rejection) = inbox.try_out(&submission).await {
         return inbox.report(rejection);
     }
-    let request = Request::lasting(&args.system_namespace, file.namespaces.clone());
+    let request = Request::non_expiring(&args.system_namespace, file.namespaces.clone());
     let setup = Setup::plan(cluster, request, &file.uid).await.context(CANNOT_SET_UP)?;
     let how_to_revoke = setup.grant.how_to_revoke("");
     let undo = async || {

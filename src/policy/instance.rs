@@ -1,7 +1,7 @@
 //! Gathers the facts about a write from what else an Argo CD instance has.
 //!
 //! The webhook, the reconciler and the commands each learn of the instance in their own way, and
-//! all come here, so that they judge alike.
+//! all gather their facts here.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -10,7 +10,7 @@ use crate::cluster::{RawSecret, field};
 use crate::forecast::ArgoApps;
 
 /// One Argo CD instance. `None` stands for what cannot be seen.
-pub struct Fleet<'a> {
+pub struct InstanceView<'a> {
     pub secrets: &'a UniquenessIndex,
     pub projects: Option<&'a HashSet<String>>,
     pub argo_apps: Option<&'a ArgoApps>,
@@ -32,8 +32,8 @@ impl<'a> Write<'a> {
     }
 }
 
-impl Fleet<'_> {
-    /// `facts` has the time and the requester.
+impl InstanceView<'_> {
+    /// Adds the duplicates, the project and the impact to `facts`.
     pub fn add_facts(&self, write: &Write, mut facts: Facts) -> Facts {
         self.secrets.add_neighbours(write.identity, &mut facts);
         if let (Some(projects), Some(after)) = (self.projects, write.after) {
