@@ -1,13 +1,16 @@
 //! Argo CD's own server rewrites cluster Secrets from their parsed form, and must go on working.
 
-use lab::{ArgoCd, ArgoCdServer, ControlPlane, kind, secret_text};
+use lab::{ArgoCd, ArgoCdServer, ControlPlane, eventually, kind, secret_text};
 use serde_json::{Value, json};
 
 use crate::support::stage::{MANAGED_BY, Stage, TYPE_LABEL, base64, config_of, rule_ids};
 
 fn invalidate_cache(argocd: &ArgoCdServer, name: &str) {
     let path = format!("/api/v1/clusters/{name}/invalidate-cache?id.type=name");
-    argocd.request("POST", &path, Some(&json!({}))).ok();
+    // Argo CD answers 403 for a cluster that its informer does not have at that moment.
+    let request = || argocd.request("POST", &path, Some(&json!({})));
+    eventually("Argo CD knows the cluster", || Some(request()).filter(|reply| reply.code != 403))
+        .ok();
 }
 
 fn by_server(stage: &Stage, server: &str) -> Option<Value> {
