@@ -54,7 +54,11 @@ fn judge(secret: RawSecret) -> ClusterSecret {
     let is_typed = |read: &&config::Config| read.exec.as_ref().is_none_or(|e| e.config.is_none());
     if let Some(read) = secret.config().filter(is_typed) {
         let again = config::read(read.to_json().expose().to_string().as_bytes(), false);
-        assert!(again.errors.is_empty() && again.ambiguities.is_empty() && again.strays.is_empty());
+        assert!(
+            again.errors.is_empty()
+                && again.ambiguities.is_empty()
+                && again.ignored_keys.is_empty()
+        );
         assert_eq!(again.config, *read);
     }
     secret

@@ -1,23 +1,12 @@
 //! The command line. Each command has a file in `commands`, and what they share is here.
 
-mod added;
+mod args;
 mod commands;
-mod consent;
-mod edit;
-mod files;
-mod gate;
 mod hub;
-mod instance;
-mod interrupt;
-mod join_file;
-mod live;
-mod output;
-mod parallel;
 mod policy_file;
 mod report;
 mod summary;
-mod survey;
-mod table;
+mod terminal;
 mod workload;
 
 use std::ffi::OsString;
@@ -30,6 +19,7 @@ use self::commands::{
     add, adopt, approve, audit, check, completions, explain, generate, get, invite, join, list,
     pause, release, rm, serve, set,
 };
+use self::terminal::output;
 
 /// Guards and generates the Secrets that register clusters with Argo CD.
 #[derive(Parser)]

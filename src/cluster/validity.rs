@@ -34,7 +34,7 @@ impl Validity {
     }
 
     /// Why it cannot be used at `now`, if it cannot.
-    pub fn lapse(&self, now: Timestamp) -> Option<String> {
+    pub fn why_unusable(&self, now: Timestamp) -> Option<String> {
         match self.start {
             _ if now > self.end => Some(format!("expired at {}", self.end)),
             Some(start) if start.duration_since(now) > CLOCK_SKEW => {

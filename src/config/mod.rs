@@ -27,7 +27,7 @@ use crate::cluster::selector::Selector;
 #[schemars(title = "Policy")]
 pub struct File {
     pub api_version: Option<ApiVersion>,
-    pub kind: Option<Kind>,
+    pub kind: Option<PolicyKind>,
     /// Not read. Allowed for tools that expect every manifest to have it.
     pub metadata: Option<serde_json::Value>,
     pub spec: Option<Spec>,
@@ -40,7 +40,8 @@ pub enum ApiVersion {
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
-pub enum Kind {
+#[schemars(rename = "Kind")]
+pub enum PolicyKind {
     Policy,
 }
 

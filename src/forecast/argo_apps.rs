@@ -6,7 +6,7 @@ use super::application::Application;
 use super::change::Edit;
 use super::clusters::Clusters;
 use super::effect::{ApplicationSetDiff, Transition};
-use super::generator::Budget;
+use super::generator::RowBudget;
 use super::outcome::{Affected, Impact, Uncertainty};
 use super::set::ApplicationSet;
 use crate::cluster::RawSecret;
@@ -65,9 +65,9 @@ impl ArgoApps {
     }
 
     fn consequences(&self, edits: &[Edit], clusters: &Transition) -> Impact {
-        let mut budget = Budget::default();
+        let mut budget = RowBudget::default();
         let is_taken = |name: &str| self.applications.contains_key(name);
-        let revisions: HashMap<_, _> = (self.sets.iter())
+        let diffs: HashMap<_, _> = (self.sets.iter())
             .filter(|(_, set)| edits.iter().any(|edit| edit.concerns(set)))
             .map(|(name, set)| {
                 (&**name, ApplicationSetDiff::new(set, clusters, is_taken, &mut budget))
@@ -76,8 +76,8 @@ impl ArgoApps {
         let mut impact = Impact::default();
         for (name, application) in self.applications.iter().filter(|(_, app)| !app.terminating) {
             let owner = application.owner.as_deref();
-            let effect = match owner.map(|owner| (owner, revisions.get(owner))) {
-                Some((_, Some(Ok(Some(revision))))) => revision.effect(name, application),
+            let effect = match owner.map(|owner| (owner, diffs.get(owner))) {
+                Some((_, Some(Ok(Some(diff))))) => diff.effect(name, application),
                 Some((_, Some(Err(uncertainty)))) => Err(*uncertainty),
                 Some((owner, None))
                     if clusters.before.contains(application.destination())
@@ -85,7 +85,7 @@ impl ArgoApps {
                 {
                     Err(Uncertainty::Unseen)
                 }
-                _ => Ok(clusters.left_alone(application)),
+                _ => Ok(clusters.effect_if_unchanged(application)),
             };
             match effect {
                 Ok(None) => {}
@@ -105,24 +105,24 @@ impl ArgoApps {
     /// new Applications, as under `NotIn` or `DoesNotExist`.
     pub fn drained(&self, secret: &RawSecret, labels: &BTreeSet<String>) -> RawSecret {
         let plan = |set: &ApplicationSet, secret: &RawSecret| {
-            set.plan(&Clusters::new(Some(secret), &[]), &mut Budget::default()).ok()
+            set.plan(&Clusters::new(Some(secret), &[]), &mut RowBudget::default()).ok()
         };
         let sets = self.sets.values().filter(|set| set.lists_clusters());
         let before: Vec<_> = sets.filter_map(|set| Some((set, plan(set, secret)?))).collect();
-        let attracts = |next: &RawSecret| {
+        let adds_applications = |next: &RawSecret| {
             before.iter().any(|(set, before)| {
-                plan(set, next).is_some_and(|after| after.beyond(before).next().is_some())
+                plan(set, next).is_some_and(|after| after.added_since(before).next().is_some())
             })
         };
         let mut drained = secret.clone();
         drained.labels.retain(|key, _| !labels.contains(key));
-        if !attracts(&drained) {
+        if !adds_applications(&drained) {
             return drained;
         }
         labels.iter().fold(secret.clone(), |kept, key| {
             let mut next = kept.clone();
             next.labels.remove(key);
-            if attracts(&next) { kept } else { next }
+            if adds_applications(&next) { kept } else { next }
         })
     }
 
@@ -132,7 +132,7 @@ impl ArgoApps {
     pub fn lingering(&self, secret: &RawSecret) -> usize {
         let clusters = Clusters::new(Some(secret), &[]);
         let mut plans = HashMap::new();
-        let mut budget = Budget::default();
+        let mut budget = RowBudget::default();
         let lingering = self.applications.iter().filter(|(name, application)| {
             let here = clusters.contains(application.destination());
             let Some(owner) = application.owner.as_deref().filter(|_| here) else { return false };

@@ -22,9 +22,10 @@ pub struct Cluster {
 impl Clusters {
     pub fn new(secret: Option<&RawSecret>, duplicates: &[RawSecret]) -> Self {
         let own = secret.map(|secret| Cluster::new(secret, (*secret.text(field::PROJECT)).into()));
-        // A twin comes without its project.
-        let duplicates =
-            duplicates.iter().map(|twin| Cluster::new(twin, Term::unknown(&twin.name)));
+        // A duplicate comes without its project.
+        let duplicates = duplicates
+            .iter()
+            .map(|duplicate| Cluster::new(duplicate, Term::unknown(&duplicate.name)));
         Self(own.into_iter().chain(duplicates).collect())
     }
 
@@ -34,7 +35,8 @@ impl Clusters {
 
     /// The entry that Argo CD makes up for its own cluster while no Secret describes it.
     pub fn implicit(&self) -> Option<Row> {
-        self.lacks_in_cluster().then(|| Row::new(basics(IN_CLUSTER_NAME, IN_CLUSTER, "".into())))
+        self.lacks_in_cluster()
+            .then(|| Row::new(base_parameters(IN_CLUSTER_NAME, IN_CLUSTER, "".into())))
     }
 
     fn lacks_in_cluster(&self) -> bool {
@@ -63,7 +65,7 @@ impl Clusters {
 impl Cluster {
     fn new(secret: &RawSecret, project: Term) -> Self {
         let name = secret.text(field::NAME).into_owned();
-        let mut parameters = basics(&name, &secret.text(field::SERVER), project);
+        let mut parameters = base_parameters(&name, &secret.text(field::SERVER), project);
         let labels = secret.labels.iter().map(|entry| (LABELS, entry));
         let annotations = secret.annotations.iter().filter(|(key, _)| !is_bookkeeping(key));
         for (prefix, (key, value)) in labels.chain(annotations.map(|entry| (ANNOTATIONS, entry))) {
@@ -84,7 +86,7 @@ impl Cluster {
     }
 }
 
-fn basics(name: &str, server: &str, project: Term) -> Parameters {
+fn base_parameters(name: &str, server: &str, project: Term) -> Parameters {
     Parameters::from([
         ("name".into(), name.into()),
         ("nameNormalized".into(), normalize(name).as_str().into()),

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use super::application::{Application, Destination};
 use super::clusters::Clusters;
-use super::generator::Budget;
-use super::outcome::{Effect, Uncertainty, Workloads};
-use super::set::{ApplicationSet, Plan, Planned};
+use super::generator::RowBudget;
+use super::outcome::{Effect, Resources, Uncertainty};
+use super::set::{ApplicationSet, DesiredApp, DesiredApps};
 use super::term::UnknownId;
 use crate::cluster::text;
 
@@ -18,7 +18,7 @@ pub struct Transition {
 
 impl Transition {
     /// For an Application that nothing rewrites or deletes.
-    pub fn left_alone(&self, application: &Application) -> Option<Effect> {
+    pub fn effect_if_unchanged(&self, application: &Application) -> Option<Effect> {
         let destination = application.destination();
         let old = self.before.locate(destination)?;
         match self.after.locate(destination) {
@@ -33,9 +33,9 @@ impl Transition {
     }
 
     /// Argo CD drops the finalizer of an Application whose cluster it no longer knows.
-    fn workloads(&self, application: &Application) -> Workloads {
-        let stranded = self.left_alone(application) == Some(Effect::Orphaned);
-        if application.cascades && !stranded { Workloads::Deleted } else { Workloads::Left }
+    fn workloads(&self, application: &Application) -> Resources {
+        let is_orphaned = self.effect_if_unchanged(application) == Some(Effect::Orphaned);
+        if application.cascades && !is_orphaned { Resources::Deleted } else { Resources::Left }
     }
 }
 
@@ -43,8 +43,8 @@ impl Transition {
 pub struct ApplicationSetDiff<'a> {
     set: &'a ApplicationSet,
     clusters: &'a Transition,
-    before: Plan,
-    after: Plan,
+    before: DesiredApps,
+    after: DesiredApps,
     /// The conditions of the entries under a new name, by origin.
     successors: HashMap<UnknownId, Vec<UnknownId>>,
     /// Argo CD deletes nothing while it fails to create something.
@@ -57,7 +57,7 @@ impl<'a> ApplicationSetDiff<'a> {
         set: &'a ApplicationSet,
         clusters: &'a Transition,
         is_taken: impl Fn(&str) -> bool,
-        budget: &mut Budget,
+        budget: &mut RowBudget,
     ) -> Result<Option<Self>, Uncertainty> {
         let before = set.plan(&clusters.before, budget)?;
         let after = set.plan(&clusters.after, budget)?;
@@ -66,7 +66,7 @@ impl<'a> ApplicationSetDiff<'a> {
         }
         let mut successors = HashMap::new();
         let mut blocked = false;
-        for new in after.beyond(&before) {
+        for new in after.added_since(&before) {
             if !new.name.known().is_some_and(&is_taken) {
                 successors.insert(new.origin, new.conditions.clone());
             }
@@ -87,8 +87,8 @@ impl<'a> ApplicationSetDiff<'a> {
             return if on_this_cluster { Err(Uncertainty::Unexplained) } else { Ok(None) };
         }
         let candidates: Vec<_> = self.after.candidates(name).collect();
-        let continuation = |old: &Planned| {
-            let same = |new: &&Planned| new.name == old.name && new.follows_from(old);
+        let continuation = |old: &DesiredApp| {
+            let same = |new: &&DesiredApp| new.name == old.name && new.follows_from(old);
             candidates.iter().copied().find(|new| new.is_certain() || same(new))
         };
         let continued: Vec<_> =
@@ -97,12 +97,12 @@ impl<'a> ApplicationSetDiff<'a> {
             return self.kept(application, &continued);
         }
         if !self.set.may_delete {
-            return Ok(self.clusters.left_alone(application));
+            return Ok(self.clusters.effect_if_unchanged(application));
         }
         // An entry that did not yield this name before will not start to.
-        let is_new = |new: &&Planned| self.before.candidates(name).all(|old| old != *new);
+        let is_new = |new: &&DesiredApp| self.before.candidates(name).all(|old| old != *new);
         // A pattern can also fit the Applications of other clusters, and so can a fixed name.
-        let is_exact = |old: &&Planned| {
+        let is_exact = |old: &&DesiredApp| {
             old.name.known().is_some() && old.could_target(application.destination())
         };
         let is_ours = on_this_cluster || sources.iter().all(is_exact);
@@ -121,7 +121,7 @@ impl<'a> ApplicationSetDiff<'a> {
     }
 
     /// The entries that the Application can have come from.
-    fn sources(&self, name: &str, application: &Application) -> Vec<&Planned> {
+    fn sources(&self, name: &str, application: &Application) -> Vec<&DesiredApp> {
         let mut sources: Vec<_> = self.before.candidates(name).collect();
         // Argo CD goes by the name, and the destination can have drifted from the template.
         sources.retain(|old| old.is_certain() || old.could_target(application.destination()));
@@ -134,11 +134,11 @@ impl<'a> ApplicationSetDiff<'a> {
     fn kept(
         &self,
         application: &Application,
-        continued: &[(&Planned, &Planned)],
+        continued: &[(&DesiredApp, &DesiredApp)],
     ) -> Result<Option<Effect>, Uncertainty> {
         let moved = continued.iter().find(|(old, new)| old.destination != new.destination);
         match moved.filter(|_| self.set.may_update) {
-            None => Ok(self.clusters.left_alone(application)),
+            None => Ok(self.clusters.effect_if_unchanged(application)),
             Some(_) if self.set.may_ignore_destination => Err(Uncertainty::Undecided),
             Some((_, new)) => {
                 let destination = new.known_destination().ok_or(Uncertainty::Undecided)?;

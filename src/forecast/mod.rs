@@ -27,7 +27,7 @@ pub use argo_apps::ArgoApps;
 pub use change::{Edit, Verb};
 pub use outcome::Impact;
 #[cfg(test)]
-pub use outcome::{Effect, Uncertainty, Workloads};
+pub use outcome::{Effect, Resources, Uncertainty};
 pub use set::ApplicationSet;
 
 use serde_json::Value;

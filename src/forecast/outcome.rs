@@ -28,9 +28,9 @@ pub struct Affected {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
-    Deleted(Workloads),
+    Deleted(Resources),
     /// Deleted, and generated again under another name.
-    Recreated(Workloads),
+    Recreated(Resources),
     /// It stays, with a destination that Argo CD no longer knows.
     Orphaned,
     /// It moves to another server, and leaves its workloads on the old one.
@@ -38,7 +38,7 @@ pub enum Effect {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Workloads {
+pub enum Resources {
     Deleted,
     Left,
 }
@@ -96,10 +96,10 @@ impl Effect {
     /// Completes "it would be ...".
     pub fn as_str(self) -> &'static str {
         match self {
-            Self::Deleted(Workloads::Deleted) => "deleted with its workloads",
-            Self::Deleted(Workloads::Left) => "deleted, leaving its workloads",
-            Self::Recreated(Workloads::Deleted) => "recreated with its workloads",
-            Self::Recreated(Workloads::Left) => "recreated, leaving its workloads",
+            Self::Deleted(Resources::Deleted) => "deleted with its workloads",
+            Self::Deleted(Resources::Left) => "deleted, leaving its workloads",
+            Self::Recreated(Resources::Deleted) => "recreated with its workloads",
+            Self::Recreated(Resources::Left) => "recreated, leaving its workloads",
             Self::Orphaned => "orphaned",
             Self::Retargeted => "retargeted",
         }
@@ -115,10 +115,10 @@ impl Effect {
             Self::Retargeted => "retargets",
         };
         match self {
-            Self::Deleted(Workloads::Deleted) | Self::Recreated(Workloads::Deleted) => {
+            Self::Deleted(Resources::Deleted) | Self::Recreated(Resources::Deleted) => {
                 format!("{verb} {applications} and {their} workloads")
             }
-            Self::Deleted(Workloads::Left) | Self::Recreated(Workloads::Left) => {
+            Self::Deleted(Resources::Left) | Self::Recreated(Resources::Left) => {
                 format!("{verb} {applications} but not {their} workloads")
             }
             Self::Orphaned | Self::Retargeted => format!("{verb} {applications}"),

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::application::Destination;
 use super::clusters::Clusters;
-use super::generator::{Budget, Expansion, Generator};
+use super::generator::{Expansion, Generator, RowBudget};
 use super::outcome::Uncertainty;
 use super::row::{Row, is_within};
 use super::template::{Dialect, Missing, Template};
@@ -18,7 +18,7 @@ const MAX_PATTERNS: usize = 256;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct ApplicationSet {
-    sources: Result<Vec<Source>, Uncertainty>,
+    generators: Result<Vec<TopLevelGenerator>, Uncertainty>,
     /// The parameters that can decide an Application's existence, name or destination.
     reads: Vec<String>,
     pub(super) may_delete: bool,
@@ -28,7 +28,7 @@ pub struct ApplicationSet {
 
 /// A top-level generator, which can override the set's template.
 #[derive(Debug, Clone, PartialEq)]
-struct Source {
+struct TopLevelGenerator {
     generator: Generator,
     name: Template,
     destination: Destination<Template>,
@@ -36,7 +36,7 @@ struct Source {
 
 /// An Application that a set asks for, or with an unknown name any number of them.
 #[derive(PartialEq)]
-pub struct Planned {
+pub struct DesiredApp {
     pub name: Term,
     pub destination: Destination<Term>,
     pub conditions: Vec<UnknownId>,
@@ -44,18 +44,19 @@ pub struct Planned {
 }
 
 #[derive(Default, PartialEq)]
-pub struct Plan {
-    named: HashMap<String, Vec<Planned>>,
-    patterns: Vec<Planned>,
+pub struct DesiredApps {
+    named: HashMap<String, Vec<DesiredApp>>,
+    patterns: Vec<DesiredApp>,
 }
 
 impl ApplicationSet {
     pub fn from_json(object: &Value) -> Self {
         let spec = &object["spec"];
-        let sources: Result<Vec<_>, _> =
-            items(&spec["generators"]).map(|generator| Source::parse(generator, spec)).collect();
+        let generators: Result<Vec<_>, _> = items(&spec["generators"])
+            .map(|generator| TopLevelGenerator::parse(generator, spec))
+            .collect();
         let mut reads = Vec::new();
-        for Source { generator, name, destination } in sources.iter().flatten() {
+        for TopLevelGenerator { generator, name, destination } in generators.iter().flatten() {
             let (Destination::Name(cluster) | Destination::Server(cluster)) = destination;
             generator.reads(&mut reads);
             reads.extend(name.reads().chain(cluster.reads()).map(String::from));
@@ -64,7 +65,7 @@ impl ApplicationSet {
         reads.dedup();
         let sync = string(&spec["syncPolicy"]["applicationsSync"]);
         Self {
-            sources,
+            generators,
             reads,
             may_delete: !matches!(sync, "create-only" | "create-update"),
             may_update: !matches!(sync, "create-only" | "create-delete"),
@@ -81,29 +82,29 @@ impl ApplicationSet {
     }
 
     pub(super) fn lists_clusters(&self) -> bool {
-        let Ok(sources) = &self.sources else { return true };
-        sources.iter().any(|source| source.generator.lists_clusters())
+        let Ok(generators) = &self.generators else { return true };
+        generators.iter().any(|top_level| top_level.generator.lists_clusters())
     }
 
     pub(super) fn reads(&self, parameter: &str) -> bool {
-        self.sources.is_err() || self.reads.iter().any(|path| is_within(parameter, path))
+        self.generators.is_err() || self.reads.iter().any(|path| is_within(parameter, path))
     }
 
     pub(super) fn plan(
         &self,
         clusters: &Clusters,
-        budget: &mut Budget,
-    ) -> Result<Plan, Uncertainty> {
+        budget: &mut RowBudget,
+    ) -> Result<DesiredApps, Uncertainty> {
         let mut expansion = Expansion::new(clusters, budget);
-        let mut plan = Plan::default();
-        for (index, source) in
-            self.sources.as_ref().map_err(|uncertainty| *uncertainty)?.iter().enumerate()
+        let mut plan = DesiredApps::default();
+        for (index, top_level) in
+            self.generators.as_ref().map_err(|uncertainty| *uncertainty)?.iter().enumerate()
         {
-            for row in expansion.rows(&source.generator, None)? {
-                let planned = source.render(row, index)?;
-                match planned.name.known() {
-                    Some(name) => plan.named.entry(name.to_owned()).or_default().push(planned),
-                    None if plan.patterns.len() < MAX_PATTERNS => plan.patterns.push(planned),
+            for row in expansion.rows(&top_level.generator, None)? {
+                let desired = top_level.render(row, index)?;
+                match desired.name.known() {
+                    Some(name) => plan.named.entry(name.to_owned()).or_default().push(desired),
+                    None if plan.patterns.len() < MAX_PATTERNS => plan.patterns.push(desired),
                     None => return Err(Uncertainty::TooLarge),
                 }
             }
@@ -112,7 +113,7 @@ impl ApplicationSet {
     }
 }
 
-impl Source {
+impl TopLevelGenerator {
     fn parse(json: &Value, spec: &Value) -> Result<Self, Uncertainty> {
         let dialect = dialect(spec);
         let (_, body) = Generator::body(json)?;
@@ -137,8 +138,8 @@ impl Source {
         Ok(Self { generator, name: field(&["metadata", "name"]), destination })
     }
 
-    fn render(&self, row: Row, index: usize) -> Result<Planned, Uncertainty> {
-        Ok(Planned {
+    fn render(&self, row: Row, index: usize) -> Result<DesiredApp, Uncertainty> {
+        Ok(DesiredApp {
             name: self.name.render(&row)?,
             destination: match &self.destination {
                 Destination::Name(name) => Destination::Name(name.render(&row)?),
@@ -164,23 +165,23 @@ fn dialect(spec: &Value) -> Dialect {
     })
 }
 
-impl Plan {
+impl DesiredApps {
     /// The entries that could be the Application of this name.
-    pub fn candidates<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Planned> {
-        let patterns = self.patterns.iter().filter(move |planned| planned.name.could_be(name));
+    pub fn candidates<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a DesiredApp> {
+        let patterns = self.patterns.iter().filter(move |desired| desired.name.could_be(name));
         self.named.get(name).into_iter().flatten().chain(patterns)
     }
 
     /// The entries with a name that `other` does not have.
-    pub fn beyond<'a>(&'a self, other: &Self) -> impl Iterator<Item = &'a Planned> {
+    pub fn added_since<'a>(&'a self, other: &Self) -> impl Iterator<Item = &'a DesiredApp> {
         let named = self.named.iter().filter(|(name, _)| !other.named.contains_key(*name));
         let patterns = self.patterns.iter();
         let patterns = patterns.filter(|ours| other.patterns.iter().all(|p| p.name != ours.name));
-        named.flat_map(|(_, planned)| planned).chain(patterns)
+        named.flat_map(|(_, desired)| desired).chain(patterns)
     }
 }
 
-impl Planned {
+impl DesiredApp {
     pub fn is_certain(&self) -> bool {
         self.conditions.is_empty() && self.name.known().is_some()
     }
@@ -192,12 +193,12 @@ impl Planned {
 
     pub fn could_target(&self, actual: Destination<&str>) -> bool {
         match (&self.destination, actual) {
-            (Destination::Name(planned), Destination::Name(actual))
-            | (Destination::Server(planned), Destination::Server(actual)) => {
-                planned.could_be(actual)
+            (Destination::Name(desired), Destination::Name(actual))
+            | (Destination::Server(desired), Destination::Server(actual)) => {
+                desired.could_be(actual)
             }
-            (Destination::Name(planned) | Destination::Server(planned), _) => {
-                planned.known().is_none()
+            (Destination::Name(desired) | Destination::Server(desired), _) => {
+                desired.known().is_none()
             }
         }
     }

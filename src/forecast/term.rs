@@ -56,18 +56,18 @@ impl Term {
         }
     }
 
-    fn push_unknown(&mut self, token: UnknownId) {
+    fn push_unknown(&mut self, id: UnknownId) {
         if self.0.len() >= MAX_PIECES {
             *self = Self::unknown(&*self);
         }
-        self.0.push(Piece::Unknown(token));
+        self.0.push(Piece::Unknown(id));
     }
 
     pub fn push(&mut self, other: &Self) {
         for piece in &other.0 {
             match piece {
                 Piece::Text(text) => self.push_text(text),
-                Piece::Unknown(token) => self.push_unknown(*token),
+                Piece::Unknown(id) => self.push_unknown(*id),
             }
         }
     }

@@ -11,7 +11,7 @@ pub fn collect(object: &Node, implied_kind: Option<&str>, contents: &mut Content
     if let Value::List(items) = &*object.value {
         return items.iter().for_each(|item| collect(item, implied_kind, contents));
     }
-    if let Some(problem) = run_together(object) {
+    if let Some(problem) = missing_separator(object) {
         return contents.problems.push(problem);
     }
     let kind = match object.string_at(&["kind"]) {
@@ -21,7 +21,7 @@ pub fn collect(object: &Node, implied_kind: Option<&str>, contents: &mut Content
     let version = object.string_at(&["apiVersion"]);
     let group = version.split_once('/').filter(|_| !is_encrypted(version)).map(|(group, _)| group);
     let draft = match (group, kind) {
-        (None, "Secret") => match misshapen(object, implied_kind) {
+        (None, "Secret") => match structure_problem(object, implied_kind) {
             Some(problem) => return contents.problems.push(problem),
             None => secret(object),
         },
@@ -55,7 +55,7 @@ fn is_meant_as_cluster(object: &Node) -> bool {
 }
 
 /// What would otherwise show only as a cluster that lacks everything, or not at all.
-fn misshapen(secret: &Node, implied_kind: Option<&str>) -> Option<Problem> {
+fn structure_problem(secret: &Node, implied_kind: Option<&str>) -> Option<Problem> {
     if secret.string_at(&["metadata", "labels", keys::TYPE]) != keys::TYPE_CLUSTER {
         return None;
     }
@@ -77,7 +77,7 @@ fn misshapen(secret: &Node, implied_kind: Option<&str>) -> Option<Problem> {
 }
 
 /// Two objects with no `---` between them are one mapping, in which the last hides the first.
-fn run_together(object: &Node) -> Option<Problem> {
+fn missing_separator(object: &Node) -> Option<Problem> {
     let kinds = || object.entries().iter().filter(|entry| entry.key == "kind");
     let second = kinds().nth(1)?;
     let message = "`kind` is a duplicate key; put a `---` line between objects";

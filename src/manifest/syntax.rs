@@ -2,7 +2,7 @@
 
 use serde_saphyr::granit_parser::ErrorKind;
 
-use super::tree::{Cause, Fault, MAX_DEPTH, MAX_EXPANSION, MAX_NODES, is_comment};
+use super::tree::{Cause, MAX_DEPTH, MAX_EXPANSION, MAX_NODES, ParseError, is_comment};
 use super::{Document, Problem};
 
 const TEMPLATE: &str = "this is an unrendered template; check what it renders, as in \
@@ -10,7 +10,7 @@ const TEMPLATE: &str = "this is an unrendered template; check what it renders, a
 
 /// Nothing for a template or commented JSON that is about something else, since charts and
 /// settings often lie beside manifests.
-pub fn explain(fault: &Fault, document: &Document) -> Option<Problem> {
+pub fn explain(fault: &ParseError, document: &Document) -> Option<Problem> {
     let message = match &fault.cause {
         Cause::Syntax(ErrorKind::RecursionLimitExceeded) | Cause::TooDeep => {
             format!("this is nested deeper than the limit of {MAX_DEPTH} levels")
@@ -29,7 +29,7 @@ pub fn explain(fault: &Fault, document: &Document) -> Option<Problem> {
             if let Some(line) = first_comment(document) {
                 return comment(line, document);
             }
-            if let Some(problem) = foreign_text(document, fault.line) {
+            if let Some(problem) = pasted_text(document, fault.line) {
                 return Some(problem);
             }
             if let Some(line) = first_action(document, fault.line) {
@@ -38,11 +38,11 @@ pub fn explain(fault: &Fault, document: &Document) -> Option<Problem> {
             format!("this is not valid YAML or JSON: {}", advice(kind))
         }
     };
-    Some(Problem::new(culprit_line(fault, document), message))
+    Some(Problem::new(line_to_report(fault, document), message))
 }
 
 /// The parser blames a tab on the value that it would continue.
-fn culprit_line(fault: &Fault, document: &Document) -> usize {
+fn line_to_report(fault: &ParseError, document: &Document) -> usize {
     if !matches!(fault.cause, Cause::Syntax(ErrorKind::TabInPlainScalar)) {
         return fault.line;
     }
@@ -64,7 +64,7 @@ fn comment(line: usize, document: &Document) -> Option<Problem> {
 }
 
 /// What merging or pasting left behind, up to the line after the one that the parser blames.
-fn foreign_text(document: &Document, fault_line: usize) -> Option<Problem> {
+fn pasted_text(document: &Document, fault_line: usize) -> Option<Problem> {
     let mut lines = document.lines().take_while(|&(line, _)| line <= fault_line + 1);
     lines.find_map(|(line, text)| {
         let message = if text.starts_with("<<<<<<< ") {

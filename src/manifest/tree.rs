@@ -67,7 +67,7 @@ impl<'a> Node<'a> {
     }
 }
 
-pub struct Fault {
+pub struct ParseError {
     pub line: usize,
     pub cause: Cause,
 }
@@ -84,19 +84,19 @@ pub enum Cause {
     TooManyAliases,
 }
 
-pub fn parse<'a>(document: &Document<'a>) -> Result<Vec<Node<'a>>, Fault> {
+pub fn parse<'a>(document: &Document<'a>) -> Result<Vec<Node<'a>>, ParseError> {
     let in_file = |line: usize| document.line + line.saturating_sub(1);
     let mut builder = Builder {
         alias_allowance: document.text.len().saturating_mul(MAX_EXPANSION).min(MAX_FILE_BYTES),
         ..Builder::default()
     };
     for parsed in Parser::new_from_str(document.text) {
-        let (event, span) = parsed.map_err(|error| Fault {
+        let (event, span) = parsed.map_err(|error| ParseError {
             line: in_file(error.marker().line()),
             cause: Cause::Syntax(error.kind().clone()),
         })?;
         let line = in_file(span.start.line());
-        builder.accept(event, line).map_err(|cause| Fault { line, cause })?;
+        builder.accept(event, line).map_err(|cause| ParseError { line, cause })?;
     }
     Ok(builder.roots)
 }

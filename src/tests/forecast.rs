@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::cluster::{RawSecret, field, keys};
 use crate::forecast::{
-    Application, ApplicationSet, ArgoApps, Effect, Impact, Uncertainty, Workloads,
+    Application, ApplicationSet, ArgoApps, Effect, Impact, Resources, Uncertainty,
 };
 
 const NAMESPACE: &str = "argocd";
@@ -82,10 +82,10 @@ fn effects<'a>(set: &'a str, before: &'a Snapshot, after: &Snapshot) -> BTreeMap
     let deleted = if replaced { Effect::Recreated } else { Effect::Deleted };
     let effects = before.generated(set).filter_map(|(name, old)| {
         let effect = match after.applications.get(name) {
-            None => deleted(Workloads::Left),
+            None => deleted(Resources::Left),
             // Its finalizer waits for the controller that deletes workloads.
             Some(new) if new["metadata"]["deletionTimestamp"].is_string() => {
-                deleted(Workloads::Deleted)
+                deleted(Resources::Deleted)
             }
             Some(new) => {
                 assert_eq!(new["metadata"]["uid"], old["metadata"]["uid"], "{name} came back");

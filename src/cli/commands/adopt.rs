@@ -12,9 +12,10 @@ use kube::api::ListParams;
 use tokio::time::{Instant, sleep};
 
 use crate::api::{ClusterRegistration, Reason};
+use crate::cli::Outcome;
 use crate::cli::hub::HubArgs;
-use crate::cli::instance::{Instance, InstanceArgs, failed};
-use crate::cli::{Outcome, output};
+use crate::cli::hub::instance::{Instance, InstanceArgs, failed};
+use crate::cli::terminal::output;
 use crate::cluster::address::{self, is_same_server};
 use crate::cluster::{RawSecret, keys};
 use crate::config::pattern::HumanDuration;

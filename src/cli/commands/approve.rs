@@ -9,9 +9,10 @@ use tokio::time::{Instant, sleep};
 
 use super::invite;
 use crate::api::{ClusterRegistration, Reason};
+use crate::cli::Outcome;
+use crate::cli::hub::instance::failed;
 use crate::cli::hub::{HubArgs, client};
-use crate::cli::instance::failed;
-use crate::cli::{Outcome, output};
+use crate::cli::terminal::output;
 use crate::cluster::text;
 use crate::config::pattern::HumanDuration;
 use crate::source::join::NAMESPACE;
@@ -41,11 +42,11 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     config.read_timeout = Some(READ_DEADLINE);
     let api = Api::<ClusterRegistration>::namespaced(client(config)?, NAMESPACE);
     let Args { name, digest, timeout } = &args;
-    let patience = Instant::now() + STATUS_LAG.min(timeout.0);
+    let deadline = Instant::now() + STATUS_LAG.min(timeout.0);
     let (submitted, state) = loop {
-        let (found, state) = invite::await_verdict(&api, name, timeout.0).await?;
+        let (found, state) = invite::await_status(&api, name, timeout.0).await?;
         match found.status.and_then(|status| status.invitation?.submission) {
-            None if Instant::now() < patience => sleep(STATUS_LAG / 20).await,
+            None if Instant::now() < deadline => sleep(STATUS_LAG / 20).await,
             submitted => break (submitted, state),
         }
     };
@@ -61,7 +62,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let patch = Patch::Merge(json!({ "spec": { "source": { "join": { "approved": digest } } } }));
     let patched = api.patch(name, &PatchParams::default(), &patch).await;
     patched.map_err(failed(format!("update ClusterRegistration {NAMESPACE}/{name}")))?;
-    let (found, state) = invite::await_verdict(&api, name, timeout.0).await?;
+    let (found, state) = invite::await_status(&api, name, timeout.0).await?;
     match found.ready().filter(|ready| ready.reason == Reason::Registered.as_str()) {
         Some(ready) => {
             output::print(format!("{name} approved, and {}\n", text::printable(&ready.message)))?;

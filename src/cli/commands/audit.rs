@@ -11,10 +11,11 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 use kube::api::{Api, ListParams};
 
+use crate::cli::hub::live::{self, ReadError, for_each};
 use crate::cli::hub::{self, HubArgs};
-use crate::cli::live::{self, ReadError, for_each};
 use crate::cli::report::{Entry, Failure, Format, Report};
-use crate::cli::{Outcome, output, policy_file};
+use crate::cli::terminal::output;
+use crate::cli::{Outcome, policy_file};
 use crate::cluster::{RawSecret, field, keys, text};
 use crate::k8s::list;
 use crate::policy::{self, Identity, Policy, UniquenessIndex};
@@ -85,46 +86,43 @@ struct Audit {
 
 /// What the first pass learns of a namespace.
 #[derive(Default)]
-struct Survey {
+struct NamespaceIndex {
     uniqueness: UniquenessIndex,
-    names_projects: bool,
+    uses_projects: bool,
 }
 
-impl Survey {
+impl NamespaceIndex {
     fn add(&mut self, secret: &RawSecret) {
         self.uniqueness.insert(&Identity::of(secret));
-        self.names_projects |= !secret.bytes(field::PROJECT).is_empty();
+        self.uses_projects |= !secret.bytes(field::PROJECT).is_empty();
     }
 }
 
 impl Audit {
     async fn within(&mut self, namespace: &str) -> Result<(), ReadError> {
-        let mut survey = Survey::default();
+        let mut index = NamespaceIndex::default();
         let secrets = list::cluster_secrets(Api::namespaced(self.client.clone(), namespace));
-        for_each(secrets, |secret: RawSecret| survey.add(&secret)).await?;
-        self.judge(namespace, &survey).await
+        for_each(secrets, |secret: RawSecret| index.add(&secret)).await?;
+        self.judge(namespace, &index).await
     }
 
     /// Other Secrets are read only where Argo CD is expected, or shows itself by having a cluster.
     async fn everywhere(&mut self, expected: Vec<String>) -> Result<(), ReadError> {
-        let mut surveys: BTreeMap<_, _> =
-            expected.into_iter().map(|namespace| (namespace, Survey::default())).collect();
+        let mut indexes: BTreeMap<_, _> =
+            expected.into_iter().map(|namespace| (namespace, NamespaceIndex::default())).collect();
         for_each(list::cluster_secrets(Api::all(self.client.clone())), |secret: RawSecret| {
-            surveys.entry(secret.namespace.clone()).or_default().add(&secret);
+            indexes.entry(secret.namespace.clone()).or_default().add(&secret);
         })
         .await?;
-        for (namespace, survey) in &surveys {
-            self.judge(namespace, survey).await?;
+        for (namespace, index) in &indexes {
+            self.judge(namespace, index).await?;
         }
         Ok(())
     }
 
-    async fn judge(&mut self, namespace: &str, survey: &Survey) -> Result<(), ReadError> {
-        let projects = if survey.names_projects {
-            live::projects(&self.client, namespace).await
-        } else {
-            None
-        };
+    async fn judge(&mut self, namespace: &str, index: &NamespaceIndex) -> Result<(), ReadError> {
+        let projects =
+            if index.uses_projects { live::projects(&self.client, namespace).await } else { None };
         let api = Api::<Secret>::namespaced(self.client.clone(), namespace);
         // The type leaves out Helm releases, certificates and tokens.
         let unlabelled = ListParams::default()
@@ -134,7 +132,7 @@ impl Audit {
         let Self { policy, report, .. } = self;
         for_each(secrets, |secret: RawSecret| {
             report.clusters += usize::from(secret.is_cluster());
-            let facts = live::facts(&secret, &survey.uniqueness, projects.as_ref());
+            let facts = live::facts(&secret, &index.uniqueness, projects.as_ref());
             let (secret, findings) = policy::evaluate_stored(secret, policy, &facts);
             report.entries.extend(findings.into_iter().map(|finding| Entry::new(&secret, finding)));
         })

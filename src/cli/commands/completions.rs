@@ -3,7 +3,8 @@
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::cli::{Cli, Outcome, output};
+use crate::cli::terminal::output;
+use crate::cli::{Cli, Outcome};
 
 /// Print a shell's completion script
 ///

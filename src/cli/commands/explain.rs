@@ -3,7 +3,7 @@
 use anyhow::bail;
 
 use crate::cli::Outcome;
-use crate::cli::output::{self, STRONG};
+use crate::cli::terminal::output::{self, STRONG};
 use crate::cluster::text;
 use crate::policy::rules::{self, Rule, Severity};
 

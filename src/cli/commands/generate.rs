@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::explain;
 use crate::api::ClusterRegistration;
-use crate::cli::{Cli, Outcome, output};
+use crate::cli::terminal::output;
+use crate::cli::{Cli, Outcome};
 use crate::config::File;
 
 /// Print a file that is derived from the code

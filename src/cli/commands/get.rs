@@ -1,12 +1,13 @@
 //! `clusterwarden get`: one cluster in full.
 
 use super::list::{action_style, connection_style, optional, pairs};
+use crate::cli::Outcome;
 use crate::cli::hub::HubArgs;
-use crate::cli::instance::InstanceArgs;
-use crate::cli::summary::{Remark, Summary};
-use crate::cli::survey::{self, SurveyArgs};
-use crate::cli::table::{self, Cell};
-use crate::cli::{Outcome, output};
+use crate::cli::hub::instance::InstanceArgs;
+use crate::cli::summary::collect::{self, SummaryArgs};
+use crate::cli::summary::{FindingSummary, Summary};
+use crate::cli::terminal::output;
+use crate::cli::terminal::table::{self, Cell};
 
 /// Show one cluster, with its connection state and findings
 #[derive(clap::Args)]
@@ -19,7 +20,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
     #[command(flatten)]
-    survey: SurveyArgs,
+    summary: SummaryArgs,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -31,12 +32,12 @@ enum Format {
 }
 
 pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
-    let policy = args.survey.policy()?;
+    let policy = args.summary.policy()?;
     let instance = args.instance.connect(hub).await?;
-    let fleet = instance.secrets().await?;
-    let chosen = vec![instance.find(&fleet, &args.cluster)?.clone()];
-    let probing = &args.survey.probing;
-    for cluster in survey::summarise(&instance.client, chosen, &fleet, &policy, probing).await? {
+    let all = instance.secrets().await?;
+    let chosen = vec![instance.find(&all, &args.cluster)?.clone()];
+    let probing = &args.summary.probing;
+    for cluster in collect::summarise(&instance.client, chosen, &all, &policy, probing).await? {
         match args.output {
             Format::Text => output::print_styled(&describe(&cluster))?,
             Format::Json => output::print_json(&cluster)?,
@@ -77,10 +78,11 @@ fn describe(cluster: &Summary) -> String {
         ("Version", optional(&cluster.kubernetes_version)),
     ];
     let rows = fields.map(|(label, value)| vec![Cell::new(format!("{label}:")), value]);
-    let findings = cluster.findings.iter().map(|Remark { rule, action, field, message, fix }| {
-        let style = action_style(*action);
-        let action = action.as_str();
-        format!("\n{style}{action}[{rule}]{style:#} {field}: {message}\n  fix: {fix}\n")
-    });
+    let findings =
+        cluster.findings.iter().map(|FindingSummary { rule, action, field, message, fix }| {
+            let style = action_style(*action);
+            let action = action.as_str();
+            format!("\n{style}{action}[{rule}]{style:#} {field}: {message}\n  fix: {fix}\n")
+        });
     table::render(&rows) + &findings.collect::<String>()
 }

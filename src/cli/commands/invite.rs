@@ -14,11 +14,12 @@ use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep};
 
+use super::join::file::JoinFile;
 use crate::api::{ClusterRegistration, JoinSource, Reason, SourceSpec, Spec};
+use crate::cli::Outcome;
+use crate::cli::hub::instance::{failed, namespace};
 use crate::cli::hub::{HubArgs, client};
-use crate::cli::instance::{failed, namespace};
-use crate::cli::join_file::JoinFile;
-use crate::cli::{Outcome, output};
+use crate::cli::terminal::output;
 use crate::cluster::{pem, text};
 use crate::config::pattern::HumanDuration;
 use crate::source::join::{self, Invitation, NAMESPACE};
@@ -114,20 +115,20 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     }
     let mut config = hub.config().await?;
     config.read_timeout = Some(READ_DEADLINE);
-    let ca = authorities(args.hub_ca.as_deref(), &config)?;
+    let ca = ca_bundle(args.hub_ca.as_deref(), &config)?;
     if ca.is_empty() {
         bail!("the kubeconfig has no CA for the joiner to pin; name the hub's with --hub-ca");
     }
     let client = client(config)?;
     let api = Api::namespaced(client.clone(), NAMESPACE);
     let name = &args.name;
-    if !declare(&api, &args).await? {
+    if !ensure_registration(&api, &args).await? {
         output::error(format_args!(
             "registration {NAMESPACE}/{name} exists with other settings; delete it, or leave out the flags"
         ));
         return Ok(Outcome::Refused);
     }
-    let (registration, state) = await_verdict(&api, name, args.timeout.0).await?;
+    let (registration, state) = await_status(&api, name, args.timeout.0).await?;
     let Some(file) = join_file(client, &registration, &ca).await? else {
         output::error(format_args!("invitation {name} is not open: {state}"));
         return Ok(Outcome::Refused);
@@ -138,7 +139,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
 }
 
 /// The certificates in `file`, or else those that a kubeconfig trusts, as PEM.
-pub fn authorities(file: Option<&Path>, config: &kube::Config) -> anyhow::Result<Vec<u8>> {
+pub fn ca_bundle(file: Option<&Path>, config: &kube::Config) -> anyhow::Result<Vec<u8>> {
     let Some(path) = file.or(config.root_cert_file.as_deref()) else {
         return Ok(pem::bundle_of(config.root_cert.as_deref().unwrap_or_default()));
     };
@@ -152,7 +153,7 @@ pub fn authorities(file: Option<&Path>, config: &kube::Config) -> anyhow::Result
 }
 
 /// Creates the registration, or corrects one that has never opened. False if another is in the way.
-async fn declare(api: &Api<ClusterRegistration>, args: &Args) -> anyhow::Result<bool> {
+async fn ensure_registration(api: &Api<ClusterRegistration>, args: &Args) -> anyhow::Result<bool> {
     let name = &args.name;
     let params = PostParams::default();
     let failure = |verb| failed(format!("{verb} ClusterRegistration {NAMESPACE}/{name}"));
@@ -170,7 +171,7 @@ async fn declare(api: &Api<ClusterRegistration>, args: &Args) -> anyhow::Result<
 }
 
 /// The registration once the reconciler has seen its spec, and what it says of it.
-pub async fn await_verdict(
+pub async fn await_status(
     api: &Api<ClusterRegistration>,
     name: &str,
     timeout: Duration,

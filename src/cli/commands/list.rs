@@ -7,12 +7,13 @@ use kube::api::ListParams;
 use kube::{Api, Client};
 use serde::Serialize;
 
-use crate::cli::hub::HubArgs;
-use crate::cli::instance::InstanceArgs;
+use crate::cli::Outcome;
+use crate::cli::hub::instance::InstanceArgs;
+use crate::cli::hub::{HubArgs, live};
 use crate::cli::summary::Summary;
-use crate::cli::survey::{self, SurveyArgs};
-use crate::cli::table::{self, Cell};
-use crate::cli::{Outcome, live, output};
+use crate::cli::summary::collect::{self, SummaryArgs};
+use crate::cli::terminal::output;
+use crate::cli::terminal::table::{self, Cell};
 use crate::cluster::{Metadata, RawSecret, keys};
 use crate::k8s::list;
 use crate::policy::Action;
@@ -35,7 +36,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT", default_value = "table")]
     output: Format,
     #[command(flatten)]
-    survey: SurveyArgs,
+    summary: SummaryArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -52,23 +53,23 @@ struct Document<'a> {
 }
 
 pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
-    let policy = args.survey.policy()?;
+    let policy = args.summary.policy()?;
     let instance = args.instance.connect(hub).await?;
     let namespace = Some(&*instance.namespace).filter(|_| !args.all_namespaces);
-    let fleet = read(&instance.client, namespace, None).await?;
+    let all = read(&instance.client, namespace, None).await?;
     let selector = args.selector.as_deref().filter(|selector| !selector.is_empty());
     let chosen = match selector {
         Some(_) => read(&instance.client, namespace, selector).await?,
-        None => fleet.clone(),
+        None => all.clone(),
     };
-    if fleet.is_empty() {
+    if all.is_empty() {
         let fix = "name Argo CD's namespace with -n, and the hub with --context";
         output::note(format_args!("there are no clusters in {}; {fix}", scope(namespace)));
     } else if chosen.is_empty() {
         output::note("no cluster matches the selector");
     }
     let clusters =
-        &survey::summarise(&instance.client, chosen, &fleet, &policy, &args.survey.probing).await?;
+        &collect::summarise(&instance.client, chosen, &all, &policy, &args.summary.probing).await?;
     match args.output {
         Format::Json => output::print_json(&Document { clusters })?,
         Format::Yaml => output::print_yaml(&Document { clusters })?,

@@ -1,7 +1,7 @@
 //! `clusterwarden pause` and `resume`: hands off one generated Secret, for a fix in an incident.
 
-use crate::cli::gate::{Change, GateArgs};
 use crate::cli::hub::HubArgs;
+use crate::cli::hub::writer::{Change, WriterArgs};
 use crate::cli::{Outcome, Refusal, summary};
 use crate::cluster::keys;
 
@@ -10,7 +10,7 @@ pub struct Args {
     /// The cluster, by name, server or Secret
     cluster: String,
     #[command(flatten)]
-    gate: GateArgs,
+    writer: WriterArgs,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -20,8 +20,8 @@ pub enum Switch {
 }
 
 pub async fn run(switch: Switch, args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
-    let gate = args.gate.open(hub).await?;
-    let stored = gate.find(&args.cluster).await?;
+    let writer = args.writer.open(hub).await?;
+    let stored = writer.find(&args.cluster).await?;
     let mut next = stored.secret.raw().clone();
     let (done, already) = match switch {
         Switch::Pause if !next.is_generated() => {
@@ -43,13 +43,13 @@ pub async fn run(switch: Switch, args: Args, hub: &HubArgs) -> anyhow::Result<Ou
         }
     };
     if next == *stored.secret {
-        gate.announce(&next, already)?;
+        writer.announce(&next, already)?;
         return Ok(Outcome::Fine);
     }
     let next = next.into();
     let change = Change::Update(&stored, &next);
-    gate.review(change).await?;
-    gate.commit(change).await?;
-    gate.announce(&next, done)?;
+    writer.review(change).await?;
+    writer.commit(change).await?;
+    writer.announce(&next, done)?;
     Ok(Outcome::Fine)
 }

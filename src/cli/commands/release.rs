@@ -1,8 +1,9 @@
 //! `clusterwarden release`: a person's go-ahead for what the reconciler is holding.
 
+use crate::cli::Outcome;
 use crate::cli::hub::HubArgs;
-use crate::cli::instance::InstanceArgs;
-use crate::cli::{Outcome, output};
+use crate::cli::hub::instance::InstanceArgs;
+use crate::cli::terminal::output;
 use crate::cluster::record::Hold;
 use crate::cluster::{RawSecret, keys, text};
 

@@ -1,8 +1,9 @@
 //! `clusterwarden rm`: unregisters a cluster. The cluster itself is never affected.
 
-use crate::cli::gate::{Change, GateArgs};
 use crate::cli::hub::HubArgs;
-use crate::cli::{Outcome, Refusal, consent, output, summary};
+use crate::cli::hub::writer::{Change, WriterArgs};
+use crate::cli::terminal::{output, prompt};
+use crate::cli::{Outcome, Refusal, summary};
 use crate::cluster::grant::AddedGrant;
 use crate::cluster::record::{Hold, ReclaimPolicy, Record};
 use crate::cluster::{RawSecret, keys};
@@ -23,28 +24,28 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     cluster_context: Option<String>,
     #[command(flatten)]
-    gate: GateArgs,
+    writer: WriterArgs,
 }
 
 pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
-    let gate = args.gate.open(hub).await?;
-    let stored = gate.find(&args.cluster).await?;
+    let writer = args.writer.open(hub).await?;
+    let stored = writer.find(&args.cluster).await?;
     let secret = &stored.secret;
     if let Some(record) = secret.record().filter(|record| !record.ignored) {
         return Err(Refusal(what_to_delete(secret, &record)).into());
     }
     let change = Change::Delete(&stored);
-    match gate.review(change).await? {
+    match writer.review(change).await? {
         Some(impact) if impact.is_empty() => output::note(impact),
-        impact => impact.iter().for_each(consent::show),
+        impact => impact.iter().for_each(prompt::show),
     }
-    if !args.yes && !gate.dry_run {
-        consent::ask(&format!("Remove {}?", summary::title(secret)))?;
+    if !args.yes && !writer.dry_run {
+        prompt::ask(&format!("Remove {}?", summary::title(secret)))?;
     }
-    gate.commit(change).await?;
-    if let Some(added) = AddedGrant::of(secret).filter(|_| !gate.dry_run) {
+    writer.commit(change).await?;
+    if let Some(added) = AddedGrant::of(secret).filter(|_| !writer.dry_run) {
         let context = args.cluster_context.unwrap_or(added.context);
-        AddedGrant { context, ..added }.revoke(secret, &gate, hub).await?;
+        AddedGrant { context, ..added }.revoke(secret, &writer, hub).await?;
     }
     if let Some(grant) =
         secret.record().and_then(|record| record.grant).filter(|it| it.is_well_formed())
@@ -54,7 +55,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
             grant.how_to_revoke("")
         ));
     }
-    gate.announce(secret, "removed")?;
+    writer.announce(secret, "removed")?;
     Ok(Outcome::Fine)
 }
 
@@ -63,7 +64,7 @@ fn what_to_delete(secret: &RawSecret, record: &Record) -> String {
     let source = &record.source;
     let registration = secret.annotation(keys::REGISTRATION).unwrap_or_default();
     let advice = if record.gone_since.is_some() {
-        format!("that is gone, so wait for its removal, or run {}", hasten_removal(secret, record))
+        format!("that is gone, so wait for its removal, or run {}", release_command(secret, record))
     } else if record.discovered {
         // Deleting a CAPI Cluster destroys the cluster, which is more than `rm` was asked for.
         format!(
@@ -81,6 +82,6 @@ fn what_to_delete(secret: &RawSecret, record: &Record) -> String {
 }
 
 /// The command that lets a pending removal go ahead.
-pub fn hasten_removal(secret: &RawSecret, record: &Record) -> String {
+pub fn release_command(secret: &RawSecret, record: &Record) -> String {
     record.held.unwrap_or(Hold::Budget).remedy(&secret.namespace, &secret.name)
 }

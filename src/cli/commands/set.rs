@@ -2,11 +2,12 @@
 
 use anyhow::bail;
 
-use crate::cli::edit::{self, MetadataArgs};
-use crate::cli::gate::{Change, GateArgs};
+use crate::cli::args::{self, MetadataArgs};
 use crate::cli::hub::HubArgs;
-use crate::cli::survey::ProbeArgs;
-use crate::cli::{Outcome, Refusal, consent, output};
+use crate::cli::hub::writer::{Change, WriterArgs};
+use crate::cli::summary::collect::ProbeArgs;
+use crate::cli::terminal::{output, prompt};
+use crate::cli::{Outcome, Refusal};
 use crate::cluster::grant::AddedGrant;
 use crate::cluster::{ClusterSecret, RawSecret, address, field};
 use crate::workload::probe::State;
@@ -43,7 +44,7 @@ pub struct Args {
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
-    gate: GateArgs,
+    writer: WriterArgs,
     #[command(flatten)]
     probing: ProbeArgs,
 }
@@ -60,8 +61,8 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     if args.metadata.is_empty() && fields.iter().all(|(_, value)| value.is_none()) {
         bail!("nothing to set; pass an option such as --label env=prod");
     }
-    let gate = args.gate.open(hub).await?;
-    let stored = gate.find(&args.cluster).await?;
+    let writer = args.writer.open(hub).await?;
+    let stored = writer.find(&args.cluster).await?;
     let old = &stored.secret;
     let mut next = stored.secret.raw().clone();
     args.metadata.apply(&mut next);
@@ -69,31 +70,31 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         value.into_iter().for_each(|value| next.set(path, value));
     }
     let asked = next.clone();
-    let next = gate.with_defaults(next, Some(&stored));
-    refuse_futile_removal(old, &asked, &next)?;
+    let next = writer.with_defaults(next, Some(&stored));
+    refuse_removing_defaults(old, &asked, &next)?;
     let differences = old.differences(&next);
     if differences.is_empty() {
-        gate.announce(old, "unchanged")?;
+        writer.announce(old, "unchanged")?;
         return Ok(Outcome::Fine);
     }
     keep_within_account(old, &next)?;
 
     // The policy comes first, since the test sends the credential to the new address.
     let change = Change::Update(&stored, &next);
-    let impact = gate.review(change).await?.unwrap_or_default();
-    if !args.probing.no_probe && !edit::is_same_connection(old, &next) {
+    let impact = writer.review(change).await?.unwrap_or_default();
+    if !args.probing.no_probe && !args::is_same_connection(old, &next) {
         test_connection(&next, &args.probing).await?;
     }
-    consent::show(&impact);
-    if !impact.is_empty() && !args.yes && !gate.dry_run && consent::can_ask() {
-        consent::ask("Go ahead?")?;
+    prompt::show(&impact);
+    if !impact.is_empty() && !args.yes && !writer.dry_run && prompt::can_ask() {
+        prompt::ask("Go ahead?")?;
     }
-    gate.commit(change).await?;
-    gate.announce(&next, &format!("updated: {}", differences.join(", ")))?;
+    writer.commit(change).await?;
+    writer.announce(&next, &format!("updated: {}", differences.join(", ")))?;
     Ok(Outcome::Fine)
 }
 
-fn refuse_futile_removal(
+fn refuse_removing_defaults(
     old: &RawSecret,
     asked: &RawSecret,
     next: &RawSecret,

@@ -11,7 +11,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Outcome, output};
+use crate::cli::Outcome;
+use crate::cli::terminal::output;
 use crate::cluster::{RawSecret, text};
 use crate::policy::Finding;
 

@@ -1,7 +1,7 @@
 //! Text for people, with places in the form that editors and terminals link.
 
 use super::{Entry, Report};
-use crate::cli::output::{ERROR, FAINT, STRONG, WARNING};
+use crate::cli::terminal::output::{ERROR, FAINT, STRONG, WARNING};
 use crate::cluster::text;
 use crate::policy::Finding;
 

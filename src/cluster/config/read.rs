@@ -21,7 +21,7 @@ pub struct Reading {
     /// Type errors in fields that only Argo CD 3.5 and later read.
     pub errors_from_3_5: Vec<Defect>,
     pub ambiguities: Vec<Defect>,
-    pub strays: Vec<Stray>,
+    pub ignored_keys: Vec<IgnoredKey>,
     /// Fields that hold [`UNSEEN`].
     pub unseen: Vec<&'static str>,
 }
@@ -35,7 +35,7 @@ pub struct Defect {
 
 /// A key that Argo CD skips.
 #[derive(Debug, Clone)]
-pub struct Stray {
+pub struct IgnoredKey {
     pub parent: &'static str,
     pub key: Redacted<String>,
     /// Nothing is lost by skipping it.
@@ -130,7 +130,7 @@ impl Reader {
         }
     }
 
-    /// The known fields of an object, in order. The rest are noted as strays.
+    /// The known fields of an object, in order. The rest are noted as ignored.
     fn fields<'a>(
         &mut self,
         parent: &'static str,
@@ -160,7 +160,7 @@ impl Reader {
                     }
                     fields.push((path, value));
                 }
-                None if key.is_ascii() => self.reading.strays.push(Stray {
+                None if key.is_ascii() => self.reading.ignored_keys.push(IgnoredKey {
                     parent,
                     key: key.into_owned().into(),
                     blank: matches!(value.get(), "null" | "false" | "\"\"" | "{}" | "[]"),

@@ -13,18 +13,18 @@ const ROWS_PER_FORECAST: usize = 40_000;
 /// So that one huge matrix does not use up what the other sets need.
 const ROWS_PER_EXPANSION: usize = 4_000;
 
-pub struct Budget {
+pub struct RowBudget {
     forecast: usize,
     expansion: usize,
 }
 
-impl Default for Budget {
+impl Default for RowBudget {
     fn default() -> Self {
         Self { forecast: ROWS_PER_FORECAST, expansion: 0 }
     }
 }
 
-impl Budget {
+impl RowBudget {
     pub fn spend(&mut self, rows: usize) -> Result<(), Uncertainty> {
         self.expansion = self.expansion.checked_sub(rows).ok_or(Uncertainty::TooLarge)?;
         self.forecast = self.forecast.checked_sub(rows).ok_or(Uncertainty::TooLarge)?;
@@ -35,11 +35,11 @@ impl Budget {
 /// One run over the generators of one set.
 pub struct Expansion<'a> {
     clusters: &'a Clusters,
-    budget: &'a mut Budget,
+    budget: &'a mut RowBudget,
 }
 
 impl<'a> Expansion<'a> {
-    pub fn new(clusters: &'a Clusters, budget: &'a mut Budget) -> Self {
+    pub fn new(clusters: &'a Clusters, budget: &'a mut RowBudget) -> Self {
         budget.expansion = ROWS_PER_EXPANSION;
         Self { clusters, budget }
     }
@@ -135,8 +135,9 @@ impl<'a> Expansion<'a> {
         let outer = self.rows(first, context)?;
         if first.lists_clusters() && second.lists_clusters() {
             // In either half, this cluster is paired with others that we do not see.
-            let stranger = Row::unknown(UnknownId::default());
-            let in_neither = outer.is_empty() && self.rows(second, Some(&stranger))?.is_empty();
+            let other_cluster = Row::unknown(UnknownId::default());
+            let in_neither =
+                outer.is_empty() && self.rows(second, Some(&other_cluster))?.is_empty();
             return if in_neither { Ok(Vec::new()) } else { Err(Uncertainty::PairsClusters) };
         }
         let mut rows = Vec::new();

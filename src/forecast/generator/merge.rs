@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::Budget;
+use super::RowBudget;
 use crate::forecast::clusters::is_from_secret;
 use crate::forecast::outcome::Uncertainty;
 use crate::forecast::row::Row;
@@ -14,13 +14,13 @@ pub fn apply(
     base: Vec<Row>,
     overrides: &[Row],
     paths: &[String],
-    budget: &mut Budget,
+    budget: &mut RowBudget,
 ) -> Result<Vec<Row>, Uncertainty> {
     let key_of = |row: &Row| -> Key {
         paths.iter().map(|path| row.get(path).map(|value| value.into_owned())).collect()
     };
     let keyed: Vec<_> = overrides.iter().map(|row| (key_of(row), row)).collect();
-    let (certain, vague): (Vec<_>, Vec<_>) = keyed
+    let (certain, uncertain): (Vec<_>, Vec<_>) = keyed
         .iter()
         .partition(|(key, row)| is_known(key) && row.open.is_none() && row.conditions.is_empty());
     let by_key: HashMap<_, _> = certain.iter().map(|(key, row)| (key, *row)).collect();
@@ -33,11 +33,11 @@ pub fn apply(
             return Ok(row);
         }
         let certain = if is_known(&key) { &[] } else { &certain[..] };
-        budget.spend(certain.len() + vague.len())?;
-        for (other_key, other) in certain.iter().chain(&vague) {
+        budget.spend(certain.len() + uncertain.len())?;
+        for (other_key, other) in certain.iter().chain(&uncertain) {
             if could_match(&key, other_key) {
-                let chance = UnknownId::of((&key, other_key, &other.conditions));
-                row = perhaps_override(row, other, chance, paths);
+                let match_id = UnknownId::of((&key, other_key, &other.conditions));
+                row = perhaps_override(row, other, match_id, paths);
             }
         }
         Ok(row)
@@ -58,17 +58,17 @@ fn could_match(a: &Key, b: &Key) -> bool {
 }
 
 /// Makes unknown whatever `other` would change.
-fn perhaps_override(mut row: Row, other: &Row, chance: UnknownId, keys: &[String]) -> Row {
+fn perhaps_override(mut row: Row, other: &Row, match_id: UnknownId, keys: &[String]) -> Row {
     // A file in Git can override any value, but is not expected to rename the cluster.
     let exposed = row.within("").filter(|(path, _)| other.open.is_some() && !is_from_secret(path));
-    let blurred = other.within("").chain(exposed).filter_map(|(path, _)| {
+    let uncertain = other.within("").chain(exposed).filter_map(|(path, _)| {
         let (old, new) = (row.get(path), other.get(path));
         let differs = old != new && !keys.contains(path);
-        differs.then(|| (path.clone(), Term::unknown((chance, old, new))))
+        differs.then(|| (path.clone(), Term::unknown((match_id, old, new))))
     });
-    let blurred = blurred.collect();
+    let uncertain = uncertain.collect();
     if other.open.is_some() {
-        row.open = Some(UnknownId::of((row.open, other.open, chance)));
+        row.open = Some(UnknownId::of((row.open, other.open, match_id)));
     }
-    row.overridden(blurred)
+    row.overridden(uncertain)
 }

@@ -5,7 +5,7 @@ mod merge;
 
 use serde_json::Value;
 
-pub use expand::{Budget, Expansion};
+pub use expand::{Expansion, RowBudget};
 
 use super::outcome::Uncertainty;
 use super::row::LABELS;

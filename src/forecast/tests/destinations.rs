@@ -24,10 +24,10 @@ fn plain_applications_follow_their_destination() {
 #[test]
 fn a_twin_takes_over_what_it_still_provides() {
     let mut argo_apps = plain().with_set("addons", &set(PROD, "{{name}}"), &["alpha"]);
-    let twin = RawSecret { name: "alpha-2".into(), ..alpha() };
-    assert!(argo_apps.forecast(&alpha(), None, std::slice::from_ref(&twin)).is_empty());
+    let duplicate = RawSecret { name: "alpha-2".into(), ..alpha() };
+    assert!(argo_apps.forecast(&alpha(), None, std::slice::from_ref(&duplicate)).is_empty());
 
-    let duplicates = [unlabelled(twin, "env")];
+    let duplicates = [unlabelled(duplicate, "env")];
     assert_eq!(
         argo_apps.forecast(&alpha(), None, &duplicates).to_string(),
         "deleting the Secret deletes 1 Application and its workloads (ApplicationSet addons)"

@@ -105,14 +105,14 @@ pub const EXPIRED: Rule = Rule {
 
 fn expired(&Subject { secret, facts, .. }: &Subject, report: &mut Report) {
     let credentials = secret.credentials();
-    let lapsed: Vec<_> = credentials
+    let unusable: Vec<_> = credentials
         .iter()
-        .filter_map(|&(path, validity)| Some((path, validity?.lapse(facts.now)?)))
+        .filter_map(|&(path, validity)| Some((path, validity?.why_unusable(facts.now)?)))
         .collect();
-    let usable_remains = lapsed.len() < credentials.len();
-    for (path, lapse) in lapsed {
-        let found = report.add(path, format!("the {} {lapse}", noun(path)));
-        found.value([&*lapse, if usable_remains { "spare" } else { "last" }]);
+    let usable_remains = unusable.len() < credentials.len();
+    for (path, reason) in unusable {
+        let found = report.add(path, format!("the {} {reason}", noun(path)));
+        found.value([&*reason, if usable_remains { "spare" } else { "last" }]);
         if usable_remains {
             found.fix("remove it; the other credential still works").severity = Severity::Warn;
         }

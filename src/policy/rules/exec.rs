@@ -36,11 +36,11 @@ fn check(&Subject { secret, settings, .. }: &Subject, report: &mut Report) {
     let builtin = [AllowedExec { command: BUILTIN_PLUGIN.into(), args: None, env: None }];
     let allowed = settings.exec.as_deref().unwrap_or(&builtin);
     let entries = allowed.iter().filter(|entry| entry.command == exec.command);
-    let Some(objections) = entries.map(|entry| objection(entry, exec)).collect::<Option<Vec<_>>>()
+    let Some(violations) = entries.map(|entry| violation(entry, exec)).collect::<Option<Vec<_>>>()
     else {
         return;
     };
-    let found = match objections.into_iter().next() {
+    let found = match violations.into_iter().next() {
         Some((path, message)) => {
             report.add(path, message).fix("change it, or widen exec.allowed in the policy")
         }
@@ -63,7 +63,7 @@ fn check(&Subject { secret, settings, .. }: &Subject, report: &mut Report) {
 }
 
 /// Arguments and values count as credentials, so only positions and names are given.
-fn objection(entry: &AllowedExec, exec: &Exec) -> Option<(&'static str, String)> {
+fn violation(entry: &AllowedExec, exec: &Exec) -> Option<(&'static str, String)> {
     let args = exec.args.expose();
     if let Some(patterns) = &entry.args {
         if patterns.len() != args.len() {

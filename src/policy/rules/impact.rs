@@ -5,7 +5,7 @@
 use super::{Report, Rule, Severity, Subject};
 use crate::cluster::{RawSecret, field, keys};
 use crate::forecast::{Edit, Impact, Verb};
-use crate::policy::protection::{is_lifted, is_protected, is_selected};
+use crate::policy::protection::{is_opted_out, is_protected, is_selected};
 use crate::policy::{Facts, Policy};
 
 pub const APPS_AFFECTED: Rule = Rule {
@@ -62,7 +62,7 @@ fn protected_update(
     let risky = |edit: &&Edit| matches!(edit, Edit::Label(Verb::Changing | Verb::Removing, _));
     if let Some(impact) = forecast(facts).filter(|_| moves.is_empty()) {
         refuse(cause_field(impact), impact.to_string());
-    } else if let Some(path) = sheds_protection(previous, secret, policy) {
+    } else if let Some(path) = ends_protection(previous, secret, policy) {
         refuse(path, "this update would end its protection".into());
     } else if let Some(edit) = edits.iter().find(risky).filter(|_| facts.impact.is_none()) {
         let reason = "may delete Applications, which cannot be seen from here";
@@ -71,13 +71,13 @@ fn protected_update(
 }
 
 /// The field by which an update ends protection other than by a plain write of `"false"`.
-fn sheds_protection(before: &RawSecret, after: &RawSecret, policy: &Policy) -> Option<String> {
+fn ends_protection(before: &RawSecret, after: &RawSecret, policy: &Policy) -> Option<String> {
     if is_protected(after, policy) {
         None
     } else if is_selected(before, policy) && !is_selected(after, policy) {
         Some("metadata.labels".into())
     } else {
-        (!is_lifted(after)).then(|| field::annotation(keys::PROTECTED))
+        (!is_opted_out(after)).then(|| field::annotation(keys::PROTECTED))
     }
 }
 

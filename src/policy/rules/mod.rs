@@ -2,6 +2,7 @@
 
 mod credentials;
 mod exec;
+mod ignored;
 mod impact;
 mod name;
 mod ownership;
@@ -9,7 +10,6 @@ mod report;
 mod schema;
 mod scope;
 mod server;
-mod stray;
 mod tls;
 
 pub(super) use impact::ON_DELETION;
@@ -33,8 +33,8 @@ pub const APPS_AFFECTED: &str = impact::APPS_AFFECTED.id;
 pub const ALL: &[Rule] = &[
     schema::SYNTAX,
     schema::AMBIGUOUS,
-    stray::MISPLACED,
-    stray::UNKNOWN,
+    ignored::MISPLACED,
+    ignored::UNKNOWN,
     schema::UNSUPPORTED,
     schema::NOT_CHECKED,
     server::INVALID,

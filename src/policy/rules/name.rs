@@ -18,14 +18,14 @@ pub const INVALID: Rule = Rule {
     check: |subject, report| {
         for path in [field::NAME, field::PROJECT] {
             let bytes = subject.secret.bytes(path);
-            if let Some(problem) = flaw(bytes) {
+            if let Some(problem) = invisible_text(bytes) {
                 report.add(path, format!("{} {problem}", field::leaf(path))).value([bytes]);
             }
         }
     },
 };
 
-pub fn flaw(bytes: &[u8]) -> Option<String> {
+pub fn invisible_text(bytes: &[u8]) -> Option<String> {
     let Ok(name) = std::str::from_utf8(bytes) else { return Some("is not UTF-8".into()) };
     text::locate(name, text::is_invisible).or_else(|| {
         let end = if name.starts_with(char::is_whitespace) { "starts with" } else { "ends in" };
@@ -62,7 +62,7 @@ pub const DUPLICATE: Rule = Rule {
           clusters at random, with no error. Two Secrets without a name collide too.",
     fix: "choose another name; for a rebuilt cluster, update the existing Secret",
     check: |&Subject { secret, facts, .. }, report| {
-        if let Some(holder) = super::server::rival(secret, &facts.same_name) {
+        if let Some(holder) = super::server::first_duplicate(secret, &facts.same_name) {
             let message = match &*secret.text(field::NAME) {
                 "" => format!("Secret {holder} has no name either"),
                 _ => format!("Secret {holder} already has this name"),
@@ -88,7 +88,8 @@ fn unportable(&Subject { secret, .. }: &Subject, report: &mut Report) {
     let name = secret.text(field::NAME);
     if name.is_empty() {
         report.add(field::NAME, "the cluster has no name").fix("set name");
-    } else if !text::is_dns_subdomain(&name) && flaw(secret.bytes(field::NAME)).is_none() {
+    } else if !text::is_dns_subdomain(&name) && invisible_text(secret.bytes(field::NAME)).is_none()
+    {
         report.add(field::NAME, "name cannot be part of an Application's name").value([&*name]);
     }
 }

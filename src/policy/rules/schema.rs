@@ -34,7 +34,7 @@ fn syntax(&Subject { secret, settings, .. }: &Subject, report: &mut Report) {
             }
         }
     }
-    if super::stray::is_kubeconfig(secret) {
+    if super::ignored::is_kubeconfig(secret) {
         report.add(field::CONFIG, "this is a kubeconfig, not the JSON that Argo CD reads");
     }
 }

@@ -154,7 +154,7 @@ pub const DUPLICATE: Rule = Rule {
     fix: "keep one Secret for the cluster; to rename one, annotate the new with \
           clusterwarden.io/replaces: <the old name>",
     check: |&Subject { secret, facts, .. }, report| {
-        if let Some(holder) = rival(secret, &facts.same_server) {
+        if let Some(holder) = first_duplicate(secret, &facts.same_server) {
             let message = format!("Secret {holder} already registers this server");
             report.add(field::SERVER, message).value([secret.server()]);
         }
@@ -162,15 +162,15 @@ pub const DUPLICATE: Rule = Rule {
 };
 
 /// The first neighbour that neither replaces this Secret nor is replaced by it.
-pub fn rival<'a>(secret: &ClusterSecret, neighbours: &'a [Neighbour]) -> Option<&'a str> {
+pub fn first_duplicate<'a>(secret: &ClusterSecret, neighbours: &'a [Neighbour]) -> Option<&'a str> {
     let names = |reference: Option<&str>, name: &str| {
         reference.is_some_and(|reference| reference.rsplit('/').next() == Some(name))
     };
-    let rivals = neighbours.iter().filter(|other| {
+    let duplicates = neighbours.iter().filter(|other| {
         !names(secret.annotation(keys::REPLACES), &other.name)
             && !names(other.replaces.as_deref(), &secret.name)
     });
-    rivals.map(|other| other.name.as_str()).min()
+    duplicates.map(|other| other.name.as_str()).min()
 }
 
 pub const PROXY_INVALID: Rule = Rule {

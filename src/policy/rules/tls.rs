@@ -21,9 +21,9 @@ fn ca_invalid(&Subject { secret, facts, .. }: &Subject, report: &mut Report) {
     if ca.is_empty() {
         return;
     }
-    let lapses: Option<Vec<_>> =
-        secret.authorities().iter().map(|ca| ca.lapse(facts.now)).collect();
-    match lapses.as_deref() {
+    let reasons: Option<Vec<_>> =
+        secret.authorities().iter().map(|ca| ca.why_unusable(facts.now)).collect();
+    match reasons.as_deref() {
         None => {}
         Some([]) => {
             let problem = match pem::diagnose(ca) {
@@ -32,8 +32,8 @@ fn ca_invalid(&Subject { secret, facts, .. }: &Subject, report: &mut Report) {
             };
             report.add(field::CA, format!("caData {problem}")).value([ca]);
         }
-        Some([.., lapse]) => {
-            let message = format!("no certificate in caData is valid: the last {lapse}");
+        Some([.., reason]) => {
+            let message = format!("no certificate in caData is valid: the last {reason}");
             report.add(field::CA, message).fix("use the cluster's current CA").value([ca]);
         }
     }

@@ -2,22 +2,23 @@
 //!
 //! The user's own credential only sets the account up. It never reaches the Secret.
 
+mod access;
 mod draft;
-mod enrol;
 
-use crate::cli::edit::{self, MetadataArgs};
-use crate::cli::gate::{Change, Gate, GateArgs};
+use crate::cli::args::{self, MetadataArgs};
 use crate::cli::hub::HubArgs;
-use crate::cli::instance::namespace;
-use crate::cli::survey::ProbeArgs;
+use crate::cli::hub::instance::namespace;
+use crate::cli::hub::writer::{Change, Writer, WriterArgs};
+use crate::cli::summary::collect::ProbeArgs;
+use crate::cli::terminal::{output, prompt};
 use crate::cli::workload::Workload;
-use crate::cli::{Outcome, Refusal, consent, output, summary};
+use crate::cli::{Outcome, Refusal, summary};
 use crate::cluster::address::{self, is_same_server};
 use crate::cluster::grant::AddedGrant;
 use crate::cluster::{ClusterSecret, field, grant};
 use crate::k8s::StoredSecret;
 use crate::workload::probe::State;
-use enrol::Enrolment;
+use access::NewAccess;
 
 /// Register a cluster from a context of your kubeconfig
 ///
@@ -62,7 +63,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
     #[command(flatten)]
-    gate: GateArgs,
+    writer: WriterArgs,
     #[command(flatten)]
     probing: ProbeArgs,
 }
@@ -76,20 +77,20 @@ enum Format {
 pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let hub = &hub.with_context(args.hub_context.as_deref());
     let workload = Workload::find(hub, &args.cluster_context).await?;
-    let gate = args.gate.open(hub).await?;
-    if args.in_cluster && !workload.is_hub(&gate.instance.client).await? {
+    let writer = args.writer.open(hub).await?;
+    if args.in_cluster && !workload.is_hub(&writer.instance.client).await? {
         let context = &args.cluster_context;
         let fix = "leave out --in-cluster, or name the hub with --hub-context";
         return Err(Refusal(format!("context {context} is not the hub; {fix}")).into());
     }
-    let stored = incumbent(&args, &workload, &gate).await?;
+    let stored = existing_secret(&args, &workload, &writer).await?;
     let old = stored.as_ref().map(|stored| &stored.secret);
-    let draft = draft::secret(&args, &workload, &gate.instance.namespace, old);
-    let next = gate.with_defaults(draft, stored.as_ref());
-    let enrolment = Enrolment { args: &args, workload: &workload, gate: &gate, hub };
+    let draft = draft::secret(&args, &workload, &writer.instance.namespace, old);
+    let next = writer.with_defaults(draft, stored.as_ref());
+    let new_access = NewAccess { args: &args, workload: &workload, writer: &writer, hub };
     let Some(stored) = &stored else {
-        let added = enrolment.run(None, &next).await?;
-        return report(&args, &gate, &added, "added");
+        let added = new_access.run(None, &next).await?;
+        return report(&args, &writer, &added, "added");
     };
 
     let old = &stored.secret;
@@ -97,14 +98,14 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let added = AddedGrant::of(old);
     let is_in_place =
         added.as_ref().is_some_and(|it| it.grant.namespace() == args.system_namespace(Some(old)));
-    let is_same_access = is_in_place && edit::is_same_connection(old, &next);
+    let is_same_access = is_in_place && args::is_same_connection(old, &next);
     let keeps_token = is_same_access && !is_rejected(&args, &workload, old).await;
     if !keeps_token {
         differences.push("credential".into());
     }
     let changed = differences.join(", ");
     if differences.is_empty() {
-        return report(&args, &gate, old, "unchanged");
+        return report(&args, &writer, old, "unchanged");
     } else if !args.upsert {
         let title = summary::title(old);
         let fix = "pass --upsert to change it";
@@ -112,53 +113,58 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     }
     let updated = if keeps_token {
         let change = Change::Update(stored, &next);
-        gate.review(change).await?.iter().for_each(consent::show);
-        gate.commit(change).await?;
+        writer.review(change).await?.iter().for_each(prompt::show);
+        writer.commit(change).await?;
         next
     } else {
-        let updated = enrolment.run(Some(stored), &next).await?;
-        if let Some(added) = added.filter(|_| !gate.dry_run) {
-            added.revoke(old, &gate, hub).await?;
+        let updated = new_access.run(Some(stored), &next).await?;
+        if let Some(added) = added.filter(|_| !writer.dry_run) {
+            added.revoke(old, &writer, hub).await?;
         }
         updated
     };
-    report(&args, &gate, &updated, &format!("updated: {changed}"))
+    report(&args, &writer, &updated, &format!("updated: {changed}"))
 }
 
 /// The Secret that already has this server or, failing that, this name.
-async fn incumbent(
+async fn existing_secret(
     args: &Args,
     workload: &Workload,
-    gate: &Gate,
+    writer: &Writer,
 ) -> anyhow::Result<Option<StoredSecret>> {
     let by_server =
-        gate.secrets.iter().find(|s| is_same_server(&s.server(), args.server(workload)));
-    let by_name = || gate.secrets.iter().find(|secret| secret.text(field::NAME) == args.name());
+        writer.secrets.iter().find(|s| is_same_server(&s.server(), args.server(workload)));
+    let by_name = || writer.secrets.iter().find(|secret| secret.text(field::NAME) == args.name());
     let Some(found) = by_server.or_else(by_name) else { return Ok(None) };
     if let Some(record) = found.record() {
         let title = summary::title(found);
         let source = &record.source;
         let fix = match record.gone_since {
             Some(_) => {
-                format!("that is gone, so first run {}", super::rm::hasten_removal(found, &record))
+                format!("that is gone, so first run {}", super::rm::release_command(found, &record))
             }
             None => "change that".into(),
         };
         return Err(Refusal(format!("{title} is generated from {source}; {fix}")).into());
     }
-    gate.read(&found.name).await.map(Some)
+    writer.read(&found.name).await.map(Some)
 }
 
 /// Whether the cluster has stopped accepting a token that `add` made earlier.
 async fn is_rejected(args: &Args, workload: &Workload, old: &ClusterSecret) -> bool {
-    let as_user_reaches = workload.endpoint.with_token(old.reading.config.token.clone());
-    let found = args.probing.probe().run(&as_user_reaches, &old.namespaces()).await;
+    let from_context = workload.endpoint.with_token(old.reading.config.token.clone());
+    let found = args.probing.probe().run(&from_context, &old.namespaces()).await;
     matches!(found.state, State::Unauthorized | State::Forbidden | State::Expired)
 }
 
-fn report(args: &Args, gate: &Gate, secret: &ClusterSecret, done: &str) -> anyhow::Result<Outcome> {
+fn report(
+    args: &Args,
+    writer: &Writer,
+    secret: &ClusterSecret,
+    done: &str,
+) -> anyhow::Result<Outcome> {
     match args.output {
-        None => gate.announce(secret, done)?,
+        None => writer.announce(secret, done)?,
         Some(Format::Yaml) => output::print_yaml(&draft::redacted_manifest(secret))?,
         Some(Format::Json) => output::print_json(&draft::redacted_manifest(secret))?,
     }

@@ -7,7 +7,7 @@ use kube::{Api, Client};
 
 use super::Candidate;
 use super::applied::AppliedSecret;
-use crate::cli::live;
+use crate::cli::hub::live;
 use crate::cli::report::{Entry, Report};
 use crate::cluster::{ClusterSecret, RawSecret, field};
 use crate::forecast::ArgoApps;

@@ -2,7 +2,9 @@
 //! `--live` the change that they make to a hub.
 
 mod applied;
+mod files;
 mod live;
+mod parallel;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -11,7 +13,9 @@ use jiff::Timestamp;
 
 use crate::cli::hub::{self, HubArgs};
 use crate::cli::report::{Entry, Failure, Format, Report};
-use crate::cli::{Outcome, block_on, files, output, parallel, policy_file};
+use crate::cli::{Outcome, block_on, policy_file};
+
+use crate::cli::terminal::output;
 use crate::cluster::{ClusterSecret, RawSecret, Requester, text};
 use crate::manifest::{self, Contents, Manifest};
 use crate::policy::{self, Facts, Finding, Identity, Policy, UniquenessIndex};
@@ -68,7 +72,7 @@ pub fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let mut report = Report::default();
     let base = gather(&args.base, namespace, &mut report);
     let candidates = gather(&args.paths, namespace, &mut report);
-    note_surprises(&candidates, &report);
+    note_misleading_input(&candidates, &report);
     if args.live {
         return block_on(async {
             let client = hub::client(hub.config().await?)?;
@@ -77,8 +81,8 @@ pub fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
             report.print(args.output)
         });
     }
-    let mut rosters: Vec<_> = args.paths.iter().map(|_| UniquenessIndex::default()).collect();
-    let mut enrolled = HashSet::new();
+    let mut indexes: Vec<_> = args.paths.iter().map(|_| UniquenessIndex::default()).collect();
+    let mut indexed = HashSet::new();
     for candidate in &candidates {
         if candidate.manifest.secret.is_cluster() {
             report.clusters += 1;
@@ -86,15 +90,15 @@ pub fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
             let mut identity = candidate.identity();
             for key in [&mut identity.server, &mut identity.name] {
                 key.take_if(|key| {
-                    !enrolled.insert((candidate.argument, *key, identity.holder.name.clone()))
+                    !indexed.insert((candidate.argument, *key, identity.holder.name.clone()))
                 });
             }
-            rosters[candidate.argument].insert(&identity);
+            indexes[candidate.argument].insert(&identity);
         }
     }
     let judged = parallel::map(candidates, |candidate| {
         let mut facts = facts.clone();
-        rosters[candidate.argument].add_neighbours(&candidate.identity(), &mut facts);
+        indexes[candidate.argument].add_neighbours(&candidate.identity(), &mut facts);
         candidate.judge(&policy, &facts)
     });
     report.entries.extend(judged.into_iter().flatten());
@@ -102,7 +106,7 @@ pub fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
 }
 
 /// These break no rule, but a clean result would mislead.
-fn note_surprises(candidates: &[Candidate], report: &Report) {
+fn note_misleading_input(candidates: &[Candidate], report: &Report) {
     let mut defined = HashMap::new();
     for candidate in candidates.iter().filter(|candidate| candidate.manifest.secret.is_cluster()) {
         let secret = &candidate.manifest.secret;

@@ -10,8 +10,9 @@ use kube::api::PostParams;
 use tokio::time::{Instant, sleep};
 
 use super::DEADLINE;
-use crate::cli::join_file::JoinFile;
-use crate::cli::{Outcome, output};
+use super::file::JoinFile;
+use crate::cli::Outcome;
+use crate::cli::terminal::output;
 use crate::cluster::address::Url;
 use crate::cluster::{Endpoint, text};
 use crate::k8s::api_error;
@@ -47,11 +48,11 @@ impl<'a> Inbox<'a> {
         Ok(Self { file, hub, api: Api::namespaced(client, NAMESPACE) })
     }
 
-    pub async fn try_out(&self, submission: &Submission) -> Result<(), Rejection> {
-        let patience = Instant::now() + RBAC_LAG;
+    pub async fn dry_run(&self, submission: &Submission) -> Result<(), Rejection> {
+        let deadline = Instant::now() + RBAC_LAG;
         loop {
             match self.submit(submission, true).await {
-                Err(Rejection::Withdrawn) if Instant::now() < patience => sleep(POLL).await,
+                Err(Rejection::Withdrawn) if Instant::now() < deadline => sleep(POLL).await,
                 result => return result,
             }
         }

@@ -3,6 +3,7 @@
 //! The hub is asked first, so a dead invitation changes nothing here. If it refuses later, what
 //! was set up is taken back.
 
+pub mod file;
 mod inbox;
 
 use std::io::Read;
@@ -11,12 +12,13 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 
-use super::invite::authorities;
+use self::file::JoinFile;
+use super::invite::ca_bundle;
+use crate::cli::Outcome;
+use crate::cli::hub::instance::namespace;
 use crate::cli::hub::{HubArgs, client};
-use crate::cli::instance::namespace;
-use crate::cli::join_file::JoinFile;
-use crate::cli::survey::ProbeArgs;
-use crate::cli::{Outcome, interrupt, output};
+use crate::cli::summary::collect::ProbeArgs;
+use crate::cli::terminal::{interrupt, output};
 use crate::cluster::address::{self, Url};
 use crate::cluster::{Endpoint, Redacted, grant, keys};
 use crate::source::join::{NAMESPACE, Submission};
@@ -60,7 +62,7 @@ pub async fn run(args: Args, cluster: &HubArgs) -> anyhow::Result<Outcome> {
     }
     let mut submission = Submission {
         server: server.clone().into(),
-        ca: authorities(args.ca.as_deref(), &config)?.into(),
+        ca: ca_bundle(args.ca.as_deref(), &config)?.into(),
         // For the trial. The real one is made only if that passes.
         token: "trial".to_owned().into(),
     };
@@ -71,7 +73,7 @@ pub async fn run(args: Args, cluster: &HubArgs) -> anyhow::Result<Outcome> {
     let cluster = client(config)?;
 
     let inbox = Inbox::connect(&file).await?;
-    if let Err(rejection) = inbox.try_out(&submission).await {
+    if let Err(rejection) = inbox.dry_run(&submission).await {
         return inbox.report(rejection);
     }
     let request = Request::non_expiring(&args.system_namespace, file.namespaces.clone());
@@ -178,9 +180,9 @@ async fn mint(
     probing: &ProbeArgs,
 ) -> anyhow::Result<Redacted<String>> {
     let registration = format!("{NAMESPACE}/{}", file.name);
-    let serves =
+    let annotations =
         [(keys::HUB.into(), file.hub()?.0.to_string()), (keys::REGISTRATION.into(), registration)];
-    let minted = setup.mint(serves.into()).await?;
+    let minted = setup.mint(annotations.into()).await?;
     if let Some(endpoint) = trial {
         match within_deadline(probing.trial_deadline(), minted.try_at(&Network, endpoint)).await {
             Ok(token) => return Ok(token.value),

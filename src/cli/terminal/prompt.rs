@@ -4,8 +4,9 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::Context;
 
-use super::table::{self, Cell};
-use super::{Refusal, output, summary};
+use crate::cli::terminal::output;
+use crate::cli::terminal::table::{self, Cell};
+use crate::cli::{Refusal, summary};
 use crate::forecast::Impact;
 
 /// On standard error, beside the question.

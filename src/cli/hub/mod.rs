@@ -1,4 +1,8 @@
-//! Finds the hub as kubectl would.
+//! All that talks to the hub. This file finds the hub as kubectl would.
+
+pub mod instance;
+pub mod live;
+pub mod writer;
 
 use std::path::PathBuf;
 

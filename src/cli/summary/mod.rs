@@ -1,7 +1,9 @@
-//! A cluster as `list` and `get` show it. Pure.
+//! A cluster as `list` and `get` show it.
 //!
 //! It is built from a list of fields that hold no credential, each with its control characters
 //! escaped, so that no format can show more. Scripts depend on the keys, so none may change.
+
+pub mod collect;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -42,11 +44,11 @@ pub struct Summary {
     pub credential_expiry: Option<Timestamp>,
     pub connection: Option<Connectivity>,
     pub kubernetes_version: Option<String>,
-    pub findings: Vec<Remark>,
+    pub findings: Vec<FindingSummary>,
 }
 
 #[derive(Serialize)]
-pub struct Remark {
+pub struct FindingSummary {
     pub rule: String,
     pub action: Action,
     pub field: String,
@@ -61,7 +63,7 @@ impl Summary {
         labels.remove(keys::TYPE);
         let mut annotations = shown_metadata(&secret.annotations, secret);
         annotations.retain(|key, _| !key.starts_with("clusterwarden.io/"));
-        let remark = |Finding { action, rule, field, message, fix }| Remark {
+        let summarise = |Finding { action, rule, field, message, fix }| FindingSummary {
             rule,
             action,
             field,
@@ -90,7 +92,7 @@ impl Summary {
             credential_expiry: secret.expiry(),
             connection: None,
             kubernetes_version: None,
-            findings: findings.into_iter().map(remark).collect(),
+            findings: findings.into_iter().map(summarise).collect(),
         }
     }
 }

@@ -9,9 +9,9 @@ use indicatif::ProgressBar;
 use kube::Client;
 use tokio::time::{Instant, sleep_until};
 
-use super::live;
-use super::summary::Summary;
+use crate::cli::hub::live;
 use crate::cli::policy_file;
+use crate::cli::summary::Summary;
 use crate::cluster::{ClusterSecret, RawSecret, field};
 use crate::config::pattern::HumanDuration;
 use crate::policy::{self, Policy, UniquenessIndex};
@@ -25,7 +25,7 @@ const CONCURRENCY: usize = 200;
 const PACE: Duration = Duration::from_millis(15);
 
 #[derive(clap::Args)]
-pub struct SurveyArgs {
+pub struct SummaryArgs {
     /// The policy file [default: the baseline profile]
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
@@ -63,21 +63,21 @@ impl ProbeArgs {
     }
 }
 
-impl SurveyArgs {
+impl SummaryArgs {
     pub fn policy(&self) -> anyhow::Result<Policy> {
         policy_file::load(self.policy.as_deref())
     }
 }
 
-/// `fleet` holds the `chosen` Secrets and all that they could duplicate.
+/// `all` holds the `chosen` Secrets and all that they could duplicate.
 pub async fn summarise(
     hub: &Client,
     chosen: Vec<RawSecret>,
-    fleet: &[RawSecret],
+    all: &[RawSecret],
     policy: &Policy,
     probing: &ProbeArgs,
 ) -> anyhow::Result<Vec<Summary>> {
-    let uniqueness = UniquenessIndex::of(fleet);
+    let uniqueness = UniquenessIndex::of(all);
     let mut projects = HashMap::new();
     for secret in chosen.iter().filter(|secret| !secret.bytes(field::PROJECT).is_empty()) {
         if !projects.contains_key(&secret.namespace) {

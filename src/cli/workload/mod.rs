@@ -1,12 +1,14 @@
 //! A workload cluster, as a context of the user's own kubeconfig names it.
 
+mod revoke;
+
 use anyhow::{Context, bail};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::config::KubeConfigOptions;
 use kube::{Api, Client, ResourceExt};
 
-use super::hub::{self, HubArgs};
-use super::instance::failed;
+use crate::cli::hub::instance::failed;
+use crate::cli::hub::{self, HubArgs};
 use crate::cluster::config::{Config, Tls};
 use crate::cluster::{Endpoint, pem, text};
 

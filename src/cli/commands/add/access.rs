@@ -3,10 +3,10 @@
 use anyhow::anyhow;
 
 use super::{Args, draft};
-use crate::cli::gate::{Change, Gate};
 use crate::cli::hub::HubArgs;
+use crate::cli::hub::writer::{Change, Writer};
+use crate::cli::terminal::{interrupt, output, prompt};
 use crate::cli::workload::Workload;
-use crate::cli::{consent, interrupt, output};
 use crate::cluster::grant::AddedGrant;
 use crate::cluster::grant::Grant;
 use crate::cluster::{ClusterSecret, Endpoint, Redacted, address, keys};
@@ -15,14 +15,14 @@ use crate::workload::probe::{Connectivity, State};
 use crate::workload::token::Setup;
 use crate::workload::{Failure, Network, Request, within_deadline};
 
-pub struct Enrolment<'a> {
+pub struct NewAccess<'a> {
     pub args: &'a Args,
     pub workload: &'a Workload,
-    pub gate: &'a Gate,
+    pub writer: &'a Writer,
     pub hub: &'a HubArgs,
 }
 
-impl Enrolment<'_> {
+impl NewAccess<'_> {
     /// Returns the Secret as it was written.
     pub async fn run(
         &self,
@@ -33,21 +33,25 @@ impl Enrolment<'_> {
         let request = Request::non_expiring(&system_namespace, wanted.namespaces());
         // Each attempt has a grant of its own, so that undoing one never harms access that is in use.
         let holder = fastrand::u128(..).to_string();
-        let unminted =
+        let with_placeholder =
             self.with_token(wanted, &request.grant(&holder), "to-be-minted".to_owned().into())?;
 
-        self.gate.review(Change::to(&unminted, stored)).await?.iter().for_each(consent::show);
-        let trial = self.trial_address(&unminted).await?;
+        self.writer
+            .review(Change::to(&with_placeholder, stored))
+            .await?
+            .iter()
+            .for_each(prompt::show);
+        let trial = self.trial_address(&with_placeholder).await?;
         let setup = Setup::plan(self.workload.client()?, request, &holder).await;
         let setup = setup.map_err(|failure| self.cannot_set_up(&failure))?;
-        if self.gate.dry_run {
-            return Ok(unminted);
+        if self.writer.dry_run {
+            return Ok(with_placeholder);
         }
 
         let attempt = async {
             let token = interrupt::or_fail(self.mint(&setup, wanted, trial.as_ref())).await?;
             let next = self.with_token(wanted, &setup.grant, token)?;
-            match self.gate.commit(Change::to(&next, stored)).await {
+            match self.writer.commit(Change::to(&next, stored)).await {
                 Err(error) if !self.is_stored(&next, &setup.grant).await => Err(error),
                 _ => Ok(next),
             }
@@ -80,14 +84,14 @@ impl Enrolment<'_> {
         if self.args.probing.no_probe {
             return Ok(None);
         }
-        let as_user_reaches = Some(self.workload.endpoint.clone());
+        let from_context = Some(self.workload.endpoint.clone());
         let Some(own) = Endpoint::of(secret).filter(|_| !secret.is_in_cluster()) else {
-            return Ok(as_user_reaches);
+            return Ok(from_context);
         };
         let found = self.args.probing.probe().run_anonymously(&own).await;
         if found.state == State::NotProbed && self.args.server.is_some() {
             output::note(format_args!("the address is not tested: {}", found.message));
-            return Ok(as_user_reaches);
+            return Ok(from_context);
         }
         if found.state.is_success() { Ok(Some(own)) } else { Err(cannot_connect(&own, &found)) }
     }
@@ -99,9 +103,9 @@ impl Enrolment<'_> {
         trial: Option<&Endpoint>,
     ) -> anyhow::Result<Redacted<String>> {
         let hub = address::redact(&self.hub.config().await?.cluster_url.to_string());
-        let serves = [(keys::HUB.into(), hub), (keys::CLUSTER_SECRET.into(), secret.id())];
+        let annotations = [(keys::HUB.into(), hub), (keys::CLUSTER_SECRET.into(), secret.id())];
         let minted =
-            setup.mint(serves.into()).await.map_err(|failure| self.cannot_set_up(&failure))?;
+            setup.mint(annotations.into()).await.map_err(|failure| self.cannot_set_up(&failure))?;
         let Some(endpoint) = trial else { return Ok(minted.without_trial().value) };
         let deadline = self.args.probing.trial_deadline();
         let tried = within_deadline(deadline, minted.try_at(&Network, endpoint)).await;
@@ -110,7 +114,7 @@ impl Enrolment<'_> {
 
     /// A write can succeed and its answer be lost, and then the token has to stay.
     async fn is_stored(&self, next: &ClusterSecret, grant: &Grant) -> bool {
-        let stored = self.gate.read(&next.name).await.ok();
+        let stored = self.writer.read(&next.name).await.ok();
         stored
             .and_then(|stored| AddedGrant::of(&stored.secret))
             .is_some_and(|it| it.grant == *grant)

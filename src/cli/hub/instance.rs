@@ -7,8 +7,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
 
-use super::hub::{HubArgs, client};
-use super::live;
+use crate::cli::hub::{HubArgs, client, live};
 use crate::cluster::{RawSecret, address, field, text};
 use crate::k8s::{api_error, list};
 

@@ -1,10 +1,10 @@
 //! Keys that Argo CD skips: misplaced if something meant is lost, otherwise merely unknown.
 
 use super::{Report, Rule, Severity, Subject};
-use crate::cluster::config::{self, Auth, Stray};
+use crate::cluster::config::{self, Auth, IgnoredKey};
 use crate::cluster::{ClusterSecret, field};
 
-/// What kubeconfigs, client-go and Terraform call the same things, in [`squash`]ed form.
+/// What kubeconfigs, client-go and Terraform call the same things, as [`normalise`] spells them.
 const SYNONYMS: &[(&str, &str)] = &[
     ("token", field::TOKEN),
     ("user", field::USERNAME),
@@ -60,25 +60,26 @@ fn check(&Subject { secret, .. }: &Subject, report: &mut Report, wants_misplaced
         !field::ALL.iter().any(|path| path.strip_prefix("data.") == Some(key) && !key.contains('.'))
     });
     let unknown_data: Vec<_> = unknown_data
-        .map(|(key, value)| Stray {
+        .map(|(key, value)| IgnoredKey {
             parent: "data",
             key: key.clone().into(),
             blank: value.is_empty(),
         })
         .collect();
-    let in_config = secret.reading.strays.iter().filter(|_| !is_kubeconfig(secret));
-    for stray in unknown_data.iter().chain(in_config) {
-        let key = stray.key.expose();
-        let meant = meaning(stray).filter(|&path| !stray.blank && is_empty(secret, path));
-        let path = field::child(stray.parent, key);
+    let in_config = secret.reading.ignored_keys.iter().filter(|_| !is_kubeconfig(secret));
+    for ignored in unknown_data.iter().chain(in_config) {
+        let key = ignored.key.expose();
+        let meant =
+            intended_field(ignored).filter(|&path| !ignored.blank && is_empty(secret, path));
+        let path = field::child(ignored.parent, key);
         match meant {
             Some(meant) if wants_misplaced => {
-                let shown = if stray.parent == "data" {
+                let shown = if ignored.parent == "data" {
                     meant
                 } else {
                     meant.trim_start_matches("data.config.")
                 };
-                let fix = match &*squash(key) {
+                let fix = match &*normalise(key) {
                     "kubeconfig" => "write data.config as Argo CD's JSON, or have a ClusterRegistration read the kubeconfig".into(),
                     "cafile" | "certificateauthority" => format!("put the file's contents, base64-encoded, in {meant}"),
                     _ => format!("move the value to {meant}"),
@@ -95,19 +96,20 @@ fn check(&Subject { secret, .. }: &Subject, report: &mut Report, wants_misplaced
 }
 
 pub fn is_kubeconfig(secret: &ClusterSecret) -> bool {
-    // The keys of a kubeconfig that Argo CD skips are the only strays worth looking through.
-    let mut strays = secret.reading.strays.iter().take(16).filter(|s| s.parent == field::CONFIG);
+    // The keys of a kubeconfig that Argo CD skips are the only ones worth looking through.
+    let mut ignored_keys =
+        secret.reading.ignored_keys.iter().take(16).filter(|s| s.parent == field::CONFIG);
     secret.reading.config == config::Config::default()
-        && strays.any(|stray| stray.key.expose() == "clusters")
+        && ignored_keys.any(|ignored| ignored.key.expose() == "clusters")
 }
 
-/// The field that a stray key was meant to be. One beside it is likelier than one elsewhere.
-fn meaning(stray: &Stray) -> Option<&'static str> {
-    let key = squash(stray.key.expose());
-    let beside = field::ALL.iter().copied().filter(|path| field::parent(path) == stray.parent);
+/// The field that an ignored key was meant to be. One beside it is likelier than one elsewhere.
+fn intended_field(ignored: &IgnoredKey) -> Option<&'static str> {
+    let key = normalise(ignored.key.expose());
+    let beside = field::ALL.iter().copied().filter(|path| field::parent(path) == ignored.parent);
     // A data key such as `env` or `profile` is likelier a note than a plugin's setting.
     let elsewhere = field::ALL.iter().copied().filter(|path| {
-        stray.parent != "data" || ![field::AWS, field::EXEC].contains(&field::parent(path))
+        ignored.parent != "data" || ![field::AWS, field::EXEC].contains(&field::parent(path))
     });
     let exact = |path: &&str| field::leaf(path).eq_ignore_ascii_case(&key);
     let typos = match key.len() {
@@ -121,12 +123,12 @@ fn meaning(stray: &Stray) -> Option<&'static str> {
         .find(exact)
         .or_else(|| SYNONYMS.iter().find(|(name, _)| *name == key).map(|&(_, path)| path))
         .or_else(|| {
-            let distance = |path| strsim::osa_distance(&squash(field::leaf(path)), &key);
+            let distance = |path| strsim::osa_distance(&normalise(field::leaf(path)), &key);
             beside.filter(|_| typos > 0).find(|&path| distance(path) <= typos)
         })
 }
 
-fn squash(key: &str) -> String {
+fn normalise(key: &str) -> String {
     key.chars().filter(|c| !"_-. ".contains(*c)).map(|c| c.to_ascii_lowercase()).collect()
 }
 

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::{bail, ensure};
 
-use super::gate::Gate;
-use super::hub::HubArgs;
-use super::output;
-use super::workload::Workload;
+use super::Workload;
+use crate::cli::hub::HubArgs;
+use crate::cli::hub::writer::Writer;
+use crate::cli::terminal::output;
 use crate::cluster::grant::AddedGrant;
 use crate::cluster::{ClusterSecret, Endpoint, RawSecret, Redacted};
 use crate::workload::token::{Confirmation, Revoked, confirm, revoke, revoke_with};
@@ -21,14 +21,14 @@ impl AddedGrant {
     pub async fn revoke(
         &self,
         old: &ClusterSecret,
-        gate: &Gate,
+        writer: &Writer,
         hub: &HubArgs,
     ) -> anyhow::Result<()> {
-        let is_heir = |other: &&RawSecret| {
+        let shares_token = |other: &&RawSecret| {
             other.name != old.name && Self::of(other).is_some_and(|it| it.grant.id == self.grant.id)
         };
-        if let Some(heir) = gate.secrets.iter().find(is_heir) {
-            output::note(format_args!("the token stays: Secret {} uses it too", heir.name));
+        if let Some(other) = writer.secrets.iter().find(shares_token) {
+            output::note(format_args!("the token stays: Secret {} uses it too", other.name));
             return Ok(());
         }
         let own = Endpoint::of(old).filter(|own| self.grant.has_token(own.config.token.expose()));
@@ -39,18 +39,18 @@ impl AddedGrant {
         }
         let value = own.as_ref().map(|own| own.config.token.clone()).unwrap_or_default();
         let own = own.filter(|_| !old.is_in_cluster());
-        let (revoked, reached) = match self.delete_token(old, own.as_ref(), &value, gate, hub).await
-        {
-            Ok(deleted) => deleted,
-            Err(cause) => {
-                output::warning(format_args!("the token is not revoked: {cause:#}"));
-                output::note(format_args!(
-                    "to revoke it, {}",
-                    self.grant.how_to_revoke(value.expose())
-                ));
-                return Ok(());
-            }
-        };
+        let (revoked, reached) =
+            match self.delete_token(old, own.as_ref(), &value, writer, hub).await {
+                Ok(deleted) => deleted,
+                Err(cause) => {
+                    output::warning(format_args!("the token is not revoked: {cause:#}"));
+                    output::note(format_args!(
+                        "to revoke it, {}",
+                        self.grant.how_to_revoke(value.expose())
+                    ));
+                    return Ok(());
+                }
+            };
         if let Some((failure, remedy)) =
             revoked.account_stays.zip(self.grant.how_to_remove_account())
         {
@@ -70,21 +70,21 @@ impl AddedGrant {
         old: &ClusterSecret,
         own: Option<&Endpoint>,
         value: &Redacted<String>,
-        gate: &Gate,
+        writer: &Writer,
         hub: &HubArgs,
     ) -> anyhow::Result<(Revoked, Option<Endpoint>)> {
-        let by_itself = async || {
+        let with_own_token = async || {
             let revoked = revoke_with(&Network, own.cloned().as_slice(), &self.grant, value).await;
             revoked.ok().map(|revoked| (revoked, own.cloned()))
         };
         // The token spares the user's credential plugin, but only the user can remove an account.
         if !self.grant.dedicated
-            && let Some(deleted) = by_itself().await
+            && let Some(deleted) = with_own_token().await
         {
             return Ok(deleted);
         }
-        match self.as_user(old, value, gate, hub).await {
-            Err(cause) if self.grant.dedicated => by_itself().await.ok_or(cause),
+        match self.as_user(old, value, writer, hub).await {
+            Err(cause) if self.grant.dedicated => with_own_token().await.ok_or(cause),
             result => result,
         }
     }
@@ -93,17 +93,17 @@ impl AddedGrant {
         &self,
         old: &ClusterSecret,
         value: &Redacted<String>,
-        gate: &Gate,
+        writer: &Writer,
         hub: &HubArgs,
     ) -> anyhow::Result<(Revoked, Option<Endpoint>)> {
         let workload = Workload::find(hub, &self.context).await;
         if old.is_in_cluster() {
             let revoked =
-                within_deadline(DEADLINE, revoke(&gate.instance.client, &self.grant, value))
+                within_deadline(DEADLINE, revoke(&writer.instance.client, &self.grant, value))
                     .await?;
             let reached = workload.ok().filter(|_| revoked.was_there && !value.is_empty());
             let is_hub = match &reached {
-                Some(workload) => workload.is_hub(&gate.instance.client).await.unwrap_or(false),
+                Some(workload) => workload.is_hub(&writer.instance.client).await.unwrap_or(false),
                 None => false,
             };
             return Ok((revoked, reached.filter(|_| is_hub).map(|workload| workload.endpoint)));

@@ -12,10 +12,10 @@ use kube::Resource;
 use kube::api::{DeleteParams, PostParams};
 use kube::core::Request;
 
-use super::hub::HubArgs;
-use super::instance::{Instance, InstanceArgs, failed};
-use super::{Refusal, live, output, summary};
-use crate::cli::policy_file;
+use crate::cli::hub::instance::{Instance, InstanceArgs, failed};
+use crate::cli::hub::{HubArgs, live};
+use crate::cli::terminal::output;
+use crate::cli::{Refusal, policy_file, summary};
 use crate::cluster::{ClusterSecret, RawSecret, field};
 use crate::forecast::Impact;
 use crate::k8s::StoredSecret;
@@ -24,7 +24,7 @@ use crate::policy::{
 };
 
 #[derive(clap::Args)]
-pub struct GateArgs {
+pub struct WriterArgs {
     #[command(flatten)]
     instance: InstanceArgs,
     /// The policy to check the change with, before the hub does [default: the baseline profile]
@@ -35,7 +35,7 @@ pub struct GateArgs {
     dry_run: bool,
 }
 
-pub struct Gate {
+pub struct Writer {
     pub instance: Instance,
     /// The instance's cluster Secrets.
     pub secrets: Vec<RawSecret>,
@@ -50,15 +50,15 @@ pub enum Change<'a> {
     Delete(&'a StoredSecret),
 }
 
-impl GateArgs {
-    pub async fn open(&self, hub: &HubArgs) -> anyhow::Result<Gate> {
+impl WriterArgs {
+    pub async fn open(&self, hub: &HubArgs) -> anyhow::Result<Writer> {
         let policy = policy_file::load(self.policy.as_deref())?;
         let instance = self.instance.connect(hub).await?;
-        Ok(Gate { secrets: instance.secrets().await?, instance, dry_run: self.dry_run, policy })
+        Ok(Writer { secrets: instance.secrets().await?, instance, dry_run: self.dry_run, policy })
     }
 }
 
-impl Gate {
+impl Writer {
     /// By name, server or Secret.
     pub async fn find(&self, cluster: &str) -> anyhow::Result<StoredSecret> {
         self.read(&self.instance.find(&self.secrets, cluster)?.name).await

@@ -11,7 +11,7 @@ use kube::Client;
 use kube::api::ListParams;
 use serde_json::Value;
 
-use super::output;
+use crate::cli::terminal::output;
 use crate::cluster::RawSecret;
 use crate::forecast::{Application, ApplicationSet, ArgoApps};
 use crate::index::watch::{ArgoObject, argo_api, to_json};

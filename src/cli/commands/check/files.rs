@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::report::Failure;
+use crate::cli::report::Failure;
 use crate::manifest::MAX_FILE_BYTES;
 
 const STDIN: &str = "-";

@@ -25,7 +25,7 @@ pub fn print(bytes: impl AsRef<[u8]>) -> anyhow::Result<()> {
 }
 
 pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
-    print(super::report::json::pretty(value)?)
+    print(crate::cli::report::json::pretty(value)?)
 }
 
 pub fn print_yaml(value: &impl Serialize) -> anyhow::Result<()> {
@@ -42,18 +42,18 @@ fn write(mut out: impl Write, bytes: &[u8]) -> anyhow::Result<()> {
 }
 
 pub fn error(message: impl Display) {
-    remark(ERROR, "error", &message.to_string());
+    print_to_stderr(ERROR, "error", &message.to_string());
 }
 
 pub fn warning(message: impl Display) {
-    remark(WARNING, "warning", &message.to_string());
+    print_to_stderr(WARNING, "warning", &message.to_string());
 }
 
 pub fn note(message: impl Display) {
-    remark(STRONG, "note", &message.to_string());
+    print_to_stderr(STRONG, "note", &message.to_string());
 }
 
-fn remark(style: Style, label: &str, message: &str) {
+fn print_to_stderr(style: Style, label: &str, message: &str) {
     // There is nowhere left to report a failure of this.
     let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", text::printable(message));
 }
