@@ -18,6 +18,7 @@ pub mod fuzz;
 mod index;
 mod k8s;
 mod manifest;
+mod net;
 mod policy;
 mod source;
 mod telemetry;

@@ -9,26 +9,21 @@ use futures::TryStreamExt;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::api::events::v1::Event;
-use kube::Client;
 use kube::api::{ListParams, PartialObjectMeta};
 use kube::runtime::events::EventType;
-use kube::{Api, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::cluster::{Fingerprint, RawSecret, keys};
-use crate::index::Index;
-use crate::index::SecretChange;
-use crate::k8s::events::Events;
-use crate::k8s::events::{self, NewEvent};
+use crate::index::{Index, SecretChange};
+use crate::k8s::events::{self, Events, NewEvent};
 use crate::k8s::reload::Current;
 use crate::k8s::{Key, api_error, list, reload};
-use crate::policy::Policy;
-use crate::policy::{self, Action, Identity, Write};
-use crate::telemetry::metrics::Metrics;
-use crate::telemetry::metrics::{Snapshot, tally};
+use crate::policy::{self, Action, Identity, Policy, Write};
+use crate::telemetry::metrics::{Metrics, Snapshot, tally};
 
 /// Changes are gathered for this long, so that a burst is read once.
-const GATHER: Duration = Duration::from_secs(1);
+const DEBOUNCE: Duration = Duration::from_secs(1);
 const RETRY: Duration = Duration::from_secs(5);
 /// Bounds the one metric that has a series for each Secret.
 const EXPIRIES_SHOWN: usize = 100;
@@ -110,7 +105,7 @@ impl Auditor {
     ) {
         let due = self.audited.values().filter_map(|audited| audited.due).min();
         loop {
-            sleep_until(next_sweep.min(Instant::now() + GATHER)).await;
+            sleep_until(next_sweep.min(Instant::now() + DEBOUNCE)).await;
             if !changes.is_empty()
                 || next_sweep <= Instant::now()
                 || due.is_some_and(|due| due < Timestamp::now())
@@ -189,17 +184,17 @@ impl Auditor {
             event.as_ref().filter(|&name| told != Some(name) && !self.announced.contains(name))
         {
             let about = events::about_secret(&key.namespace, &key.name, &uid);
-            let notice =
+            let event =
                 NewEvent { about, kind: EventType::Warning, reason: "Findings", note: &note };
-            self.handles.events.publish_as(name.clone(), notice).await;
+            self.handles.events.publish_as(name.clone(), event).await;
         }
 
         let credentials = secret.credentials().into_iter().filter_map(|(_, validity)| validity);
         let validities = credentials.chain(secret.authorities().iter().copied());
-        let turns = validities.flat_map(|validity| [validity.notice(), validity.end]);
+        let deadlines = validities.flat_map(|validity| [validity.notice(), validity.end]);
         let rules: BTreeSet<_> =
             findings.into_iter().map(|found| (found.rule, found.action)).collect();
-        let due = turns.filter(|turn| *turn >= facts.now).min();
+        let due = deadlines.filter(|deadline| *deadline >= facts.now).min();
         self.audited.insert(
             key,
             Audited { findings: Vec::from_iter(rules), event, expiry: secret.expiry(), due },

@@ -11,20 +11,18 @@ use futures::StreamExt;
 use futures::future::{AbortHandle, abortable};
 use futures::stream::FuturesUnordered;
 use k8s_openapi::api::core::v1::Secret;
-use kube::Api;
-use kube::Client;
+use kube::{Api, Client};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, mpsc};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::cluster::{ClusterSecret, Fingerprint, RawSecret, field};
 use crate::index::Index;
+use crate::k8s::Key;
 use crate::k8s::backoff::jitter;
-use crate::k8s::reload::Current;
-use crate::k8s::{Key, reload};
+use crate::k8s::reload::{self, Current};
 use crate::policy::Policy;
-use crate::telemetry::metrics::Metrics;
-use crate::telemetry::metrics::{Snapshot, tally};
+use crate::telemetry::metrics::{Metrics, Snapshot, tally};
 use crate::workload::Network;
 use crate::workload::probe::{Connectivity, Probe, ProbeFrom};
 
@@ -37,8 +35,8 @@ const HUB_READS: usize = 4;
 /// A new leader spreads its first visits over this much time for each Secret.
 const STAGGER: Duration = Duration::from_millis(10);
 /// A new failure is looked at again this soon, in case it was a blip.
-const SECOND_LOOK: Duration = Duration::from_secs(5);
-const GATHER: Duration = Duration::from_millis(250);
+const RECHECK: Duration = Duration::from_secs(5);
+const DEBOUNCE: Duration = Duration::from_millis(250);
 /// Bounds the metric that has a series for each Secret.
 const FAILURES_SHOWN: usize = 100;
 
@@ -98,7 +96,7 @@ pub async fn run(handles: Handles) {
     let results = handles.connections.subscribe();
     let prober = Prober {
         handles,
-        turns: Semaphore::new(CONCURRENCY),
+        permits: Semaphore::new(CONCURRENCY),
         hub_reads: Semaphore::new(HUB_READS),
     };
     tokio::join!(prober.watch_index(), prober.show(results));
@@ -106,7 +104,7 @@ pub async fn run(handles: Handles) {
 
 struct Prober {
     handles: Handles,
-    turns: Semaphore,
+    permits: Semaphore,
     hub_reads: Semaphore,
 }
 
@@ -118,20 +116,22 @@ impl Prober {
         let mut changes = index.subscribe();
         let mut watchers = FuturesUnordered::new();
         let mut handles = HashMap::<Key, (Arc<Notify>, AbortHandle)>::new();
-        let everyone = || index.entries().into_iter().map(|entry| entry.key.clone());
-        let mut concerned: Vec<_> = everyone().collect();
+        let all_secrets = || index.entries().into_iter().map(|entry| entry.key.clone());
+        let mut concerned: Vec<_> = all_secrets().collect();
         loop {
             let probes = self.handles.policy.borrow().probes_any();
-            let crowd = concerned.len() as f64;
+            let count = concerned.len() as f64;
             for key in concerned.drain(..) {
                 if !probes || index.entry(&key).is_none() {
-                    handles.remove(&key).inspect(|(_, watcher)| watcher.abort());
+                    if let Some((_, watcher)) = handles.remove(&key) {
+                        watcher.abort();
+                    }
                     self.handles.connections.store(&key, None);
                 } else if let Some((wake, _)) = handles.get(&key) {
                     wake.notify_one();
                 } else {
                     let wake = Arc::default();
-                    let delay = STAGGER.mul_f64(crowd * fastrand::f64());
+                    let delay = STAGGER.mul_f64(count * fastrand::f64());
                     let (watcher, handle) =
                         abortable(self.watch(key.clone(), Arc::clone(&wake), delay));
                     watchers.push(watcher);
@@ -143,7 +143,7 @@ impl Prober {
                     concerned.extend(change.entries().take(1).map(|entry| entry.key.clone()));
                 }
                 () = reload::changed(&mut policy) => {
-                    concerned.extend(everyone().filter(|key| !handles.contains_key(key)));
+                    concerned.extend(all_secrets().filter(|key| !handles.contains_key(key)));
                     concerned.extend(handles.keys().cloned());
                 }
                 Some(_) = watchers.next() => {}
@@ -155,10 +155,10 @@ impl Prober {
         sleep(delay).await;
         let mut due = None;
         loop {
-            let turn = self.turns.acquire().await;
+            let permit = self.permits.acquire().await;
             // Boxed, so that thousands of idle watchers stay small.
             due = Box::pin(self.visit(&key, due)).await;
-            drop(turn);
+            drop(permit);
             match due {
                 Some(due) => tokio::select! {
                     () = sleep_until(due) => {}
@@ -174,13 +174,13 @@ impl Prober {
         let Handles { client, connections, .. } = &self.handles;
         let api = Api::<Secret>::namespaced(client.clone(), &key.namespace);
         let read = async {
-            let _turn = self.hub_reads.acquire().await;
+            let _permit = self.hub_reads.acquire().await;
             api.get_opt(&key.name).await
         };
         let Ok(Ok(found)) = timeout(PROBE.deadline, read).await else {
             // The hub's trouble says nothing about the cluster, so the last result stands.
             tracing::debug!(secret = %key, "cannot read the Secret to probe it");
-            return Some(Instant::now() + jitter(SECOND_LOOK));
+            return Some(Instant::now() + jitter(RECHECK));
         };
         let policy = self.handles.policy.borrow().clone();
         let wanted =
@@ -205,7 +205,7 @@ impl Prober {
                 tracing::info!(secret = %key, state, "{message}");
             }
         }
-        let pause = if is_new_failure { interval.min(SECOND_LOOK) } else { interval };
+        let pause = if is_new_failure { interval.min(RECHECK) } else { interval };
         Some(Instant::now() + jitter(pause))
     }
 
@@ -222,17 +222,16 @@ impl Prober {
                 let mut failing: Vec<_> =
                     states().filter(|(_, state)| state.is_failure()).collect();
                 failing.sort_unstable_by_key(|&(key, _)| key);
-                failures.show(tally(failing.into_iter().take(FAILURES_SHOWN).map(
-                    |(key, state)| {
-                        [
-                            ("argocd", key.namespace.to_string()),
-                            ("secret", key.name.to_string()),
-                            ("state", state.as_str().to_owned()),
-                        ]
-                    },
-                )));
+                failing.truncate(FAILURES_SHOWN);
+                failures.show(tally(failing.into_iter().map(|(key, state)| {
+                    [
+                        ("argocd", key.namespace.to_string()),
+                        ("secret", key.name.to_string()),
+                        ("state", state.as_str().to_owned()),
+                    ]
+                })));
             }
-            sleep(GATHER).await;
+            sleep(DEBOUNCE).await;
         }
     }
 }

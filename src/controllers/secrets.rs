@@ -1,6 +1,7 @@
 //! Reads and writes cluster Secrets. Every update carries the resource version that it was
 //! planned from.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
 
+use super::revocation::IssuedToken;
 use crate::cluster::record::Record;
 use crate::cluster::{RawSecret, keys};
 use crate::index::Index;
@@ -29,6 +31,21 @@ impl ClusterSecrets {
 
     pub async fn read(&self, key: &Key) -> kube::Result<Option<StoredSecret>> {
         Ok(self.api(&key.namespace).get_opt(&key.name).await?.map(StoredSecret::from))
+    }
+
+    /// The Secrets that use a token, by live reads.
+    pub async fn users_of(&self, token: &IssuedToken) -> kube::Result<Vec<Key>> {
+        let indexed = self.index.of_token_secret(&token.grant.token_secret());
+        let indexed = indexed.into_iter().chain(self.index.of_registration(&token.registration));
+        let candidates: BTreeSet<_> =
+            indexed.map(|entry| entry.key.clone()).chain(token.secrets.clone()).collect();
+        let mut users = Vec::new();
+        for key in candidates {
+            if self.read(&key).await?.is_some_and(|stored| token.is_used_by(&stored.secret)) {
+                users.push(key);
+            }
+        }
+        Ok(users)
     }
 
     /// Creates or updates, unless nothing differs. Returns the Secret as it now is.

@@ -186,7 +186,7 @@ struct Links<K>(HashMap<K, Vec<Key>>);
 
 impl<K: std::hash::Hash + Eq> Links<K> {
     fn add(&mut self, from: K, registration: &Key) {
-        self.0.entry(from).or_insert_with(|| Vec::with_capacity(1)).push(registration.clone());
+        self.0.entry(from).or_default().push(registration.clone());
     }
 
     fn remove(&mut self, from: &K, registration: &Key) {

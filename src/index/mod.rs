@@ -132,8 +132,7 @@ impl Instance {
     fn insert(&mut self, entry: Arc<Entry>) {
         self.uniqueness.insert(&entry.identity);
         for link in entry.links() {
-            let names = self.links.entry(link);
-            names.or_insert_with(|| Vec::with_capacity(1)).push(entry.key.name.clone());
+            self.links.entry(link).or_default().push(entry.key.name.clone());
         }
         self.secrets.insert(entry.key.name.clone(), entry);
     }

@@ -1,4 +1,7 @@
 //! Kubernetes Events. They are a courtesy: failing to write one fails nothing else.
+//!
+//! kube's `Recorder` merges Events of one reason and keeps only the first note, which would lose
+//! the name of a token that could not be revoked.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;

@@ -13,7 +13,7 @@ const ROWS: [&[&str]; 11] = [
     &["source"],
     &["index", "workload"],
     &["k8s", "telemetry"],
-    &["api"],
+    &["api", "net"],
     &["manifest", "policy"],
     &["config"],
     &["forecast", "cel"],

@@ -49,7 +49,7 @@ impl Claims {
         loop {
             match self.try_take(namespace, key, wanted_by).await {
                 // The claim changed hands, or was swept, while we looked at it.
-                Err(error) if attempt < ATTEMPTS && is_race(&error) => attempt += 1,
+                Err(error) if attempt < ATTEMPTS && is_gone_or_changed(&error) => attempt += 1,
                 result => return result,
             }
         }
@@ -110,7 +110,7 @@ impl Claims {
             .delete(&claim.name_any(), &DeleteParams::default().preconditions(unchanged))
             .await
         {
-            Err(error) if !is_race(&error) => Err(error),
+            Err(error) if !is_gone_or_changed(&error) => Err(error),
             _ => Ok(()),
         }
     }
@@ -167,6 +167,6 @@ fn has_lapsed(claim: &Lease) -> bool {
     made.is_none_or(|made| Timestamp::now().duration_since(made.0).unsigned_abs() > LIFETIME)
 }
 
-fn is_race(error: &kube::Error) -> bool {
+fn is_gone_or_changed(error: &kube::Error) -> bool {
     matches!(api_error::status(error), Some(404 | 409))
 }

@@ -2,7 +2,6 @@
 
 mod admission;
 pub mod claims;
-mod connections;
 mod hub;
 pub mod pki;
 mod respond;

@@ -8,17 +8,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::Api;
-use kube::Client;
 use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, Client};
 
 use super::review::Review;
 use crate::cluster::keys;
 use crate::config::Mode;
 use crate::k8s::api_error;
 use crate::k8s::reload::Current;
-use crate::policy::Policy;
-use crate::policy::{Action, Finding};
+use crate::policy::{Action, Finding, Policy};
 use crate::telemetry::metrics::Metrics;
 
 const NAME: &str = "clusterwarden-self-test";
@@ -55,12 +53,12 @@ pub struct Handles {
 }
 
 /// What came of one namespace's test.
-struct Trial {
+struct Attempt {
     expects_denial: bool,
     refusal: Option<kube::Error>,
 }
 
-impl Trial {
+impl Attempt {
     /// Another admission controller may refuse the Secret too, which says nothing about us.
     fn our_answer(&self) -> Option<&str> {
         match &self.refusal {
@@ -92,29 +90,30 @@ pub async fn run(handles: Handles, may_write_to_instances: bool) {
     loop {
         tokio::time::sleep(pause).await;
         let policy = handles.policy.borrow().clone();
-        let mut trials = Vec::new();
+        let mut attempts = Vec::new();
         for instance in policy.instances().iter().filter(|_| may_write_to_instances) {
-            trials.extend(try_in(&handles, &instance.namespace).await);
+            attempts.extend(try_in(&handles, &instance.namespace).await);
         }
-        if trials.is_empty() {
-            trials.extend(try_in(&handles, &handles.namespace).await);
+        if attempts.is_empty() {
+            attempts.extend(try_in(&handles, &handles.namespace).await);
         }
-        let enforced: Vec<_> = trials.iter().filter(|trial| trial.expects_denial).collect();
+        let enforced: Vec<_> = attempts.iter().filter(|attempt| attempt.expects_denial).collect();
         let expected = !enforced.is_empty();
         let metrics = &handles.metrics;
         for (gauge, holds) in [
-            (&metrics.reachable, trials.iter().all(Trial::is_reached)),
+            (&metrics.reachable, attempts.iter().all(Attempt::is_reached)),
             (&metrics.enforcement_expected, expected),
-            (&metrics.enforcing, expected && enforced.iter().all(|trial| trial.is_denied())),
+            (&metrics.enforcing, expected && enforced.iter().all(|attempt| attempt.is_denied())),
         ] {
             gauge.get_or_create(&[]).set(holds.into());
         }
-        pause = if trials.iter().all(Trial::has_passed) { EVERY } else { (pause * 2).min(EVERY) };
+        pause =
+            if attempts.iter().all(Attempt::has_passed) { EVERY } else { (pause * 2).min(EVERY) };
     }
 }
 
 /// `None` if the namespace does not exist yet.
-async fn try_in(handles: &Handles, namespace: &str) -> Option<Trial> {
+async fn try_in(handles: &Handles, namespace: &str) -> Option<Attempt> {
     let broken = Secret {
         metadata: ObjectMeta {
             name: Some(NAME.into()),
@@ -127,13 +126,13 @@ async fn try_in(handles: &Handles, namespace: &str) -> Option<Trial> {
     let expects_denial = handles.policy.borrow().settings(namespace).mode == Mode::Enforce;
     let api = Api::namespaced(handles.client.clone(), namespace);
     let dry_run = PostParams { dry_run: true, ..PostParams::default() };
-    let trial = Trial { expects_denial, refusal: api.create(&dry_run, &broken).await.err() };
-    if trial.refusal.as_ref().and_then(api_error::status) == Some(404) {
+    let attempt = Attempt { expects_denial, refusal: api.create(&dry_run, &broken).await.err() };
+    if attempt.refusal.as_ref().and_then(api_error::status) == Some(404) {
         return None;
     }
-    if !trial.has_passed() {
-        let outcome = trial.refusal.as_ref().map_or("admitted".into(), api_error::describe);
+    if !attempt.has_passed() {
+        let outcome = attempt.refusal.as_ref().map_or("admitted".into(), api_error::describe);
         tracing::warn!(namespace, outcome, "the self-test failed");
     }
-    Some(trial)
+    Some(attempt)
 }

@@ -1,6 +1,7 @@
 //! HTTPS for the API server, with a bound on everything that a client controls.
 
 use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,24 +14,24 @@ use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use super::Admission;
-use super::connections::{Connections, Slot};
 use super::review::{Malformed, Review};
 use crate::cluster::text;
-use crate::telemetry::health::{PLAIN_TEXT, accept, respond};
+use crate::net::{self, Activity, PLAIN_TEXT, respond};
 use crate::webhook::pki::ServedCertificate;
 
 /// An update carries two base64-encoded Secrets and their metadata; a legal one reaches 6 MB.
 const MAX_BODY_BYTES: usize = 8 << 20;
-/// Bodies past this size take turns, which bounds memory without delaying ordinary ones.
+/// Bodies past this size need a permit, which bounds memory without delaying ordinary ones.
 const LARGE_BODY_BYTES: usize = 128 << 10;
 const LARGE_BODIES: usize = 2;
+const MAX_CONNECTIONS: usize = 512;
 const MAX_HEADER_BYTES: usize = 64 << 10;
 /// As much of a review's UID as is logged.
 const MAX_UID_CHARS: usize = 64;
@@ -95,27 +96,19 @@ impl Server {
 
     /// Serves until `stop_listening`, then finishes the requests under way.
     pub async fn run(self: Arc<Self>, listener: TcpListener, stop_listening: CancellationToken) {
-        let connections = Arc::new(Connections::default());
         let tasks = TaskTracker::new();
-        while let Some(stream) = stop_listening.run_until_cancelled(accept(&listener)).await {
+        let accepting = net::accept_all(listener, MAX_CONNECTIONS, |stream, activity| {
             let server = self.clone();
-            let slot = connections.open();
             let stop_listening = stop_listening.child_token();
             tasks.spawn(async move {
-                let unproven = async {
-                    sleep(FIRST_REVIEW_DEADLINE).await;
-                    if slot.has_completed_review() {
-                        std::future::pending::<()>().await;
-                    }
-                };
-                tokio::select! {
-                    () = server.serve_connection(stream, &slot, stop_listening) => {}
-                    () = slot.evicted() => {}
-                    () = unproven => {}
+                let mut served = pin!(server.serve_connection(stream, &activity, stop_listening));
+                let is_open = timeout(FIRST_REVIEW_DEADLINE, &mut served).await.is_err();
+                if is_open && activity.has_request() {
+                    served.await;
                 }
-            });
-        }
-        drop(listener);
+            })
+        });
+        stop_listening.run_until_cancelled(accepting).await;
         tasks.close();
         if timeout(DRAIN_DEADLINE, tasks.wait()).await.is_err() {
             tracing::warn!("closing connections that did not drain");
@@ -125,7 +118,7 @@ impl Server {
     async fn serve_connection(
         &self,
         stream: TcpStream,
-        slot: &Slot,
+        activity: &Activity,
         stop_listening: CancellationToken,
     ) {
         let _ = stream.set_nodelay(true);
@@ -134,24 +127,29 @@ impl Server {
             Ok(Err(error)) => return tracing::debug!(%error, "handshake failed"),
             Err(_) => return tracing::debug!("handshake timed out"),
         };
-        let service =
-            service_fn(|request| async { Ok::<_, Infallible>(self.answer(request, slot).await) });
+        let service = service_fn(|request| async {
+            Ok::<_, Infallible>(self.answer(request, activity).await)
+        });
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_DEADLINE)
             .max_buf_size(MAX_HEADER_BYTES)
             .serve_connection(TokioIo::new(stream), service);
-        let mut connection = std::pin::pin!(connection);
+        let mut connection = pin!(connection);
         if stop_listening.run_until_cancelled(connection.as_mut()).await.is_none() {
             connection.as_mut().graceful_shutdown();
             let _ = connection.await;
         }
     }
 
-    async fn answer(&self, request: Request<Incoming>, slot: &Slot) -> Response<Full<Bytes>> {
+    async fn answer(
+        &self,
+        request: Request<Incoming>,
+        activity: &Activity,
+    ) -> Response<Full<Bytes>> {
         let mut response = match self.review(request).await {
             Ok(body) => {
-                slot.note_review();
+                activity.note_request();
                 respond(StatusCode::OK, "application/json", body)
             }
             Err(refusal) => {
@@ -169,7 +167,7 @@ impl Server {
 
     async fn review(&self, request: Request<Incoming>) -> Result<Vec<u8>, Refusal> {
         let (head, body) = request.into_parts();
-        let (body, _turn) =
+        let (body, _permit) =
             timeout(BODY_DEADLINE, self.read(body)).await.map_err(|_| Refusal::Incomplete)??;
         let route = match head.uri.path() {
             "/mutate" => "mutate",
@@ -222,7 +220,7 @@ impl Server {
     ) -> Result<(Vec<u8>, Option<SemaphorePermit<'_>>), Refusal> {
         let declared = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
         let mut bytes = Vec::with_capacity(declared.min(LARGE_BODY_BYTES));
-        let mut turn = None;
+        let mut permit = None;
         let mut too_large = declared > MAX_BODY_BYTES;
         // An oversized body is still read, and dropped: a client that is cut off while sending
         // sees a reset instead of our answer.
@@ -230,14 +228,14 @@ impl Server {
             let Ok(data) = frame.map_err(|_| Refusal::Incomplete)?.into_data() else { continue };
             too_large |= bytes.len() + data.len() > MAX_BODY_BYTES;
             if too_large {
-                (bytes, turn) = (Vec::new(), None);
+                (bytes, permit) = (Vec::new(), None);
                 continue;
             }
-            if turn.is_none() && bytes.len() + data.len() > LARGE_BODY_BYTES {
-                turn = self.large_bodies.acquire().await.ok();
+            if permit.is_none() && bytes.len() + data.len() > LARGE_BODY_BYTES {
+                permit = self.large_bodies.acquire().await.ok();
             }
             bytes.extend_from_slice(&data);
         }
-        if too_large { Err(Refusal::TooLarge) } else { Ok((bytes, turn)) }
+        if too_large { Err(Refusal::TooLarge) } else { Ok((bytes, permit)) }
     }
 }

@@ -110,7 +110,7 @@ impl Invitations {
         match Submission::in_inbox(inbox)
             .and_then(|it| unregistered::token(invitation, it, &policy))
         {
-            Some(token) if self.revoker.users(&token).await?.is_empty() => {
+            Some(token) if self.revoker.is_unused(&token).await? => {
                 self.revoker.record(token).await
             }
             _ => Ok(()),

@@ -48,7 +48,7 @@ impl Remover {
                 token.grant.how_to_revoke("")
             );
             // `rm` sees one instance, so it must not revoke a token that another one uses.
-            if self.revoker.users(&token).await?.iter().all(|user| user.key() == stored.key()) {
+            if !self.revoker.is_shared(&token, &stored.key()).await? {
                 let kept = AddedGrant { grant: token.grant, context: String::new() };
                 kept.note_on(&mut next).map_err(kube::Error::SerdeError)?;
             }
@@ -110,9 +110,8 @@ impl Remover {
             // The Secret is the only record of the token, so revoking comes first. A dry run comes
             // before that, so that a refusal does not leave a dead token behind.
             api.delete(name, &as_it_is(stored).dry_run()).await?;
-            let users = self.revoker.users(token).await?;
             // Another instance's Secret may be using the same token.
-            if users.iter().all(|user| user.key() == stored.key())
+            if !self.revoker.is_shared(token, &stored.key()).await?
                 && let Some(report) = self.revoker.revoke(token, None).await?
             {
                 note = format!("{note}. {report}");

@@ -36,7 +36,7 @@ use crate::telemetry::metrics::{Metrics, Snapshot, tally};
 
 const CONCURRENCY: usize = 16;
 /// Changes are gathered for this long, so that a burst costs one scan of the index.
-const GATHER: Duration = Duration::from_millis(200);
+const DEBOUNCE: Duration = Duration::from_millis(200);
 
 pub struct Remover {
     pub client: Client,
@@ -63,7 +63,7 @@ impl Remover {
                 examined.clear();
             }
             // Nothing wakes us when the registrations have been listed.
-            let idle = if self.triggers.is_listed() { RECHECK } else { GATHER };
+            let idle = if self.triggers.is_listed() { RECHECK } else { DEBOUNCE };
             held.show(tally(self.index.entries().iter().filter_map(|entry| {
                 let hold = entry.generated.as_ref()?.held?;
                 Some([("argocd", entry.key.namespace.to_string()), ("reason", format!("{hold:?}"))])
@@ -72,7 +72,7 @@ impl Remover {
             let next =
                 examined.values().map(|it| it.next).fold(Instant::now() + idle, Instant::min);
             let _ = tokio::time::timeout_at(next, self.triggers.wake_removal.notified()).await;
-            sleep(GATHER).await;
+            sleep(DEBOUNCE).await;
         }
     }
 

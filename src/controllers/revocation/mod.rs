@@ -3,43 +3,42 @@
 //! A token goes into the [`journal`] before it is minted or replaced, and leaves it once settled.
 //! A reconcile settles its own. What one leaves behind, by failing or dying, is settled here.
 
+mod follow_up;
 mod issued;
 mod journal;
 mod report;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, ResourceExt};
+use parking_lot::Mutex;
 use tokio::sync::{Notify, OnceCell, Semaphore};
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 pub use issued::{IssuedToken, Origin};
 
+use self::follow_up::FollowUp;
 use self::journal::Journal;
 use self::report::Reporter;
 use super::locks::{Guard, Locks};
 use super::secrets::ClusterSecrets;
 use crate::api::{Problem, Reason};
 use crate::cluster::{Endpoint, Fingerprint};
-use crate::k8s::backoff::Backoff;
 use crate::k8s::events::Events;
-use crate::k8s::{Key, StoredSecret, api_error};
+use crate::k8s::{Key, api_error};
 use crate::source::{self, Secrets};
 use crate::telemetry::metrics::Metrics;
 use crate::workload::Dial;
-use crate::workload::token::{self, Confirmation, Revoked};
+use crate::workload::token;
 
 /// By then a write whose answer was lost has landed, or a deleted Secret has been made again.
 const SETTLE_AFTER: Duration = Duration::from_secs(3);
 const DEADLINE: Duration = Duration::from_mins(1);
 const CONCURRENCY: usize = 32;
-/// For a cluster that does not answer: about ten minutes in all.
-const RETRY: Backoff = Backoff { first: Duration::from_secs(10), longest: Duration::from_mins(2) };
-const RETRIES: u32 = 8;
 
 pub struct Revoker {
     secrets: ClusterSecrets,
@@ -49,6 +48,8 @@ pub struct Revoker {
     hub_id: OnceCell<String>,
     registrations: Locks,
     confirmations: Arc<Semaphore>,
+    /// They end with the term as leader.
+    follow_ups: Mutex<JoinSet<()>>,
     wake: Notify,
 }
 
@@ -66,6 +67,7 @@ impl Revoker {
             hub_id: OnceCell::new(),
             registrations: Locks::default(),
             confirmations: Arc::new(Semaphore::new(CONCURRENCY * 4)),
+            follow_ups: Mutex::default(),
             wake: Notify::new(),
             secrets,
             dial,
@@ -147,7 +149,7 @@ impl Revoker {
         admin: Option<&Endpoint>,
     ) -> Result<(), Problem> {
         for token in self.journal.of(registration) {
-            if self.users(&token).await?.is_empty() {
+            if self.is_unused(&token).await? {
                 self.revoke(&token, admin).await?;
             }
             self.journal.remove(&token).await?;
@@ -155,18 +157,13 @@ impl Revoker {
         Ok(())
     }
 
-    /// The Secrets that use a token, by live reads.
-    pub async fn users(&self, token: &IssuedToken) -> kube::Result<Vec<StoredSecret>> {
-        let index = &self.secrets.index;
-        let indexed = index.of_token_secret(&token.grant.token_secret());
-        let indexed = indexed.into_iter().chain(index.of_registration(&token.registration));
-        let candidates: BTreeSet<_> =
-            indexed.map(|entry| entry.key.clone()).chain(token.secrets.clone()).collect();
-        let mut users = Vec::new();
-        for key in candidates {
-            users.extend(self.secrets.read(&key).await?.filter(|it| token.is_used_by(&it.secret)));
-        }
-        Ok(users)
+    pub async fn is_unused(&self, token: &IssuedToken) -> kube::Result<bool> {
+        Ok(self.secrets.users_of(token).await?.is_empty())
+    }
+
+    /// Whether a Secret other than this one uses the token, by live reads.
+    pub async fn is_shared(&self, token: &IssuedToken, secret: &Key) -> kube::Result<bool> {
+        Ok(self.secrets.users_of(token).await?.iter().any(|user| user != secret))
     }
 
     /// Revokes a token, or else reports it and returns the report.
@@ -181,12 +178,15 @@ impl Revoker {
                     .await
                 {
                     Ok(revoked) => {
-                        self.confirm_revoked(token, revoked).await;
+                        if let Some(failure) = &revoked.account_stays {
+                            self.reporter.account_stays(token, failure).await;
+                        }
+                        self.follow_up(token, FollowUp::confirm);
                         return Ok(None);
                     }
                     Err(failure) => {
                         if failure.is_unreachable() {
-                            self.keep_trying(token, credentials);
+                            self.follow_up(token, |it| it.retry(credentials));
                         }
                         failure.to_string()
                     }
@@ -197,25 +197,19 @@ impl Revoker {
         self.reporter.not_revoked(token, &cause).await.map(Some)
     }
 
-    /// A cluster may be down only briefly, and nobody else may have a credential for it.
-    fn keep_trying(&self, token: &IssuedToken, credentials: Vec<Endpoint>) {
-        let dial = self.dial.clone();
-        let token = token.clone();
-        tokio::spawn(async move {
-            for earlier in 0..RETRIES {
-                sleep(RETRY.delay(earlier)).await;
-                match token::revoke_with(&*dial, &credentials, &token.grant, &token.value()).await {
-                    Ok(_) => {
-                        return tracing::info!(
-                            token = token.grant.token_secret(),
-                            "revoked after all"
-                        );
-                    }
-                    Err(failure) if failure.is_unreachable() => {}
-                    Err(_) => return,
-                }
-            }
-        });
+    fn follow_up<F>(&self, token: &IssuedToken, work: impl FnOnce(FollowUp) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let mut tasks = self.follow_ups.lock();
+        while tasks.try_join_next().is_some() {}
+        tasks.spawn(work(FollowUp {
+            token: token.clone(),
+            secrets: self.secrets.clone(),
+            dial: self.dial.clone(),
+            reporter: self.reporter.clone(),
+            confirmations: self.confirmations.clone(),
+        }));
     }
 
     /// What to revoke a token with, best first, or why it is not ours to revoke.
@@ -258,24 +252,6 @@ impl Revoker {
             Err(problem) if problem.reason == Reason::HubError => Err(problem),
             found => Ok(found.ok().map(|connection| connection.endpoint())),
         }
-    }
-
-    async fn confirm_revoked(&self, token: &IssuedToken, revoked: Revoked) {
-        if let Some(failure) = &revoked.account_stays {
-            self.reporter.account_stays(token, failure).await;
-        }
-        let Some(own) = token.own.clone() else { return };
-        let dial = self.dial.clone();
-        let reporter = self.reporter.clone();
-        let token = token.clone();
-        let confirmations = self.confirmations.clone();
-        // This takes ten seconds for a token in use, and nothing has to wait for it.
-        tokio::spawn(async move {
-            let _permit = confirmations.acquire().await;
-            if token::confirm(&*dial, &own).await == Confirmation::StillAccepted {
-                reporter.still_accepted(&token).await;
-            }
-        });
     }
 }
 

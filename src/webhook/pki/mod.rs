@@ -4,12 +4,12 @@ mod issue;
 mod manage;
 mod trust;
 
-use kube::Client;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, anyhow, ensure};
 use jiff::Timestamp;
+use kube::Client;
 use parking_lot::RwLock;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
