@@ -67,17 +67,13 @@ pub fn compile(source: &str) -> Result<Output, String> {
         parser.ok().and_then(|parser| parser.join().ok())
     });
     let mut program = parsed.ok_or("it is not CEL")??;
-    let mut walk = Walk {
-        sample: view::sample(),
-        locals: Vec::new(),
-        patterns: Vec::new(),
-        reads: Vec::new(),
-    };
+    let mut walk = Walk { sample: view::sample(), ..Walk::default() };
     walk.visit(&mut program, 0)?;
     instrument(&mut program);
     Ok(Output { program, patterns: walk.patterns, reads: walk.reads })
 }
 
+#[derive(Default)]
 struct Walk {
     sample: serde_json::Value,
     /// The variables of the enclosing loops.
@@ -165,11 +161,8 @@ impl Walk {
         let source = literal(pattern).ok_or("the pattern of matches must be a literal")?;
         let regex = Pattern::new(source).map_err(|error| {
             let cause = error.to_string();
-            format!(
-                "the pattern {} is refused: {}",
-                text::quoted(source),
-                cause.lines().last().unwrap_or_default()
-            )
+            let cause = cause.lines().last().unwrap_or_default();
+            format!("the pattern {} is refused: {cause}", text::quoted(source))
         })?;
         let index = Expr::Literal(LiteralValue::Int((self.patterns.len() as i64).into()));
         self.patterns.push(regex);

@@ -1,7 +1,5 @@
 //! What a custom rule sees. It holds no credential, and its fields are a promise to users.
 
-use std::sync::LazyLock;
-
 use serde_json::{Value, json};
 
 use crate::cluster::address::{self, Url};
@@ -31,19 +29,16 @@ pub fn of(
 
 /// A view with every field present.
 pub fn sample() -> Value {
-    static SAMPLE: LazyLock<Value> = LazyLock::new(|| {
-        let mut raw = RawSecret::default();
-        raw.set(field::SERVER, "https://sample.example");
-        raw.set(field::NAME, "sample");
-        raw.set(field::SHARD, "1");
-        let secret = ClusterSecret::from(raw);
-        let mut view = of(&secret, Some(&secret), Some(&Requester::default()));
-        for variable in [CLUSTER, PREVIOUS] {
-            view[variable]["lifetimeSeconds"] = 3600.into();
-        }
-        view
-    });
-    SAMPLE.clone()
+    let mut raw = RawSecret::default();
+    raw.set(field::SERVER, "https://sample.example");
+    raw.set(field::NAME, "sample");
+    raw.set(field::SHARD, "1");
+    let secret = ClusterSecret::from(raw);
+    let mut view = of(&secret, Some(&secret), Some(&Requester::default()));
+    for variable in [CLUSTER, PREVIOUS] {
+        view[variable]["lifetimeSeconds"] = 3600.into();
+    }
+    view
 }
 
 fn cluster(secret: &ClusterSecret) -> Value {
@@ -66,7 +61,7 @@ fn cluster(secret: &ClusterSecret) -> Value {
         "namespaces": secret.namespaces(),
         "clusterResources": secret.cluster_resources(),
         "shard": secret.shard(),
-        "auth": config.auth().as_str(),
+        "auth": <&str>::from(config.auth()),
         "lifetimeSeconds": lifetime.map(|lifetime| lifetime.as_secs()),
         "proxy": url(Url::parse(config.proxy_url.expose()).ok().as_ref()),
         "tls": {

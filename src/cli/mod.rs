@@ -73,6 +73,12 @@ enum Outcome {
 #[error("{0}")]
 struct Refusal(String);
 
+/// Like `bail!`, with a [`Refusal`].
+macro_rules! refuse {
+    ($($message:tt)*) => { return Err($crate::cli::Refusal(format!($($message)*)).into()) };
+}
+use refuse;
+
 /// Runs the program with the arguments of this process.
 pub fn run() -> ExitCode {
     let Cli { hub, command } = Cli::parse_from(arguments());

@@ -27,9 +27,7 @@ impl Endpoint {
 
     /// The same server, with this token as the only credential.
     pub fn with_token(&self, token: Redacted<String>) -> Self {
-        Self {
-            server: self.server.clone(),
-            config: Config { token, ..self.config.without_credentials() },
-        }
+        let config = Config { token, ..self.config.without_credentials() };
+        Self { server: self.server.clone(), config }
     }
 }

@@ -69,6 +69,9 @@ pub const ALL: &[&str] = &[
     EXEC_CONFIG,
 ];
 
+/// The keys of a Secret's `data` that Argo CD reads.
+pub const DATA: [&str; 7] = [SERVER, NAME, NAMESPACES, CLUSTER_RESOURCES, PROJECT, SHARD, CONFIG];
+
 pub fn label(key: &str) -> String {
     format!("metadata.labels[{key}]")
 }
@@ -79,8 +82,7 @@ pub fn annotation(key: &str) -> String {
 
 /// The last segment of a path: `caData` for [`CA`].
 pub fn leaf(path: &str) -> &str {
-    // By bytes, which for a constant path is worked out when compiling.
-    path.bytes().rposition(|byte| byte == b'.').map_or(path, |dot| &path[dot + 1..])
+    path.rsplit_once('.').map_or(path, |(_, leaf)| leaf)
 }
 
 /// All but the last segment of a path.

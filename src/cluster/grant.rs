@@ -16,24 +16,21 @@ pub const SHARED_ACCOUNT: &str = "argocd-manager";
 /// Starts the name of each token Secret. Argo CD's `rotate-auth` keeps it for its copy.
 pub const TOKEN_PREFIX: &str = "argocd-manager-token-";
 
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Grant {
     /// Labels every object of the grant, and names a dedicated account.
+    #[serde_with(skip_apply)]
     pub id: String,
     /// The account is this grant's alone, and not the shared one.
-    #[serde(skip_serializing_if = "is_default")]
     pub dedicated: bool,
     /// The hub's Secret, as `name` and `key`, whose credential set it up.
-    #[serde(skip_serializing_if = "is_default")]
     pub made_with: Option<(String, String)>,
     /// Where the account and the token are, if not in the default namespace.
-    #[serde(skip_serializing_if = "is_default")]
     pub namespace: Option<String>,
     /// Ends the token Secret's name, and is never used twice. Format version 1 had none.
-    #[serde(skip_serializing_if = "is_default")]
     pub suffix: Option<String>,
-    #[serde(skip_serializing_if = "is_default")]
     pub renewal: Option<Renewal>,
 }
 

@@ -28,11 +28,6 @@ fn is_sensitive(key: &str, value: &str, encoded: bool) -> bool {
     match &*format!("data.{key}") {
         field::SERVER if encoded => pem::decode_base64(value).is_none_or(|url| url.contains(&b'@')),
         field::SERVER => value.contains('@'),
-        field::NAME
-        | field::NAMESPACES
-        | field::CLUSTER_RESOURCES
-        | field::PROJECT
-        | field::SHARD => false,
-        _ => !value.is_empty(),
+        path => !value.is_empty() && (path == field::CONFIG || !field::DATA.contains(&path)),
     }
 }

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 
-use super::{Redacted, text};
+use super::Redacted;
 
 /// Padding is required, but stray bits in the last character are not checked.
 const GO_BASE64: GeneralPurpose = GeneralPurpose::new(
@@ -42,10 +42,10 @@ impl Block {
 
 /// The well-formed blocks. Text between blocks, and any damaged block, is skipped.
 pub fn blocks(pem: &[u8]) -> Vec<Block> {
-    let text = text::lossy(pem);
+    let text = String::from_utf8_lossy(pem);
     let mut blocks = Vec::new();
     let mut open = None;
-    let mut body = String::with_capacity(pem.len());
+    let mut body = String::new();
     let mut has_headers = false;
     for line in text.lines().map(|line| line.trim_end_matches([' ', '\t'])) {
         if let Some(label) = marker(line, "-----BEGIN ") {

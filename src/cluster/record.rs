@@ -14,57 +14,46 @@ use serde::{Deserialize, Serialize};
 use super::grant::Grant;
 use super::keys;
 
+#[serde_with::apply(_ => #[serde(skip_serializing_if = "is_default")])]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Record {
+    #[serde_with(skip_apply)]
     pub source: SourceRef,
     /// Discovery made the registration, so only the source's absence means anything.
-    #[serde(skip_serializing_if = "is_default")]
     pub discovered: bool,
+    #[serde_with(skip_apply)]
     pub reclaim: ReclaimPolicy,
     /// The registration chose it, so a later change of the policy has no say.
-    #[serde(skip_serializing_if = "is_default")]
     pub reclaim_in_spec: bool,
     /// The source was labelled to be ignored when last seen, so nothing would put the Secret back.
-    #[serde(skip_serializing_if = "is_default")]
     pub ignored: bool,
     /// When last seen, the source was paused or set to keep its cluster, or the registration was
     /// suspended.
-    #[serde(skip_serializing_if = "is_default")]
     pub paused: bool,
     /// The Secret's UID when its source was last seen. A restored copy has another.
-    #[serde(skip_serializing_if = "is_default")]
     pub uid: String,
     /// A CRD younger than these was reinstalled, and says nothing by lacking the object.
-    #[serde(skip_serializing_if = "is_default")]
     pub source_created: Option<Timestamp>,
-    #[serde(skip_serializing_if = "is_default")]
     pub registration_created: Option<Timestamp>,
     /// The keys that we set. All others belong to someone else.
+    #[serde_with(skip_apply)]
     pub owns: Owned,
     /// The cluster's name, which is chosen once.
-    #[serde(skip_serializing_if = "is_default")]
     pub name: String,
     /// The source's labels, as `key=value`, that the Secret did not have when we took it over.
-    #[serde(rename = "yields", skip_serializing_if = "is_default")]
+    #[serde(rename = "yields")]
     pub withheld_labels: BTreeSet<String>,
     /// What we made in the workload cluster.
-    #[serde(skip_serializing_if = "is_default")]
     pub grant: Option<Grant>,
     /// The inventory member ID, which is the same in every profile of one cluster.
-    #[serde(skip_serializing_if = "is_default")]
     pub member: String,
     /// The policy override whose budget the removal counts against.
-    #[serde(skip_serializing_if = "is_default")]
     pub overridden_by: String,
     /// The registration no longer lists this Argo CD instance.
-    #[serde(skip_serializing_if = "is_default")]
     pub unlisted: bool,
-    #[serde(skip_serializing_if = "is_default")]
     pub gone_since: Option<Timestamp>,
-    #[serde(skip_serializing_if = "is_default")]
     pub draining_since: Option<Timestamp>,
-    #[serde(skip_serializing_if = "is_default")]
     pub held: Option<Hold>,
 }
 

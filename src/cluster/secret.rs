@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::sync::OnceLock;
 
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
@@ -14,7 +13,7 @@ use super::config::{self, Auth, Config, Reading};
 use super::keypair::{KeyPairError, Leaf};
 use super::record::Record;
 use super::validity::{self, Validity};
-use super::{Redacted, field, keys, text, token};
+use super::{Redacted, field, keys, token};
 
 /// Labels or annotations.
 pub type Metadata = BTreeMap<String, String>;
@@ -106,7 +105,7 @@ impl RawSecret {
     }
 
     pub fn text(&self, path: &str) -> Cow<'_, str> {
-        text::lossy(self.bytes(path))
+        String::from_utf8_lossy(self.bytes(path))
     }
 
     /// Stores a value; an empty one removes the key.
@@ -120,11 +119,9 @@ impl RawSecret {
     /// Any change to `config` makes Argo CD rebuild its cache of the cluster, so the bytes change
     /// only with their meaning.
     pub fn set_config(&mut self, wanted: &Config) {
-        let stored = config::read(self.bytes(field::CONFIG), false);
-        if self.bytes(field::CONFIG).is_empty()
-            || !stored.errors.is_empty()
-            || stored.config != *wanted
-        {
+        let bytes = self.bytes(field::CONFIG);
+        let stored = config::read(bytes, false);
+        if bytes.is_empty() || !stored.errors.is_empty() || stored.config != *wanted {
             self.set(field::CONFIG, wanted.to_json().expose().to_string());
         }
     }
@@ -161,10 +158,6 @@ pub struct ClusterSecret {
     pub reading: Reading,
     /// Fields that a manifest does not hold in the clear. Nothing is reported about their values.
     pub unseen: BTreeSet<String>,
-    // Several rules need these, and most readers need none of them.
-    leaf: OnceLock<Option<Result<Leaf, KeyPairError>>>,
-    authorities: OnceLock<Vec<Validity>>,
-    token_validity: OnceLock<Option<Validity>>,
 }
 
 impl std::ops::Deref for ClusterSecret {
@@ -184,15 +177,7 @@ impl From<RawSecret> for ClusterSecret {
 
 impl ClusterSecret {
     fn new(raw: RawSecret, reading: Reading, unseen: BTreeSet<String>) -> Self {
-        Self {
-            address: Server::parse(&raw.server()),
-            raw,
-            reading,
-            unseen,
-            leaf: OnceLock::new(),
-            authorities: OnceLock::new(),
-            token_validity: OnceLock::new(),
-        }
+        Self { address: Server::parse(&raw.server()), raw, reading, unseen }
     }
 
     /// Reads a manifest in which [`config::UNSEEN`] stands for each hidden value.
@@ -204,15 +189,12 @@ impl ClusterSecret {
             reading = Reading::default();
             unseen = [field::CONFIG.to_owned()].into();
         }
-        let data = field::ALL.iter().filter(|&&path| field::parent(path) == "data");
-        let data = data.filter(|&&path| path != field::CONFIG && hidden(&raw.text(path)));
-        unseen.extend(data.map(|&path| path.to_owned()));
-        for (map, path) in [
-            (&raw.labels, field::label as fn(&str) -> String),
-            (&raw.annotations, field::annotation),
-        ] {
-            unseen.extend(map.iter().filter(|(_, value)| hidden(value)).map(|(key, _)| path(key)));
-        }
+        let data = field::DATA.into_iter().filter(|&path| path != field::CONFIG);
+        unseen.extend(data.filter(|path| hidden(&raw.text(path))).map(String::from));
+        let labels = raw.labels.iter().filter(|(_, value)| hidden(value));
+        unseen.extend(labels.map(|(key, _)| field::label(key)));
+        let annotations = raw.annotations.iter().filter(|(_, value)| hidden(value));
+        unseen.extend(annotations.map(|(key, _)| field::annotation(key)));
         Self::new(raw, reading, unseen)
     }
 
@@ -252,30 +234,26 @@ impl ClusterSecret {
             })
     }
 
-    pub fn client_certificate(&self) -> Option<&Result<Leaf, KeyPairError>> {
-        let parse = || {
-            let cert = &self.remote_config()?.tls.cert;
-            (!cert.is_empty()).then(|| Leaf::parse(cert.expose()))
-        };
-        self.leaf.get_or_init(parse).as_ref()
+    pub fn client_certificate(&self) -> Option<Result<Leaf, KeyPairError>> {
+        let cert = &self.remote_config()?.tls.cert;
+        (!cert.is_empty()).then(|| Leaf::parse(cert.expose()))
     }
 
-    pub fn authorities(&self) -> &[Validity] {
-        self.authorities.get_or_init(|| validity::of_bundle(self.reading.config.tls.ca.expose()))
+    pub fn authorities(&self) -> Vec<Validity> {
+        validity::of_bundle(self.reading.config.tls.ca.expose())
     }
 
     /// Each credential that Argo CD presents, by field, with its validity if it has a known end.
     pub fn credentials(&self) -> Vec<(&'static str, Option<Validity>)> {
         let Some(config) = self.config() else { return Vec::new() };
-        let token = || *self.token_validity.get_or_init(|| token::validity(config.token.expose()));
         let main = match config.auth() {
             Auth::Aws => Some((field::AWS, None)),
             Auth::Exec => Some((field::EXEC, None)),
-            Auth::Token => Some((field::TOKEN, token())),
+            Auth::Token => Some((field::TOKEN, token::validity(config.token.expose()))),
             Auth::Basic => Some((field::USERNAME, None)),
             Auth::Certificate | Auth::None => None,
         };
-        let certificate = self.client_certificate().map(|leaf| leaf.as_ref().ok());
+        let certificate = self.client_certificate().map(Result::ok);
         let certificate = certificate.map(|leaf| (field::CERT, leaf.map(|leaf| leaf.validity)));
         main.into_iter().chain(certificate).collect()
     }
@@ -302,10 +280,10 @@ impl ClusterSecret {
 
     /// The fields, labels and annotations that mean something else in `next`, by name only.
     pub fn differences(&self, next: &Self) -> Vec<String> {
-        let data = field::ALL.iter().filter(|&&path| field::parent(path) == "data");
         // To Argo CD a shard that is no number is none, but it is not what was meant.
         let is_retyped = |path| path == field::SHARD && self.bytes(path) != next.bytes(path);
-        let data = data.filter(|&&path| !self.agrees_with(next, path) || is_retyped(path));
+        let data =
+            field::DATA.iter().filter(|&&path| !self.agrees_with(next, path) || is_retyped(path));
         let metadata = |noun: &str, before: &Metadata, after: &Metadata| {
             let all: BTreeSet<_> = before.keys().chain(after.keys()).collect();
             let changed = all.into_iter().filter(|&key| before.get(key) != after.get(key));

@@ -39,13 +39,10 @@ fn utf8(bytes: &[u8]) -> Result<Cow<'_, str>, NotText> {
 }
 
 fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, NotText> {
-    let mut text = String::with_capacity(bytes.len() / 2);
+    let mut text = String::new();
     let (pairs, odd_byte) = bytes.as_chunks();
     for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        match decoded {
-            Ok(c) => text.push(c),
-            Err(_) => return Err(NotText { line: text.split('\n').count() }),
-        }
+        text.push(decoded.map_err(|_| NotText { line: text.split('\n').count() })?);
     }
     if odd_byte.is_empty() { Ok(text) } else { Err(NotText { line: text.split('\n').count() }) }
 }
@@ -56,25 +53,10 @@ pub fn is_invisible(c: char) -> bool {
         || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
 }
 
-/// As `String::from_utf8_lossy`, which is several times slower on text that is valid.
-pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
-}
-
 /// Escapes what would let untrusted text drive a terminal or break a line.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    if !text.contains(is_invisible) {
-        return text.into();
-    }
-    let mut escaped = String::with_capacity(text.len() + 8);
-    for c in text.chars() {
-        if is_invisible(c) {
-            escaped.extend(c.escape_default());
-        } else {
-            escaped.push(c);
-        }
-    }
-    escaped.into()
+    let escape = |c| if is_invisible(c) { c.escape_default().to_string() } else { c.to_string() };
+    if text.contains(is_invisible) { text.chars().map(escape).collect() } else { text.into() }
 }
 
 /// The first `limit` characters, with an ellipsis if there were more.

@@ -3,7 +3,6 @@
 //! Users store these files: add optional fields, and never rename one or change its default.
 
 mod checks;
-mod join;
 pub mod lenient;
 pub mod pattern;
 mod registration;
@@ -13,12 +12,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use checks::*;
-pub use join::*;
 pub use registration::*;
 pub use sources::*;
 
-use self::pattern::HumanDuration;
-use self::pattern::Version;
+use self::pattern::{HumanDuration, Version};
 use crate::cluster::selector::Selector;
 
 /// A clusterwarden policy.

@@ -1,10 +1,10 @@
-//! The part of the policy file that says which objects are discovered as clusters.
+//! The part of the policy file that says where clusters come from: discovery and invitations.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::cluster::selector::Selector;
-use crate::config::pattern::Glob;
+use crate::config::pattern::{Glob, HumanDuration};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
@@ -64,4 +64,17 @@ pub struct LabelledSecrets {
     /// Where kubeconfig Secrets labelled `clusterwarden.io/register: "true"` are discovered.
     /// Default: nowhere.
     pub namespaces: Vec<Glob>,
+}
+
+/// Invitations, by which a cluster registers itself.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Join {
+    /// The hub's API server, as a joining cluster's admin reaches it.
+    #[serde(rename = "hubURL")]
+    pub hub_url: Option<String>,
+    /// How long an invitation stays open unless it says otherwise. Default 1h.
+    pub ttl: Option<HumanDuration>,
+    /// Holds every submission until it is approved, whatever its invitation says.
+    pub require_approval: bool,
 }

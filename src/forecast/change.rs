@@ -19,7 +19,8 @@ pub enum Edit {
     Annotation(Verb, String),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Verb {
     Adding,
     Changing,
@@ -96,11 +97,6 @@ impl fmt::Display for Edit {
             Self::Project => return f.write_str("changing project"),
             Self::Label(verb, key) => (verb, "label", key),
             Self::Annotation(verb, key) => (verb, "annotation", key),
-        };
-        let verb = match verb {
-            Verb::Adding => "adding",
-            Verb::Changing => "changing",
-            Verb::Removing => "removing",
         };
         write!(f, "{verb} {noun} {}", text::printable(&text::shorten(key, 63)))
     }

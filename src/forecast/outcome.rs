@@ -81,10 +81,8 @@ impl Impact {
 
     /// Keeps the same reason in whichever order they arrive.
     pub(super) fn note(&mut self, set: &str, uncertainty: Uncertainty) {
-        match self.unknown.get_mut(set) {
-            Some(noted) => *noted = uncertainty.min(*noted),
-            None => drop(self.unknown.insert(set.to_owned(), uncertainty)),
-        }
+        let noted = self.unknown.entry(set.to_owned()).or_insert(uncertainty);
+        *noted = uncertainty.min(*noted);
     }
 }
 
@@ -108,21 +106,14 @@ impl Effect {
     fn describe(self, number: usize) -> String {
         let applications = text::count(number, "Application");
         let their = if number == 1 { "its" } else { "their" };
-        let verb = match self {
-            Self::Deleted(_) => "deletes",
-            Self::Recreated(_) => "deletes and recreates",
-            Self::Orphaned => "orphans",
-            Self::Retargeted => "retargets",
+        let (verb, workloads) = match self {
+            Self::Deleted(workloads) => ("deletes", workloads),
+            Self::Recreated(workloads) => ("deletes and recreates", workloads),
+            Self::Orphaned => return format!("orphans {applications}"),
+            Self::Retargeted => return format!("retargets {applications}"),
         };
-        match self {
-            Self::Deleted(Resources::Deleted) | Self::Recreated(Resources::Deleted) => {
-                format!("{verb} {applications} and {their} workloads")
-            }
-            Self::Deleted(Resources::Left) | Self::Recreated(Resources::Left) => {
-                format!("{verb} {applications} but not {their} workloads")
-            }
-            Self::Orphaned | Self::Retargeted => format!("{verb} {applications}"),
-        }
+        let link = if workloads == Resources::Deleted { "and" } else { "but not" };
+        format!("{verb} {applications} {link} {their} workloads")
     }
 }
 
@@ -132,11 +123,9 @@ impl fmt::Display for Impact {
             return f.write_str("no Application is affected");
         }
         write!(f, "{}", abridged(self.cause.iter().map(Edit::to_string)))?;
-        let mut separator = " ";
-        for group in self.affected.chunk_by(|a, b| a.effect == b.effect) {
-            let Some(first) = group.first() else { continue };
-            write!(f, "{separator}{}", first.effect.describe(group.len()))?;
-            separator = ", ";
+        for (index, group) in self.affected.chunk_by(|a, b| a.effect == b.effect).enumerate() {
+            let separator = if index == 0 { " " } else { ", " };
+            write!(f, "{separator}{}", group[0].effect.describe(group.len()))?;
         }
         let sets: BTreeSet<_> = self.affected.iter().filter_map(|a| a.set.as_deref()).collect();
         if !sets.is_empty() {

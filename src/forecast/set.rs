@@ -63,21 +63,19 @@ impl ApplicationSet {
         }
         reads.sort();
         reads.dedup();
+        let ignored = items(&spec["ignoreApplicationDifferences"]);
+        let ignored = ignored
+            .flat_map(|it| items(&it["jsonPointers"]).chain(items(&it["jqPathExpressions"])));
         let sync = string(&spec["syncPolicy"]["applicationsSync"]);
         Self {
             generators,
             reads,
             may_delete: !matches!(sync, "create-only" | "create-update"),
             may_update: !matches!(sync, "create-only" | "create-delete"),
-            may_ignore_destination: items(&spec["ignoreApplicationDifferences"])
-                .flat_map(|entry| {
-                    items(&entry["jsonPointers"]).chain(items(&entry["jqPathExpressions"]))
-                })
-                .map(string)
-                .any(|path| {
-                    path.ends_with("spec")
-                        || path.contains("destination") && !path.ends_with("namespace")
-                }),
+            may_ignore_destination: ignored.map(string).any(|path| {
+                path.ends_with("spec")
+                    || (path.contains("destination") && !path.ends_with("namespace"))
+            }),
         }
     }
 
@@ -134,7 +132,7 @@ impl TopLevelGenerator {
             }
             server => Destination::Server(server),
         };
-        let generator = Generator::parse(json, dialect)?;
+        let generator = Generator::parse(json, dialect, 0)?;
         Ok(Self { generator, name: field(&["metadata", "name"]), destination })
     }
 

@@ -7,7 +7,7 @@ use crate::cluster::{RawSecret, field};
 /// Each finding searches `config` anew, and a long one can have thousands.
 const MAX_SEARCHED_BYTES: usize = 32 << 10;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Lines {
     /// Where the object starts.
     pub object: usize,
@@ -18,10 +18,6 @@ pub struct Lines {
 }
 
 impl Lines {
-    pub(super) fn new(object: usize) -> Self {
-        Self { object, fields: BTreeMap::new(), config_block: None }
-    }
-
     /// The line of the field at `path`, or else of its nearest parent.
     pub fn find(&self, path: &str, secret: &RawSecret) -> usize {
         let parents = path.rmatch_indices(['.', '[']).map(|(end, _)| &path[..end]);

@@ -31,7 +31,7 @@ impl Draft {
         let mut draft = Self {
             manifest: Manifest {
                 secret: RawSecret::default(),
-                lines: Lines::new(object.line),
+                lines: Lines { object: object.line, ..Lines::default() },
                 has_unseen: false,
                 is_anonymous: true,
             },
@@ -85,7 +85,8 @@ impl Draft {
             let Some(value) = self.string(entry, &path) else { continue };
             self.locate(format!("{path}[{}]", entry.key), entry.line);
             // A copy of the object repeats its placeholders, and no rule reads it.
-            let masked = self.placeholders.mask(value).filter(|_| !is_copy(&entry.key));
+            let is_copy = keys::OBJECT_COPIES.contains(&&*entry.key);
+            let masked = self.placeholders.mask(value).filter(|_| !is_copy);
             self.manifest.has_unseen |= masked.is_some();
             strings.insert(entry.key.to_string(), masked.unwrap_or_else(|| value.to_owned()));
         }
@@ -138,13 +139,11 @@ impl Draft {
         }
         if secret.data.values().map(|value| value.expose().len()).sum::<usize>() > MAX_DATA_BYTES {
             let message = "the data is over the API server's limit of 1 MiB; shorten it";
-            self.refuse(self.manifest.lines.object, message.to_owned());
+            self.refuse(self.manifest.lines.object, message);
         }
         if self.manifest.secret.name.is_empty() && self.problems.is_empty() {
-            self.refuse(
-                self.manifest.lines.object,
-                "the Secret has no name; set metadata.name".into(),
-            );
+            let message = "the Secret has no name; set metadata.name";
+            self.refuse(self.manifest.lines.object, message);
         }
         if self.is_cluster() && !self.problems.is_empty() {
             contents.problems.append(&mut self.problems);
@@ -209,11 +208,7 @@ impl Draft {
         }
     }
 
-    fn refuse(&mut self, line: usize, message: String) {
+    fn refuse(&mut self, line: usize, message: impl Into<String>) {
         self.problems.push(Problem::new(line, message));
     }
-}
-
-fn is_copy(key: &str) -> bool {
-    keys::OBJECT_COPIES.contains(&key)
 }

@@ -54,25 +54,17 @@ impl Compiled {
     }
 
     fn secret_fields(&self) -> impl Iterator<Item = String> {
-        self.reads
-            .iter()
-            .filter(|path| path[0] == view::CLUSTER)
-            .map(|path| view::secret_field(path))
+        let of_cluster = self.reads.iter().filter(|path| path[0] == view::CLUSTER);
+        of_cluster.map(|path| view::secret_field(path))
     }
 
-    fn check<'a>(
-        &'a self,
-        subject: &Subject,
-        variables: &serde_json::Value,
-    ) -> Option<Detection<'a>> {
+    fn check(&self, subject: &Subject, variables: &serde_json::Value) -> Option<Detection<'_>> {
         if self.uses(view::REQUESTER) && subject.facts.requester.is_none() {
             return None;
         }
-        let mut unseen = subject.secret.unseen.iter();
-        if unseen.any(|hidden| {
-            self.secret_fields()
-                .any(|read| field::is_within(hidden, &read) || field::is_within(&read, hidden))
-        }) {
+        let overlap = |a: &str, b: &str| field::is_within(a, b) || field::is_within(b, a);
+        let is_unseen = |read: String| subject.secret.unseen.iter().any(|it| overlap(it, &read));
+        if self.secret_fields().any(is_unseen) {
             return None;
         }
         let (message, fix) = match meter::run(&self.program, &self.patterns, variables) {

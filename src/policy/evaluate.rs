@@ -6,7 +6,7 @@ use super::rules::{self, Detection, Severity, Subject};
 use super::{Action, Facts, Finding, Policy};
 use crate::cluster::{ClusterSecret, RawSecret, keys, text};
 use crate::config::pattern::{allows, any_matches};
-use crate::config::{Exemption, Mode, Profile, RuleAction};
+use crate::config::{Exemption, Mode, Profile, RuleAction, is_among};
 
 /// Judges a cluster Secret, or with `previous` an update of one. Denials come first.
 ///
@@ -125,16 +125,11 @@ fn covers(exemption: &Exemption, subject: &Subject, rule: &str) -> bool {
         "" => &subject.settings.namespace,
         namespace => namespace,
     };
-    let requester_matches = match (exemption.users.as_deref(), exemption.groups.as_deref()) {
-        (None, None) => true,
-        (users, groups) => subject.facts.requester.as_ref().is_some_and(|requester| {
-            crate::config::is_among(
-                requester,
-                users.unwrap_or_default(),
-                groups.unwrap_or_default(),
-            )
-        }),
-    };
+    let users = exemption.users.as_deref();
+    let groups = exemption.groups.as_deref();
+    let is_listed = |who| is_among(who, users.unwrap_or_default(), groups.unwrap_or_default());
+    let requester_matches =
+        users.or(groups).is_none() || subject.facts.requester.as_ref().is_some_and(is_listed);
     requester_matches
         && any_matches(&exemption.rules, rule)
         && allows(exemption.secrets.as_deref(), &format!("{namespace}/{}", subject.secret.name))

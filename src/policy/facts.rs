@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::cluster::Requester;
 use crate::forecast::Impact;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Facts {
     pub now: Timestamp,
     /// Unknown for a file, and for a Secret that is already stored.
@@ -25,15 +25,7 @@ pub struct Facts {
 impl Facts {
     /// Enough for the rules that look at one Secret alone.
     pub fn at(now: Timestamp) -> Self {
-        Self {
-            now,
-            requester: None,
-            same_server: Vec::new(),
-            same_name: Vec::new(),
-            project_exists: None,
-            impact: None,
-            namespace_terminating: false,
-        }
+        Self { now, ..Self::default() }
     }
 
     pub fn is_our_write(&self) -> bool {

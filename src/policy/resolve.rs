@@ -7,8 +7,8 @@ use crate::cluster::record::ReclaimPolicy;
 use crate::cluster::{Metadata, RawSecret, grant};
 use crate::config::pattern::{Glob, ServerPattern, Version, any_matches};
 use crate::config::{
-    AllowedExec, Budget, Cloud, Credentials, Instance, MetadataRules, Mode, Names, Override, Probe,
-    Profile, Propagation, Registration, RegistrationMode, RuleActions, Spec, Tenant,
+    AllowedExec, Budget, Cloud, Credentials, Instance, MetadataRules, Mode, Names, Override,
+    Profile, Propagation, RegistrationMode, RuleActions, Spec, Tenant,
 };
 
 const DEFAULT_INSTANCE: &str = "argocd";
@@ -165,52 +165,40 @@ impl Policy {
     }
 
     fn overlay<'a>(&'a self, chosen: Option<&'a Override>) -> RegistrationSettings<'a> {
-        let layers = Layers { chosen, general: &self.spec };
+        // Each setting is the override's if that has it, and otherwise the general one.
+        let layers =
+            || chosen.map(|it| &it.registration).into_iter().chain([&self.spec.registration]);
+        let probes = || chosen.map(|it| &it.probe).into_iter().chain([&self.spec.probe]);
         let own_budget = chosen.filter(|chosen| chosen.registration.removal.budget.is_some());
         let first_instance = std::slice::from_ref(&self.first_instance().namespace);
+        let system_namespace = layers().find_map(|r| r.system_namespace.as_deref());
         RegistrationSettings {
             overridden_by: chosen.map_or("", |chosen| &chosen.name),
-            mode: layers.pick(|r| r.mode),
-            credentials: layers.pick(|r| r.credentials),
-            system_namespace: layers
-                .pick(|r| r.system_namespace.as_deref())
-                .unwrap_or(grant::DEFAULT_NAMESPACE),
-            allows_in_cluster: layers.pick(|r| r.allow_in_cluster).unwrap_or(false),
-            token_ttl: layers.pick(|r| r.token_ttl).map(|ttl| ttl.0),
-            instances: layers.pick(|r| r.instances.as_deref()).unwrap_or(first_instance),
-            reclaim: layers.pick(|r| r.reclaim_policy).unwrap_or_default(),
-            adopt: layers.pick(|r| r.adopt).unwrap_or(false),
-            names: layers.pick(|r| r.names.as_ref()),
-            labels: layers.pick(|r| r.labels.as_ref()),
-            annotations: layers.pick(|r| r.annotations.as_ref()),
-            cloud: layers.pick(|r| r.cloud.as_ref()),
-            probes: layers.probe(|p| p.enabled).unwrap_or(true),
-            requires_connection: layers.probe(|p| p.required).unwrap_or(false),
-            check_interval: layers.probe(|p| p.interval).map_or(DEFAULT_CHECK_INTERVAL, |i| i.0),
-            grace: layers.pick(|r| r.removal.grace).map_or(DEFAULT_GRACE, |grace| grace.0),
-            drain: layers.pick(|r| r.removal.drain).map(|drain| drain.0).filter(|d| !d.is_zero()),
-            budget: layers.pick(|r| r.removal.budget).unwrap_or_default(),
+            mode: layers().find_map(|r| r.mode),
+            credentials: layers().find_map(|r| r.credentials),
+            system_namespace: system_namespace.unwrap_or(grant::DEFAULT_NAMESPACE),
+            allows_in_cluster: layers().find_map(|r| r.allow_in_cluster).unwrap_or(false),
+            token_ttl: layers().find_map(|r| r.token_ttl).map(|ttl| ttl.0),
+            instances: layers().find_map(|r| r.instances.as_deref()).unwrap_or(first_instance),
+            reclaim: layers().find_map(|r| r.reclaim_policy).unwrap_or_default(),
+            adopt: layers().find_map(|r| r.adopt).unwrap_or(false),
+            names: layers().find_map(|r| r.names.as_ref()),
+            labels: layers().find_map(|r| r.labels.as_ref()),
+            annotations: layers().find_map(|r| r.annotations.as_ref()),
+            cloud: layers().find_map(|r| r.cloud.as_ref()),
+            probes: probes().find_map(|p| p.enabled).unwrap_or(true),
+            requires_connection: probes().find_map(|p| p.required).unwrap_or(false),
+            check_interval: probes()
+                .find_map(|p| p.interval)
+                .map_or(DEFAULT_CHECK_INTERVAL, |i| i.0),
+            grace: layers().find_map(|r| r.removal.grace).map_or(DEFAULT_GRACE, |grace| grace.0),
+            drain: layers()
+                .find_map(|r| r.removal.drain)
+                .map(|drain| drain.0)
+                .filter(|d| !d.is_zero()),
+            budget: layers().find_map(|r| r.removal.budget).unwrap_or_default(),
             budget_name: own_budget.map_or("", |chosen| &chosen.name),
         }
-    }
-}
-
-struct Layers<'a> {
-    chosen: Option<&'a Override>,
-    general: &'a Spec,
-}
-
-impl<'a> Layers<'a> {
-    fn pick<T>(&self, setting: impl Fn(&'a Registration) -> Option<T>) -> Option<T> {
-        self.chosen
-            .and_then(|chosen| setting(&chosen.registration))
-            .or_else(|| setting(&self.general.registration))
-    }
-
-    fn probe<T>(&self, setting: impl Fn(&Probe) -> Option<T>) -> Option<T> {
-        self.chosen
-            .and_then(|chosen| setting(&chosen.probe))
-            .or_else(|| setting(&self.general.probe))
     }
 }
 

@@ -132,10 +132,8 @@ impl Submission {
 
     pub fn endpoint(&self) -> Endpoint {
         let tls = Tls { ca: self.ca.clone(), ..Tls::default() };
-        Endpoint {
-            server: self.server.clone(),
-            config: Config { token: self.token.clone(), tls, ..Config::default() },
-        }
+        let config = Config { token: self.token.clone(), tls, ..Config::default() };
+        Endpoint { server: self.server.clone(), config }
     }
 
     pub fn connection(self) -> Result<Connection, Problem> {

@@ -4,7 +4,7 @@ use super::Connection;
 use super::cloud::Cloud;
 use crate::api::{Problem, Reason};
 use crate::cluster::config::{Config, Tls};
-use crate::cluster::kubeconfig::{self, KubeconfigError};
+use crate::cluster::kubeconfig::{self, Context, KubeconfigError};
 use crate::cluster::{RawSecret, Redacted, text};
 
 /// Where Cluster API, Crossplane, vcluster, Kamaji and Flux put it. With Entra, AKS's admin
@@ -80,13 +80,8 @@ pub fn connection(
             ))
         })?),
     };
-    Ok(Connection {
-        server: context.server,
-        config: context.config,
-        cloud,
-        origin,
-        ..Connection::default()
-    })
+    let Context { server, config, .. } = context;
+    Ok(Connection { server, config, cloud, origin, ..Connection::default() })
 }
 
 fn from_separate_keys(secret: &RawSecret) -> Connection {
@@ -97,21 +92,10 @@ fn from_separate_keys(secret: &RawSecret) -> Connection {
     if !server.expose().contains("://") {
         server.expose_mut().insert_str(0, "https://");
     }
-    let tls = Tls {
-        ca: bytes("clusterCA"),
-        cert: bytes("clientCert"),
-        key: bytes("clientKey"),
-        ..Tls::default()
-    };
-    Connection {
-        cloud: Cloud::of_server(server.expose(), ""),
-        server,
-        config: Config {
-            username: text("username"),
-            password: text("password"),
-            tls,
-            ..Config::default()
-        },
-        ..Connection::default()
-    }
+    let [ca, cert, key] = ["clusterCA", "clientCert", "clientKey"].map(bytes);
+    let tls = Tls { ca, cert, key, ..Tls::default() };
+    let [username, password] = ["username", "password"].map(text);
+    let config = Config { username, password, tls, ..Config::default() };
+    let cloud = Cloud::of_server(server.expose(), "");
+    Connection { server, config, cloud, ..Connection::default() }
 }

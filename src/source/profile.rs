@@ -66,13 +66,11 @@ pub async fn connection(
     };
     let mut connection = offer.connection()?;
     let name = profile.name_any();
-    let cluster_name = offer.extension(EXEC_EXTENSION)["clusterName"].as_str();
+    let cluster_name = offer.extension(EXEC_EXTENSION)["clusterName"].as_str().unwrap_or(&name);
     let settings = &context.policy.spec.sources.cluster_profile;
     match (offer.name, configured.iter().find(|provider| provider.name == offer.name)) {
         // As plugins these two would need Argo CD 3.5 and a program in its image.
-        (TOKEN_READER, _) => {
-            read_token(&mut connection, cluster_name.unwrap_or(&name), context).await?
-        }
+        (TOKEN_READER, _) => read_token(&mut connection, cluster_name, context).await?,
         (KUBECONFIG_READER, _) => {
             read_kubeconfig(&mut connection, offer.extension(EXEC_EXTENSION), context).await?
         }
@@ -82,15 +80,10 @@ pub async fn connection(
         }
         (OCM, None) => {
             let account = settings.managed_service_account.as_deref().unwrap_or("argocd");
-            read_token(
-                &mut connection,
-                &format!("{}-{account}", cluster_name.unwrap_or(&name)),
-                context,
-            )
-            .await?;
+            read_token(&mut connection, &format!("{cluster_name}-{account}"), context).await?;
         }
         ("argo-cd-builtin-aws", None) => {
-            connection.cloud = Some(Cloud::Aws(cluster_name.unwrap_or(&name).to_owned()))
+            connection.cloud = Some(Cloud::Aws(cluster_name.to_owned()))
         }
         ("argo-cd-builtin-azure", None) => connection.cloud = Some(Cloud::Azure),
         (_, None) => connection.cloud = Some(Cloud::Gcp),
@@ -146,12 +139,8 @@ impl<'a> Offer<'a> {
             },
             ..Config::default()
         };
-        Ok(Connection {
-            server: self.text("server").to_owned().into(),
-            config,
-            for_consumer: true,
-            ..Connection::default()
-        })
+        let server = self.text("server").to_owned().into();
+        Ok(Connection { server, config, for_consumer: true, ..Connection::default() })
     }
 }
 
@@ -225,15 +214,12 @@ pub fn relevant_status(profile: &DynamicObject) -> Value {
 /// left out.
 pub fn metadata(profile: &DynamicObject, settings: &Settings) -> (Metadata, Metadata) {
     let wanted = properties(profile).filter(|(name, _)| any_matches(&settings.properties, name));
-    let mut labels: Metadata = wanted
-        .map(|(name, value)| {
-            (format!("{PROPERTY_PREFIX}{}", name.replace('/', "_")), value.to_owned())
-        })
-        .collect();
+    let key = |name: &str| format!("{PROPERTY_PREFIX}{}", name.replace('/', "_"));
+    let mut labels: Metadata = wanted.map(|(name, value)| (key(name), value.to_owned())).collect();
     if let Some(version) =
         profile.data["status"]["version"]["kubernetes"].as_str().filter(|_| settings.version_label)
     {
-        labels.insert(format!("{PROPERTY_PREFIX}kubernetes-version"), version.replace('+', "_"));
+        labels.insert(key("kubernetes-version"), version.replace('+', "_"));
     }
     labels.retain(|key, value| text::is_metadata_key(key) && text::is_label_value(value));
     let origin = format!("{}/{}", profile.namespace().unwrap_or_default(), profile.name_any());

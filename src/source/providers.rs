@@ -57,11 +57,8 @@ impl ProviderFile {
         for provider in &file.providers {
             ensure!(!provider.name.is_empty(), "a provider has no name");
             let command = Exec::from(provider.exec_config.clone()).command;
-            ensure!(
-                !command.is_empty(),
-                "provider {} has no execConfig.command",
-                text::quoted(&provider.name)
-            );
+            let name = text::quoted(&provider.name);
+            ensure!(!command.is_empty(), "provider {name} has no execConfig.command");
         }
         Ok(file)
     }

@@ -8,7 +8,7 @@ mod client;
 mod failure;
 pub mod probe;
 mod proxy;
-mod rights;
+pub mod rights;
 pub mod token;
 
 pub use account::Request;

@@ -22,7 +22,9 @@ pub(super) const SPARE_BINDING: &str = "argocd-manager-clusterwarden";
 const RENEWAL: &str = "renewal";
 const REVOCATION: &str = "revocation";
 
-pub async fn ensure_shared(client: &Client, grant: &Grant) -> Result<(), Failure> {
+type Result<T = ()> = std::result::Result<T, Failure>;
+
+pub async fn ensure_shared(client: &Client, grant: &Grant) -> Result {
     let rules = [
         every_resource(),
         PolicyRule { non_resource_urls: Some(all()), verbs: all(), ..PolicyRule::default() },
@@ -35,7 +37,7 @@ pub async fn ensure_shared(client: &Client, grant: &Grant) -> Result<(), Failure
     let widen = |found: &mut ClusterRole| Repair::update_if(add_missing(&mut found.rules, &rules));
     ensure_object(&Api::all(client.clone()), role, widen).await?;
     let role_ref = role_ref("ClusterRole", SHARED_ROLE);
-    let subjects = [subject(grant)];
+    let subjects = [subject(grant.namespace(), grant.account())];
     for name in [SHARED_BINDING, SPARE_BINDING] {
         let binding = ClusterRoleBinding {
             metadata: metadata(name, None),
@@ -55,11 +57,7 @@ pub async fn ensure_shared(client: &Client, grant: &Grant) -> Result<(), Failure
 }
 
 /// One ClusterRole holds the rules. Bound in a namespace, it grants nothing outside it.
-pub async fn ensure_dedicated(
-    client: &Client,
-    grant: &Grant,
-    request: &Request,
-) -> Result<(), Failure> {
+pub async fn ensure_dedicated(client: &Client, grant: &Grant, request: &Request) -> Result {
     // What is no longer wanted goes first, so that new rules never apply in the old places.
     unbind_elsewhere(client, grant, &request.namespaces).await?;
     ensure_cluster_role(client, grant, request).await?;
@@ -73,7 +71,7 @@ pub async fn ensure_dedicated(
         let binding = ClusterRoleBinding {
             metadata: metadata(&name, Some(grant)),
             role_ref: own_role,
-            subjects: Some(vec![subject(grant)]),
+            subjects: Some(vec![subject(grant.namespace(), grant.account())]),
         };
         let api = Api::all(client.clone());
         return ensure_binding(&api, binding, |it| (&it.role_ref, &mut it.subjects)).await;
@@ -87,12 +85,12 @@ pub async fn ensure_dedicated(
 }
 
 /// Lets a dedicated account's token revoke itself, since no other credential may be left by then.
-pub async fn allow_revocation(client: &Client, grant: &Grant) -> Result<(), Failure> {
+pub async fn allow_revocation(client: &Client, grant: &Grant) -> Result {
     let rule = on_one("secrets", grant.token_secret(), &["get", "delete"]);
     allow_on_own_token(client, grant, REVOCATION, rule).await
 }
 
-pub async fn remove_dedicated(client: &Client, grant: &Grant) -> Result<(), Failure> {
+pub async fn remove_dedicated(client: &Client, grant: &Grant) -> Result {
     for (namespace, name) in role_bindings(client, grant).await? {
         delete(&Api::<RoleBinding>::namespaced(client.clone(), &namespace), &name).await?;
     }
@@ -104,11 +102,7 @@ pub async fn remove_dedicated(client: &Client, grant: &Grant) -> Result<(), Fail
     delete(&Api::<ClusterRole>::all(client.clone()), &grant.account()).await
 }
 
-async fn unbind_elsewhere(
-    client: &Client,
-    grant: &Grant,
-    wanted: &[String],
-) -> Result<(), Failure> {
+async fn unbind_elsewhere(client: &Client, grant: &Grant, wanted: &[String]) -> Result {
     let on_own_token = [RENEWAL, REVOCATION].map(|purpose| role_name(grant, purpose));
     for (namespace, name) in role_bindings(client, grant).await? {
         if !on_own_token.contains(&name) && !wanted.contains(&namespace) {
@@ -122,11 +116,7 @@ async fn unbind_elsewhere(
     Ok(())
 }
 
-async fn ensure_cluster_role(
-    client: &Client,
-    grant: &Grant,
-    request: &Request,
-) -> Result<(), Failure> {
+async fn ensure_cluster_role(client: &Client, grant: &Grant, request: &Request) -> Result {
     let rules =
         Some(if request.rules.is_empty() { vec![every_resource()] } else { request.rules.clone() });
     let metadata = metadata(&grant.account(), Some(grant));
@@ -147,7 +137,7 @@ async fn allow_on_own_token(
     grant: &Grant,
     purpose: &str,
     rule: PolicyRule,
-) -> Result<(), Failure> {
+) -> Result {
     let name = role_name(grant, purpose);
     let rules = Some(vec![rule]);
     let role = Role { metadata: metadata(&name, Some(grant)), rules: rules.clone() };
@@ -157,14 +147,13 @@ async fn allow_on_own_token(
 }
 
 /// The binding is named after its role.
-async fn bind(
-    client: &Client,
-    grant: &Grant,
-    namespace: &str,
-    role_ref: RoleRef,
-) -> Result<(), Failure> {
+async fn bind(client: &Client, grant: &Grant, namespace: &str, role_ref: RoleRef) -> Result {
     let metadata = metadata(&role_ref.name, Some(grant));
-    let binding = RoleBinding { metadata, role_ref, subjects: Some(vec![subject(grant)]) };
+    let binding = RoleBinding {
+        metadata,
+        role_ref,
+        subjects: Some(vec![subject(grant.namespace(), grant.account())]),
+    };
     let api = Api::namespaced(client.clone(), namespace);
     ensure_binding(&api, binding, |it| (&it.role_ref, &mut it.subjects)).await
 }
@@ -174,7 +163,7 @@ async fn ensure_binding<K: Object>(
     api: &Api<K>,
     mut wanted: K,
     parts: fn(&mut K) -> (&RoleRef, &mut Option<Vec<Subject>>),
-) -> Result<(), Failure> {
+) -> Result {
     let (role, subjects) = parts(&mut wanted);
     let role = role.clone();
     let subjects = subjects.clone();
@@ -189,7 +178,7 @@ fn role_name(grant: &Grant, purpose: &str) -> String {
     format!("{}-{purpose}", grant.account())
 }
 
-fn on_one(resource: &str, name: String, verbs: &[&str]) -> PolicyRule {
+pub fn on_one(resource: &str, name: String, verbs: &[&str]) -> PolicyRule {
     PolicyRule {
         api_groups: Some(vec![String::new()]),
         resources: Some(vec![resource.into()]),
@@ -199,7 +188,7 @@ fn on_one(resource: &str, name: String, verbs: &[&str]) -> PolicyRule {
     }
 }
 
-async fn role_bindings(client: &Client, grant: &Grant) -> Result<Vec<(String, String)>, Failure> {
+async fn role_bindings(client: &Client, grant: &Grant) -> Result<Vec<(String, String)>> {
     let ours = ListParams::default().labels(&grant.selector());
     let listed = Api::<RoleBinding>::all(client.clone()).list_metadata(&ours).await;
     let listed = listed.map_err(|error| Failure::of(&error, "list RoleBindings"))?;
@@ -224,17 +213,13 @@ fn every_resource() -> PolicyRule {
     }
 }
 
-fn role_ref(kind: &str, name: &str) -> RoleRef {
+pub fn role_ref(kind: &str, name: &str) -> RoleRef {
     RoleRef { api_group: "rbac.authorization.k8s.io".into(), kind: kind.into(), name: name.into() }
 }
 
-fn subject(grant: &Grant) -> Subject {
-    Subject {
-        kind: "ServiceAccount".into(),
-        name: grant.account(),
-        namespace: Some(grant.namespace().into()),
-        api_group: None,
-    }
+pub fn subject(namespace: &str, name: String) -> Subject {
+    let namespace = Some(namespace.into());
+    Subject { kind: "ServiceAccount".into(), name, namespace, api_group: None }
 }
 
 fn add_missing<T: PartialEq + Clone>(list: &mut Option<Vec<T>>, wanted: &[T]) -> bool {

@@ -12,10 +12,10 @@ use kube::api::ListParams;
 use tokio::time::{Instant, sleep};
 
 use crate::api::{ClusterRegistration, Reason};
-use crate::cli::Outcome;
 use crate::cli::hub::HubArgs;
 use crate::cli::hub::instance::{Instance, InstanceArgs, failed};
 use crate::cli::terminal::output;
+use crate::cli::{Outcome, refuse};
 use crate::cluster::address::{self, is_same_server};
 use crate::cluster::{RawSecret, keys};
 use crate::config::pattern::HumanDuration;
@@ -52,10 +52,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let owner = secret.annotation(keys::REGISTRATION).filter(|_| secret.is_generated());
     if let Some(owner) = owner {
         if args.registration.is_some_and(|wanted| wanted.to_string() != owner) {
-            output::error(format_args!(
-                "Secret {id} is already generated, by registration {owner}"
-            ));
-            return Ok(Outcome::Refused);
+            refuse!("Secret {id} is already generated, by registration {owner}");
         }
         output::print(format!("{id} already belongs to registration {owner}\n"))?;
         return Ok(Outcome::Fine);
@@ -70,13 +67,12 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     };
     let server = read().await?.status.and_then(|status| status.server);
     if let Some(server) = server.filter(|server| !is_same_server(server, &secret.server())) {
-        output::error(format_args!(
+        refuse!(
             "registration {key} is for {server}, and Secret {id} for {}; if they are one cluster, set spec.server to the Secret's",
             address::redact(&secret.server())
-        ));
-        return Ok(Outcome::Refused);
+        );
     }
-    instance.annotate(&secret.name, keys::ADOPT, Some(&key.to_string())).await?;
+    instance.annotate(&secret.name, keys::ADOPT, &key.to_string()).await?;
 
     let deadline = Instant::now() + args.timeout.0;
     loop {
@@ -95,10 +91,9 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
             return Ok(Outcome::Fine);
         }
         if Instant::now() >= deadline {
-            output::error(format_args!(
+            refuse!(
                 "the offer stands, but registration {key} has not taken the Secret over: {state}"
-            ));
-            return Ok(Outcome::Refused);
+            );
         }
         sleep(POLL).await;
     }
@@ -106,15 +101,10 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
 
 async fn by_server(instance: &Instance, secret: &RawSecret) -> anyhow::Result<Key> {
     let server = secret.server();
-    let listed = list::paged(
-        Api::<ClusterRegistration>::all(instance.client.clone()),
-        ListParams::default(),
-    );
-    let matching = listed.try_filter_map(|registration| {
+    let api = Api::<ClusterRegistration>::all(instance.client.clone());
+    let matching = list::paged(api, ListParams::default()).try_filter_map(async |registration| {
         let theirs = registration.status.as_ref().and_then(|status| status.server.as_ref());
-        std::future::ready(Ok(theirs
-            .filter(|theirs| is_same_server(theirs, &server))
-            .map(|_| Key::of(&registration))))
+        Ok(theirs.filter(|theirs| is_same_server(theirs, &server)).map(|_| Key::of(&registration)))
     });
     let found: Vec<_> =
         matching.try_collect().await.map_err(failed("list ClusterRegistrations".into()))?;

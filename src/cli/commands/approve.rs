@@ -9,15 +9,14 @@ use tokio::time::{Instant, sleep};
 
 use super::invite;
 use crate::api::{ClusterRegistration, Reason};
-use crate::cli::Outcome;
-use crate::cli::hub::instance::failed;
+use crate::cli::hub::instance::{failed, timed_config};
 use crate::cli::hub::{HubArgs, client};
 use crate::cli::terminal::output;
+use crate::cli::{Outcome, refuse};
 use crate::cluster::text;
 use crate::config::pattern::HumanDuration;
 use crate::source::join::NAMESPACE;
 
-const READ_DEADLINE: Duration = Duration::from_secs(30);
 /// A script may approve the moment that `join` ends, before the status shows the submission.
 const STATUS_LAG: Duration = Duration::from_secs(3);
 
@@ -38,8 +37,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
-    let mut config = hub.config().await?;
-    config.read_timeout = Some(READ_DEADLINE);
+    let config = timed_config(hub).await?;
     let api = Api::<ClusterRegistration>::namespaced(client(config)?, NAMESPACE);
     let Args { name, digest, timeout } = &args;
     let deadline = Instant::now() + STATUS_LAG.min(timeout.0);
@@ -50,27 +48,22 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
             submitted => break (submitted, state),
         }
     };
-    if submitted.as_ref() != Some(digest) {
-        output::error(match submitted {
-            None => format!("nothing has been submitted to invitation {name}: {state}"),
-            Some(_) => format!(
-                "that is not the digest of what was submitted to {name}; if it is what the joiner was shown, someone else used the file: delete the registration"
-            ),
-        });
-        return Ok(Outcome::Refused);
+    let Some(submitted) = submitted else {
+        refuse!("nothing has been submitted to invitation {name}: {state}");
+    };
+    if submitted != *digest {
+        refuse!(
+            "that is not the digest of what was submitted to {name}; if it is what the joiner was shown, someone else used the file: delete the registration"
+        );
     }
     let patch = Patch::Merge(json!({ "spec": { "source": { "join": { "approved": digest } } } }));
     let patched = api.patch(name, &PatchParams::default(), &patch).await;
     patched.map_err(failed(format!("update ClusterRegistration {NAMESPACE}/{name}")))?;
     let (found, state) = invite::await_status(&api, name, timeout.0).await?;
-    match found.ready().filter(|ready| ready.reason == Reason::Registered.as_str()) {
-        Some(ready) => {
-            output::print(format!("{name} approved, and {}\n", text::printable(&ready.message)))?;
-            Ok(Outcome::Fine)
-        }
-        None => {
-            output::error(format_args!("{name} is approved, but not registered: {state}"));
-            Ok(Outcome::Refused)
-        }
-    }
+    let Some(ready) = found.ready().filter(|ready| ready.reason == Reason::Registered.as_str())
+    else {
+        refuse!("{name} is approved, but not registered: {state}");
+    };
+    output::print(format!("{name} approved, and {}\n", text::printable(&ready.message)))?;
+    Ok(Outcome::Fine)
 }

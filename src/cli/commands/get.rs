@@ -1,13 +1,13 @@
 //! `clusterwarden get`: one cluster in full.
 
 use super::list::{action_style, connection_style, optional, pairs};
-use crate::cli::Outcome;
 use crate::cli::hub::HubArgs;
 use crate::cli::hub::instance::InstanceArgs;
 use crate::cli::summary::collect::{self, SummaryArgs};
 use crate::cli::summary::{FindingSummary, Summary};
 use crate::cli::terminal::output;
 use crate::cli::terminal::table::{self, Cell};
+use crate::cli::{Outcome, policy_file};
 
 /// Show one cluster, with its connection state and findings
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ enum Format {
 }
 
 pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
-    let policy = args.summary.policy()?;
+    let policy = policy_file::load(args.summary.policy.as_deref())?;
     let instance = args.instance.connect(hub).await?;
     let all = instance.secrets().await?;
     let chosen = vec![instance.find(&all, &args.cluster)?.clone()];

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail};
 use jiff::Timestamp;
-use k8s_openapi::api::authentication::v1::{BoundObjectReference, TokenRequest, TokenRequestSpec};
 use k8s_openapi::api::core::v1::ServiceAccount;
 use kube::api::PostParams;
 use kube::{Api, Client, ResourceExt};
@@ -16,16 +15,16 @@ use tokio::time::{Instant, sleep};
 
 use super::join::file::JoinFile;
 use crate::api::{ClusterRegistration, JoinSource, Reason, SourceSpec, Spec};
-use crate::cli::Outcome;
-use crate::cli::hub::instance::{failed, namespace};
+use crate::cli::hub::instance::{failed, namespace, timed_config};
 use crate::cli::hub::{HubArgs, client};
 use crate::cli::terminal::output;
+use crate::cli::{Outcome, refuse};
 use crate::cluster::{pem, text};
 use crate::config::pattern::HumanDuration;
 use crate::source::join::{self, Invitation, NAMESPACE};
+use crate::workload::token::bound_request;
 
 const POLL: Duration = Duration::from_millis(100);
-const READ_DEADLINE: Duration = Duration::from_secs(30);
 /// Kubernetes issues none shorter. An earlier expiry is kept by deleting the account.
 const SHORTEST_TOKEN_SECONDS: i64 = 600;
 
@@ -113,8 +112,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     if let Some(Err(fix)) = args.hub_url.as_deref().map(join::hub_url) {
         bail!("--hub-url: {fix}");
     }
-    let mut config = hub.config().await?;
-    config.read_timeout = Some(READ_DEADLINE);
+    let config = timed_config(hub).await?;
     let ca = ca_bundle(args.hub_ca.as_deref(), &config)?;
     if ca.is_empty() {
         bail!("the kubeconfig has no CA for the joiner to pin; name the hub's with --hub-ca");
@@ -123,15 +121,13 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let api = Api::namespaced(client.clone(), NAMESPACE);
     let name = &args.name;
     if !ensure_registration(&api, &args).await? {
-        output::error(format_args!(
+        refuse!(
             "registration {NAMESPACE}/{name} exists with other settings; delete it, or leave out the flags"
-        ));
-        return Ok(Outcome::Refused);
+        );
     }
     let (registration, state) = await_status(&api, name, args.timeout.0).await?;
     let Some(file) = join_file(client, &registration, &ca).await? else {
-        output::error(format_args!("invitation {name} is not open: {state}"));
-        return Ok(Outcome::Refused);
+        refuse!("invitation {name} is not open: {state}");
     };
     output::print(file.render())?;
     output::note(format_args!("invitation {name} works once, until {}", file.expires));
@@ -208,18 +204,9 @@ async fn join_file(
     };
     let account = Invitation::of(registration).object_name();
     let remaining = status.expires.0.duration_since(Timestamp::now()).as_secs();
-    let spec = TokenRequestSpec {
-        expiration_seconds: Some(remaining.max(SHORTEST_TOKEN_SECONDS)),
-        // So the token dies with the inbox, too.
-        bound_object_ref: Some(BoundObjectReference {
-            api_version: Some("v1".into()),
-            kind: Some("Secret".into()),
-            name: Some(account.clone()),
-            uid: Some(status.inbox_uid),
-        }),
-        ..TokenRequestSpec::default()
-    };
-    let request = TokenRequest { spec, ..TokenRequest::default() };
+    let seconds = remaining.max(SHORTEST_TOKEN_SECONDS);
+    // Bound to the inbox, the token dies with it.
+    let request = bound_request(account.clone(), Some(status.inbox_uid), seconds);
     let api = Api::<ServiceAccount>::namespaced(client, NAMESPACE);
     let issued = api.create_token_request(&account, &PostParams::default(), &request).await;
     let issued = issued.map_err(failed(format!("request a token for {NAMESPACE}/{account}")))?;

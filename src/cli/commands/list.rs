@@ -1,21 +1,17 @@
 //! `clusterwarden list`: every cluster and its health, a line each.
 
 use anstyle::Style;
-use anyhow::anyhow;
 use jiff::Timestamp;
-use kube::api::ListParams;
-use kube::{Api, Client};
 use serde::Serialize;
 
-use crate::cli::Outcome;
 use crate::cli::hub::instance::InstanceArgs;
 use crate::cli::hub::{HubArgs, live};
 use crate::cli::summary::Summary;
 use crate::cli::summary::collect::{self, SummaryArgs};
 use crate::cli::terminal::output;
 use crate::cli::terminal::table::{self, Cell};
-use crate::cluster::{Metadata, RawSecret, keys};
-use crate::k8s::list;
+use crate::cli::{Outcome, policy_file};
+use crate::cluster::{Metadata, keys};
 use crate::policy::Action;
 
 /// List the clusters, with their connection state and findings
@@ -53,18 +49,18 @@ struct Document<'a> {
 }
 
 pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
-    let policy = args.summary.policy()?;
+    let policy = policy_file::load(args.summary.policy.as_deref())?;
     let instance = args.instance.connect(hub).await?;
     let namespace = Some(&*instance.namespace).filter(|_| !args.all_namespaces);
-    let all = read(&instance.client, namespace, None).await?;
+    let all = live::cluster_secrets(&instance.client, namespace, None).await?;
     let selector = args.selector.as_deref().filter(|selector| !selector.is_empty());
     let chosen = match selector {
-        Some(_) => read(&instance.client, namespace, selector).await?,
+        Some(_) => live::cluster_secrets(&instance.client, namespace, selector).await?,
         None => all.clone(),
     };
     if all.is_empty() {
         let fix = "name Argo CD's namespace with -n, and the hub with --context";
-        output::note(format_args!("there are no clusters in {}; {fix}", scope(namespace)));
+        output::note(format_args!("there are no clusters in {}; {fix}", live::scope(namespace)));
     } else if chosen.is_empty() {
         output::note("no cluster matches the selector");
     }
@@ -77,31 +73,6 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         format => output::print_styled(&render(clusters, args.all_namespaces, format))?,
     }
     Ok(Outcome::Fine)
-}
-
-async fn read(
-    client: &Client,
-    namespace: Option<&str>,
-    selector: Option<&str>,
-) -> anyhow::Result<Vec<RawSecret>> {
-    let api = match namespace {
-        Some(namespace) => Api::namespaced(client.clone(), namespace),
-        None => Api::<k8s_openapi::api::core::v1::Secret>::all(client.clone()),
-    };
-    let labels = [keys::CLUSTER_SELECTOR].into_iter().chain(selector).collect::<Vec<_>>().join(",");
-    let mut secrets = Vec::new();
-    let listed = list::paged(api, ListParams::default().labels(&labels));
-    match live::for_each(listed, |secret: RawSecret| secrets.push(secret)).await {
-        Ok(()) => Ok(secrets),
-        Err(error) if error.status() == Some(400) && selector.is_some() => {
-            Err(anyhow!("--selector is not valid: {error}; write it as in env=prod,tier!=edge"))
-        }
-        Err(error) => Err(anyhow!(error.about_secrets(&scope(namespace)))),
-    }
-}
-
-fn scope(namespace: Option<&str>) -> String {
-    namespace.map_or("all namespaces".into(), |namespace| format!("namespace {namespace}"))
 }
 
 type Column = (&'static str, fn(&Summary) -> Cell);
@@ -151,17 +122,13 @@ fn source(cluster: &Summary) -> Cell {
 }
 
 fn manager(cluster: &Summary) -> Cell {
-    let states = [
-        (cluster.paused, "paused"),
-        (cluster.held.is_some(), "held"),
-        (cluster.leaving, "leaving"),
-    ];
-    match states.into_iter().find(|&(applies, _)| applies) {
-        Some((_, state)) => {
-            Cell::new(format!("{},{state}", keys::MANAGED_BY_US)).styled(output::WARNING)
-        }
-        None => optional(&cluster.managed_by),
-    }
+    let state = match cluster {
+        Summary { paused: true, .. } => "paused",
+        Summary { held: Some(_), .. } => "held",
+        Summary { leaving: true, .. } => "leaving",
+        _ => return optional(&cluster.managed_by),
+    };
+    Cell::new(format!("{},{state}", keys::MANAGED_BY_US)).styled(output::WARNING)
 }
 
 fn connection(cluster: &Summary) -> Cell {

@@ -2,7 +2,7 @@
 
 use crate::cli::hub::HubArgs;
 use crate::cli::hub::writer::{Change, WriterArgs};
-use crate::cli::{Outcome, Refusal, summary};
+use crate::cli::{Outcome, refuse, summary};
 use crate::cluster::keys;
 
 #[derive(clap::Args)]
@@ -26,9 +26,7 @@ pub async fn run(switch: Switch, args: Args, hub: &HubArgs) -> anyhow::Result<Ou
     let (done, already) = match switch {
         Switch::Pause if !next.is_generated() => {
             let title = summary::title(&next);
-            let message =
-                format!("{title} is not generated, so nothing repairs it; edit it freely");
-            return Err(Refusal(message).into());
+            refuse!("{title} is not generated, so nothing repairs it; edit it freely");
         }
         Switch::Pause => {
             next.annotations.insert(keys::PAUSED.into(), "true".into());

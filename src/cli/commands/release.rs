@@ -27,14 +27,10 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let secrets = instance.secrets().await?;
     let hold = |secret: &RawSecret| secret.record()?.held;
     let lists = args.clusters.is_empty() && !args.all;
+    let is_due = |secret: &&RawSecret| hold(secret).is_some_and(|it| lists || it == Hold::Budget);
     let chosen: Vec<_> = match &args.clusters[..] {
-        [] => secrets
-            .iter()
-            .filter(|secret| hold(secret).is_some_and(|hold| lists || hold == Hold::Budget))
-            .collect(),
-        named => {
-            named.iter().map(|name| instance.find(&secrets, name)).collect::<Result<_, _>>()?
-        }
+        [] => secrets.iter().filter(is_due).collect(),
+        named => named.iter().map(|it| instance.find(&secrets, it)).collect::<Result<_, _>>()?,
     };
     if chosen.is_empty() {
         let by = if lists { "" } else { " by the budget" };
@@ -48,11 +44,8 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         let refusal = match waiting.map(|record| (record.held, record)) {
             Some((Some(hold), record)) if lists => {
                 let what = if record.gone_since.is_some() { "removal" } else { "change" };
-                let line = format!(
-                    "{name}: {what} held, as {} (from {})",
-                    hold.explanation(),
-                    record.source
-                );
+                let why = hold.explanation();
+                let line = format!("{name}: {what} held, as {why} (from {})", record.source);
                 output::print(format!("{}\n", text::printable(&line)))?;
                 continue;
             }
@@ -64,14 +57,12 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
                     "{name} is protected by its ClusterRegistration, whose status says how to lift that"
                 )
             }
-            Some((Some(Hold::Protected), _)) => {
-                format!(
-                    "{name} is protected; to lift that, run {}",
-                    Hold::Protected.remedy(&secret.namespace, name)
-                )
+            Some((Some(hold @ Hold::Protected), _)) => {
+                let remedy = hold.remedy(&secret.namespace, name);
+                format!("{name} is protected; to lift that, run {remedy}")
             }
             Some(_) => {
-                instance.annotate(name, keys::RELEASE, Some("true")).await?;
+                instance.annotate(name, keys::RELEASE, "true").await?;
                 output::print(format!("{name} released\n"))?;
                 continue;
             }

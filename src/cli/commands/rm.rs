@@ -3,7 +3,7 @@
 use crate::cli::hub::HubArgs;
 use crate::cli::hub::writer::{Change, WriterArgs};
 use crate::cli::terminal::{output, prompt};
-use crate::cli::{Outcome, Refusal, summary};
+use crate::cli::{Outcome, refuse, summary};
 use crate::cluster::grant::AddedGrant;
 use crate::cluster::record::{Hold, ReclaimPolicy, Record};
 use crate::cluster::{RawSecret, keys};
@@ -32,7 +32,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let stored = writer.find(&args.cluster).await?;
     let secret = &stored.secret;
     if let Some(record) = secret.record().filter(|record| !record.ignored) {
-        return Err(Refusal(what_to_delete(secret, &record)).into());
+        refuse!("{}", what_to_delete(secret, &record));
     }
     let change = Change::Delete(&stored);
     match writer.review(change).await? {

@@ -1,13 +1,13 @@
 //! `clusterwarden set`: edits a cluster, and keeps all that it is not asked to change.
 
-use anyhow::bail;
+use anyhow::{Result, bail};
 
 use crate::cli::args::{self, MetadataArgs};
 use crate::cli::hub::HubArgs;
 use crate::cli::hub::writer::{Change, WriterArgs};
 use crate::cli::summary::collect::ProbeArgs;
 use crate::cli::terminal::{output, prompt};
-use crate::cli::{Outcome, Refusal};
+use crate::cli::{Outcome, refuse};
 use crate::cluster::grant::AddedGrant;
 use crate::cluster::{ClusterSecret, RawSecret, address, field};
 use crate::workload::probe::State;
@@ -49,7 +49,7 @@ pub struct Args {
     probing: ProbeArgs,
 }
 
-pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
+pub async fn run(args: Args, hub: &HubArgs) -> Result<Outcome> {
     let fields = [
         (field::NAME, args.name),
         (field::SERVER, args.server),
@@ -70,7 +70,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         value.into_iter().for_each(|value| next.set(path, value));
     }
     let asked = next.clone();
-    let next = writer.with_defaults(next, Some(&stored));
+    let next = writer.with_defaults(next, Some(old));
     refuse_removing_defaults(old, &asked, &next)?;
     let differences = old.differences(&next);
     if differences.is_empty() {
@@ -94,11 +94,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
-fn refuse_removing_defaults(
-    old: &RawSecret,
-    asked: &RawSecret,
-    next: &RawSecret,
-) -> Result<(), Refusal> {
+fn refuse_removing_defaults(old: &RawSecret, asked: &RawSecret, next: &RawSecret) -> Result<()> {
     let maps = [
         ("label", &old.labels, &asked.labels, &next.labels),
         ("annotation", &old.annotations, &asked.annotations, &next.annotations),
@@ -107,16 +103,14 @@ fn refuse_removing_defaults(
         if let Some(key) =
             old.keys().find(|key| !asked.contains_key(*key) && next.contains_key(*key))
         {
-            return Err(Refusal(format!(
-                "the webhook would put {noun} {key} back; give it another value instead"
-            )));
+            refuse!("the webhook would put {noun} {key} back; give it another value instead");
         }
     }
     Ok(())
 }
 
 /// An account that `add` limited to some namespaces has no rights elsewhere, and keeps its own.
-fn keep_within_account(old: &ClusterSecret, next: &ClusterSecret) -> Result<(), Refusal> {
+fn keep_within_account(old: &ClusterSecret, next: &ClusterSecret) -> Result<()> {
     let Some(added) = AddedGrant::of(old).filter(|added| added.grant.dedicated) else {
         return Ok(());
     };
@@ -126,9 +120,7 @@ fn keep_within_account(old: &ClusterSecret, next: &ClusterSecret) -> Result<(), 
     let is_wider =
         after.is_empty() && !before.is_empty() || after.iter().any(|name| !before.contains(name));
     if is_wider || next.cluster_resources() && !old.cluster_resources() {
-        return Err(Refusal(format!(
-            "its account is limited to namespaces; to widen that, {remedy}"
-        )));
+        refuse!("its account is limited to namespaces; to widen that, {remedy}");
     }
     if after.len() < before.len() {
         output::note(format_args!("its account keeps its rights; to narrow those too, {remedy}"));
@@ -136,16 +128,16 @@ fn keep_within_account(old: &ClusterSecret, next: &ClusterSecret) -> Result<(), 
     Ok(())
 }
 
-async fn test_connection(next: &ClusterSecret, probing: &ProbeArgs) -> Result<(), Refusal> {
+async fn test_connection(next: &ClusterSecret, probing: &ProbeArgs) -> Result<()> {
     let found = probing.probe().secret(next).await;
     if found.state.is_failure() {
-        return Err(Refusal(format!(
+        refuse!(
             "the new connection to {} fails ({}): {}; correct it, or if only the hub can reach \
              it, pass --no-probe",
             address::redact(&next.server()),
             found.state.as_str(),
             found.message
-        )));
+        );
     } else if found.state != State::Connected {
         output::note(format_args!("the new connection is not fully tested: {}", found.message));
     }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::{anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
 
 use crate::cli::hub::{HubArgs, client, live};
 use crate::cluster::{RawSecret, address, field, text};
-use crate::k8s::{api_error, list};
+use crate::k8s::api_error;
 
 const READ_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -30,11 +30,19 @@ pub fn namespace(name: &str) -> Result<String, &'static str> {
     valid.ok_or("a namespace's name is lower-case letters, digits and dashes")
 }
 
+/// The config for a command, which gives up on an API server that falls silent.
+pub async fn timed_config(args: &HubArgs) -> Result<kube::Config> {
+    let mut config = args.config().await?;
+    config.read_timeout = Some(READ_DEADLINE);
+    Ok(config)
+}
+
 impl InstanceArgs {
-    pub async fn connect(&self, hub: &HubArgs) -> anyhow::Result<Instance> {
-        let mut config = hub.config().await?;
-        config.read_timeout = Some(READ_DEADLINE);
-        Ok(Instance { client: client(config)?, namespace: self.namespace.clone() })
+    pub async fn connect(&self, hub: &HubArgs) -> Result<Instance> {
+        Ok(Instance {
+            client: client(timed_config(hub).await?)?,
+            namespace: self.namespace.clone(),
+        })
     }
 }
 
@@ -43,20 +51,12 @@ impl Instance {
         Api::namespaced(self.client.clone(), &self.namespace)
     }
 
-    pub async fn secrets(&self) -> anyhow::Result<Vec<RawSecret>> {
-        let mut secrets = Vec::new();
-        let scope = format!("namespace {}", self.namespace);
-        let listed = live::for_each(list::cluster_secrets(self.api()), |s| secrets.push(s)).await;
-        listed.map_err(|error| anyhow!(error.about_secrets(&scope)))?;
-        Ok(secrets)
+    pub async fn secrets(&self) -> Result<Vec<RawSecret>> {
+        live::cluster_secrets(&self.client, Some(&self.namespace), None).await
     }
 
     /// Finds a cluster by its Secret's name, its own name or its server.
-    pub fn find<'a>(
-        &self,
-        secrets: &'a [RawSecret],
-        wanted: &str,
-    ) -> anyhow::Result<&'a RawSecret> {
+    pub fn find<'a>(&self, secrets: &'a [RawSecret], wanted: &str) -> Result<&'a RawSecret> {
         if let Some(secret) = secrets.iter().find(|secret| secret.name == wanted) {
             return Ok(secret);
         }
@@ -76,13 +76,7 @@ impl Instance {
         }
     }
 
-    /// `None` removes the annotation.
-    pub async fn annotate(
-        &self,
-        secret: &str,
-        key: &str,
-        value: Option<&str>,
-    ) -> anyhow::Result<()> {
+    pub async fn annotate(&self, secret: &str, key: &str, value: &str) -> Result<()> {
         let patch =
             Patch::Merge(serde_json::json!({ "metadata": { "annotations": { key: value } } }));
         let patched = self.api().patch_metadata(secret, &PatchParams::default(), &patch).await;

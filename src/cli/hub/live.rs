@@ -4,15 +4,16 @@ use std::collections::HashSet;
 use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use futures::{Stream, TryStreamExt};
 use jiff::Timestamp;
-use kube::Client;
+use k8s_openapi::api::core::v1::Secret;
 use kube::api::ListParams;
+use kube::{Api, Client};
 use serde_json::Value;
 
 use crate::cli::terminal::output;
-use crate::cluster::RawSecret;
+use crate::cluster::{RawSecret, keys};
 use crate::forecast::{Application, ApplicationSet, ArgoApps};
 use crate::index::watch::{ArgoObject, argo_api, to_json};
 use crate::k8s::{Key, api_error, list};
@@ -21,18 +22,41 @@ use crate::policy::{Facts, Identity, InstanceView, UniquenessIndex, Write};
 /// For each request, so that a large hub may take as long as it needs.
 const DEADLINE: Duration = Duration::from_secs(15);
 
+/// The cluster Secrets of one namespace or of all, narrowed by a label selector.
+pub async fn cluster_secrets<T: From<Secret>>(
+    client: &Client,
+    namespace: Option<&str>,
+    selector: Option<&str>,
+) -> anyhow::Result<Vec<T>> {
+    let api = match namespace {
+        Some(namespace) => Api::<Secret>::namespaced(client.clone(), namespace),
+        None => Api::all(client.clone()),
+    };
+    let labels = Vec::from_iter([keys::CLUSTER_SELECTOR].into_iter().chain(selector)).join(",");
+    let mut secrets = Vec::new();
+    let listed = list::paged(api, ListParams::default().labels(&labels));
+    match for_each(listed, |secret| secrets.push(secret)).await {
+        Ok(()) => Ok(secrets),
+        Err(error) if error.status() == Some(400) && selector.is_some() => {
+            bail!("--selector is not valid: {error}; write it as in env=prod,tier!=edge")
+        }
+        Err(error) => bail!(error.about_secrets(&scope(namespace))),
+    }
+}
+
+pub fn scope(namespace: Option<&str>) -> String {
+    namespace.map_or("all namespaces".into(), |namespace| format!("namespace {namespace}"))
+}
+
 /// `None`, with a note, when Argo CD's CRDs or the rights to list them are missing.
 pub async fn argo_apps(client: &Client, namespace: &str) -> anyhow::Result<Option<ArgoApps>> {
     let mut all = ArgoApps::default();
     let read = async {
-        list_argo(client, namespace, "Application", |name, json| {
-            all.put_application(name, Application::from_json(json));
-        })
-        .await?;
-        list_argo(client, namespace, "ApplicationSet", |name, json| {
-            all.put_set(name, ApplicationSet::from_json(json));
-        })
-        .await
+        let application =
+            |name: &str, json: &Value| all.put_application(name, Application::from_json(json));
+        list_argo(client, namespace, "Application", application).await?;
+        let set = |name: &str, json: &Value| all.put_set(name, ApplicationSet::from_json(json));
+        list_argo(client, namespace, "ApplicationSet", set).await
     };
     let cause = match read.await {
         Ok(()) => return Ok(Some(all)),

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, bail};
 use k8s_openapi::api::core::v1::Secret;
 use kube::Resource;
 use kube::api::{DeleteParams, PostParams};
@@ -15,7 +15,7 @@ use kube::core::Request;
 use crate::cli::hub::instance::{Instance, InstanceArgs, failed};
 use crate::cli::hub::{HubArgs, live};
 use crate::cli::terminal::output;
-use crate::cli::{Refusal, policy_file, summary};
+use crate::cli::{policy_file, refuse, summary};
 use crate::cluster::{ClusterSecret, RawSecret, field};
 use crate::forecast::Impact;
 use crate::k8s::StoredSecret;
@@ -71,32 +71,23 @@ impl Writer {
     }
 
     /// The Secret as the webhook would complete it.
-    pub fn with_defaults(
-        &self,
-        mut next: RawSecret,
-        stored: Option<&StoredSecret>,
-    ) -> ClusterSecret {
-        defaults::apply(&mut next, stored.map(|stored| stored.secret.raw()), &self.policy, None);
+    pub fn with_defaults(&self, mut next: RawSecret, old: Option<&ClusterSecret>) -> ClusterSecret {
+        defaults::apply(&mut next, old.map(ClusterSecret::raw), &self.policy, None);
         next.into()
     }
 
     /// Shows the warnings, and returns what the change would do to Applications if that is known.
     pub async fn review(&self, change: Change<'_>) -> anyhow::Result<Option<Impact>> {
         let facts = self.facts(change).await?;
-        let findings = match change {
-            Change::Create(next) => policy::evaluate(next, None, &self.policy, &facts),
-            Change::Update(stored, next) => {
-                policy::evaluate(next, Some(&stored.secret), &self.policy, &facts)
-            }
-            Change::Delete(stored) => {
-                policy::evaluate_deletion(&stored.secret, &self.policy, &facts)
-            }
+        let findings = match change.sides() {
+            (before, Some(next)) => policy::evaluate(next, before, &self.policy, &facts),
+            (_, None) => policy::evaluate_deletion(change.subject(), &self.policy, &facts),
         };
         let (denials, warnings): (Vec<_>, Vec<_>) = findings.iter().partition(|f| f.denies());
         if !denials.is_empty() {
             denials.iter().for_each(output::error);
             let title = summary::title(change.subject());
-            return Err(Refusal(format!("the policy denies this for {title}")).into());
+            refuse!("the policy denies this for {title}");
         }
         let mut warnings: BTreeSet<_> = warnings.iter().map(ToString::to_string).collect();
         warnings.extend(self.send(change, true).await?);
@@ -120,11 +111,8 @@ impl Writer {
 
     async fn facts(&self, change: Change<'_>) -> anyhow::Result<Facts> {
         let Instance { client, namespace } = &self.instance;
-        let (before, after) = match change {
-            Change::Create(next) => (None, Some(next.raw())),
-            Change::Update(stored, next) => (Some(stored.secret.raw()), Some(next.raw())),
-            Change::Delete(stored) => (Some(stored.secret.raw()), None),
-        };
+        let (before, after) = change.sides();
+        let (before, after) = (before.map(ClusterSecret::raw), after.map(ClusterSecret::raw));
         let has_project = after.is_some_and(|after| !after.bytes(field::PROJECT).is_empty());
         let projects = if has_project { live::projects(client, namespace).await } else { None };
         let argo_apps =
@@ -158,28 +146,36 @@ impl Writer {
         let status: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
         let message = status["message"].as_str().unwrap_or("no reason given");
         let id = subject.id();
-        Err(match (head.status.as_u16(), change) {
-            (409, Change::Create(_)) => Refusal(format!(
-                "Secret {id} exists, and is not this cluster; choose another --name"
-            ))
-            .into(),
-            (409, _) => anyhow!("Secret {id} was changed meanwhile; run the command again"),
-            (404, Change::Create(_)) => anyhow!(
+        match (head.status.as_u16(), change) {
+            (409, Change::Create(_)) => {
+                refuse!("Secret {id} exists, and is not this cluster; choose another --name")
+            }
+            (409, _) => bail!("Secret {id} was changed meanwhile; run the command again"),
+            (404, Change::Create(_)) => bail!(
                 "the hub has no namespace {namespace}; name Argo CD's with -n, and the hub with \
                  --hub-context"
             ),
             // Other admission controllers deny with any status.
             (code, _) if code == 422 || message.contains(" denied ") => {
-                Refusal(format!("the hub refuses this: {message}")).into()
+                refuse!("the hub refuses this: {message}")
             }
-            (code, _) => anyhow!("cannot write Secret {id}: {message} (HTTP {code})"),
-        })
+            (code, _) => bail!("cannot write Secret {id}: {message} (HTTP {code})"),
+        }
     }
 }
 
 impl<'a> Change<'a> {
     pub fn to(next: &'a ClusterSecret, from: Option<&'a StoredSecret>) -> Self {
         from.map_or(Self::Create(next), |stored| Self::Update(stored, next))
+    }
+
+    /// The Secret before and after.
+    fn sides(self) -> (Option<&'a ClusterSecret>, Option<&'a ClusterSecret>) {
+        match self {
+            Self::Create(next) => (None, Some(next)),
+            Self::Update(stored, next) => (Some(&stored.secret), Some(next)),
+            Self::Delete(stored) => (Some(&stored.secret), None),
+        }
     }
 
     fn subject(self) -> &'a ClusterSecret {
@@ -193,15 +189,12 @@ impl<'a> Change<'a> {
         let RawSecret { namespace, name, .. } = self.subject().raw();
         let secrets = Request::new(Secret::url_path(&(), Some(namespace)));
         let params = PostParams { dry_run, field_manager: Some("clusterwarden-cli".into()) };
+        let body = |next: &ClusterSecret, rest| serde_json::to_vec(&next.put_in(rest));
         let request = match self {
-            Self::Create(next) => {
-                secrets.create(&params, serde_json::to_vec(&next.put_in(Secret::default()))?)
+            Self::Create(next) => secrets.create(&params, body(next, Secret::default())?),
+            Self::Update(stored, next) => {
+                secrets.replace(name, &params, body(next, stored.rest.clone())?)
             }
-            Self::Update(stored, next) => secrets.replace(
-                name,
-                &params,
-                serde_json::to_vec(&next.put_in(stored.rest.clone()))?,
-            ),
             Self::Delete(stored) => {
                 let preconditions = Some(stored.unchanged());
                 secrets.delete(name, &DeleteParams { dry_run, preconditions, ..Default::default() })

@@ -109,11 +109,8 @@ impl Report {
         let found = match self.entries.len() {
             0 => "no findings".to_owned(),
             all => {
-                format!(
-                    "{}, {}",
-                    text::count(denials, "error"),
-                    text::count(all - denials, "warning")
-                )
+                let warnings = text::count(all - denials, "warning");
+                format!("{}, {warnings}", text::count(denials, "error"))
             }
         };
         let missed = match self.failures.len() {

@@ -10,7 +10,6 @@ use kube::Client;
 use tokio::time::{Instant, sleep_until};
 
 use crate::cli::hub::live;
-use crate::cli::policy_file;
 use crate::cli::summary::Summary;
 use crate::cluster::{ClusterSecret, RawSecret, field};
 use crate::config::pattern::HumanDuration;
@@ -28,7 +27,7 @@ const PACE: Duration = Duration::from_millis(15);
 pub struct SummaryArgs {
     /// The policy file [default: the baseline profile]
     #[arg(long, value_name = "FILE")]
-    policy: Option<PathBuf>,
+    pub policy: Option<PathBuf>,
     #[command(flatten)]
     pub probing: ProbeArgs,
 }
@@ -60,12 +59,6 @@ impl ProbeArgs {
     /// A new token is tried several times within a second, in case the server learns of it late.
     pub fn trial_deadline(&self) -> Duration {
         self.timeout.saturating_add(Duration::from_secs(1))
-    }
-}
-
-impl SummaryArgs {
-    pub fn policy(&self) -> anyhow::Result<Policy> {
-        policy_file::load(self.policy.as_deref())
     }
 }
 

@@ -88,7 +88,7 @@ impl Summary {
             shard: secret.shard(),
             labels,
             annotations,
-            credential: secret.config().map(|config| config.auth().as_str()),
+            credential: secret.config().map(|config| config.auth().into()),
             credential_expiry: secret.expiry(),
             connection: None,
             kubernetes_version: None,
@@ -113,12 +113,11 @@ pub fn shown_metadata(metadata: &Metadata, secret: &ClusterSecret) -> Metadata {
     let config = &secret.reading.config;
     let credentials = [config.token.expose().trim(), config.password.expose().trim()];
     let entries = metadata.iter().map(|(key, value)| {
+        let is_in_value = |own: &&str| own.len() >= SHORTEST_CREDENTIAL && value.contains(own);
         let could_be_copy = keys::OBJECT_COPIES.contains(&key.as_str())
             || value.len() > 200
             || value.contains(['{', '\n'])
-            || credentials
-                .iter()
-                .any(|own| own.len() >= SHORTEST_CREDENTIAL && value.contains(own));
+            || credentials.iter().any(is_in_value);
         (shown(key), if could_be_copy { REDACTED.to_owned() } else { shown(value) })
     });
     entries.collect()

@@ -6,7 +6,7 @@ use anyhow::Context;
 
 use crate::cli::terminal::output;
 use crate::cli::terminal::table::{self, Cell};
-use crate::cli::{Refusal, summary};
+use crate::cli::{refuse, summary};
 use crate::forecast::Impact;
 
 /// On standard error, beside the question.
@@ -31,13 +31,13 @@ pub fn can_ask() -> bool {
 
 pub fn ask(question: &str) -> anyhow::Result<()> {
     if !can_ask() {
-        return Err(Refusal("there is no terminal to ask on; pass --yes to go ahead".into()).into());
+        refuse!("there is no terminal to ask on; pass --yes to go ahead");
     }
     write!(io::stderr(), "{question} [y/N] ").context("cannot ask; pass --yes")?;
     let mut answer = String::new();
     io::stdin().read_line(&mut answer).context("cannot read the answer; pass --yes")?;
     match answer.trim().to_ascii_lowercase().as_str() {
         "y" | "yes" => Ok(()),
-        _ => Err(Refusal("not confirmed; nothing was changed".into()).into()),
+        _ => refuse!("not confirmed; nothing was changed"),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::Workload;
 use crate::cli::hub::HubArgs;
@@ -18,12 +18,7 @@ const DEADLINE: Duration = Duration::from_secs(10);
 impl AddedGrant {
     /// Revokes the token of a Secret that is gone or has a new one. The cluster may well be gone
     /// too, so being unable to is a warning. A cluster that goes on accepting the token is an error.
-    pub async fn revoke(
-        &self,
-        old: &ClusterSecret,
-        writer: &Writer,
-        hub: &HubArgs,
-    ) -> anyhow::Result<()> {
+    pub async fn revoke(&self, old: &ClusterSecret, writer: &Writer, hub: &HubArgs) -> Result<()> {
         let shares_token = |other: &&RawSecret| {
             other.name != old.name && Self::of(other).is_some_and(|it| it.grant.id == self.grant.id)
         };
@@ -39,18 +34,30 @@ impl AddedGrant {
         }
         let value = own.as_ref().map(|own| own.config.token.clone()).unwrap_or_default();
         let own = own.filter(|_| !old.is_in_cluster());
-        let (revoked, reached) =
-            match self.delete_token(old, own.as_ref(), &value, writer, hub).await {
-                Ok(deleted) => deleted,
-                Err(cause) => {
-                    output::warning(format_args!("the token is not revoked: {cause:#}"));
-                    output::note(format_args!(
-                        "to revoke it, {}",
-                        self.grant.how_to_revoke(value.expose())
-                    ));
-                    return Ok(());
-                }
-            };
+        let with_own_token = async || {
+            let revoked = revoke_with(&Network, own.as_slice(), &self.grant, &value).await;
+            revoked.ok().map(|revoked| (revoked, own.clone()))
+        };
+        // The token spares the user's credential plugin, but only the user can remove an account.
+        let deleted = if !self.grant.dedicated
+            && let Some(deleted) = with_own_token().await
+        {
+            Ok(deleted)
+        } else {
+            match self.as_user(old, &value, writer, hub).await {
+                Err(cause) if self.grant.dedicated => with_own_token().await.ok_or(cause),
+                result => result,
+            }
+        };
+        let (revoked, reached) = match deleted {
+            Ok(deleted) => deleted,
+            Err(cause) => {
+                output::warning(format_args!("the token is not revoked: {cause:#}"));
+                let remedy = self.grant.how_to_revoke(value.expose());
+                output::note(format_args!("to revoke it, {remedy}"));
+                return Ok(());
+            }
+        };
         if let Some((failure, remedy)) =
             revoked.account_stays.zip(self.grant.how_to_remove_account())
         {
@@ -65,37 +72,13 @@ impl AddedGrant {
     }
 
     /// Also returns an address at which the cluster was reached.
-    async fn delete_token(
-        &self,
-        old: &ClusterSecret,
-        own: Option<&Endpoint>,
-        value: &Redacted<String>,
-        writer: &Writer,
-        hub: &HubArgs,
-    ) -> anyhow::Result<(Revoked, Option<Endpoint>)> {
-        let with_own_token = async || {
-            let revoked = revoke_with(&Network, own.cloned().as_slice(), &self.grant, value).await;
-            revoked.ok().map(|revoked| (revoked, own.cloned()))
-        };
-        // The token spares the user's credential plugin, but only the user can remove an account.
-        if !self.grant.dedicated
-            && let Some(deleted) = with_own_token().await
-        {
-            return Ok(deleted);
-        }
-        match self.as_user(old, value, writer, hub).await {
-            Err(cause) if self.grant.dedicated => with_own_token().await.ok_or(cause),
-            result => result,
-        }
-    }
-
     async fn as_user(
         &self,
         old: &ClusterSecret,
         value: &Redacted<String>,
         writer: &Writer,
         hub: &HubArgs,
-    ) -> anyhow::Result<(Revoked, Option<Endpoint>)> {
+    ) -> Result<(Revoked, Option<Endpoint>)> {
         let workload = Workload::find(hub, &self.context).await;
         if old.is_in_cluster() {
             let revoked =
@@ -120,7 +103,7 @@ impl AddedGrant {
         Ok((revoked, Some(workload.endpoint)))
     }
 
-    async fn confirm(&self, revoked: Option<Endpoint>) -> anyhow::Result<()> {
+    async fn confirm(&self, revoked: Option<Endpoint>) -> Result<()> {
         let Some(revoked) = revoked else {
             output::note(
                 "the token's Secret is deleted; there is no address here at which to check that it is refused",

@@ -1,16 +1,12 @@
 //! Where Go's `encoding/json` reads text, names and objects otherwise than serde does.
 
-use std::borrow::Cow;
 use std::fmt;
 
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 /// Go replaces each invalid byte, where `from_utf8_lossy` replaces each run.
-pub fn replace_invalid(bytes: &[u8]) -> Cow<'_, str> {
-    if let Ok(text) = std::str::from_utf8(bytes) {
-        return text.into();
-    }
+pub fn replace_invalid(bytes: &[u8]) -> String {
     let replaced = |chunk: std::str::Utf8Chunk| {
         chunk.valid().to_owned() + &"\u{fffd}".repeat(chunk.invalid().len())
     };
@@ -18,12 +14,8 @@ pub fn replace_invalid(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 /// The Kelvin sign and the long s are the only characters that Go folds into ASCII letters.
-pub fn fold(key: &str) -> Cow<'_, str> {
-    if key.is_ascii() {
-        key.into()
-    } else {
-        key.replace('\u{212a}', "k").replace('\u{17f}', "s").into()
-    }
+pub fn fold(key: &str) -> String {
+    key.replace('\u{212a}', "k").replace('\u{17f}', "s")
 }
 
 pub fn is_null(raw: &RawValue) -> bool {
@@ -40,16 +32,13 @@ pub fn kind(raw: &RawValue) -> &'static str {
     }
 }
 
-pub fn unquote(raw: &RawValue) -> Option<Cow<'_, str>> {
-    let inner = raw.get().strip_prefix('"')?.strip_suffix('"')?;
-    if memchr::memchr(b'\\', inner.as_bytes()).is_none() {
-        return Some(inner.into());
-    }
-    serde_json::Deserializer::from_str(raw.get()).deserialize_bytes(Lossy).ok().map(Cow::Owned)
+pub fn unquote(raw: &RawValue) -> Option<String> {
+    let string = Some(raw.get()).filter(|json| json.starts_with('"'))?;
+    serde_json::Deserializer::from_str(string).deserialize_bytes(Lossy).ok()
 }
 
 /// An object's entries in order, repeats included. `None` for any other value.
-pub fn entries(raw: &RawValue) -> Option<Vec<(Cow<'_, str>, &RawValue)>> {
+pub fn entries(raw: &RawValue) -> Option<Vec<(String, &RawValue)>> {
     serde_json::Deserializer::from_str(raw.get()).deserialize_map(Entries).ok()
 }
 
@@ -65,7 +54,7 @@ impl Visitor<'_> for Lossy {
 
     fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
         const SURROGATE_LEAD: u8 = 0xed;
-        let mut text = String::with_capacity(bytes.len());
+        let mut text = String::new();
         for chunk in bytes.utf8_chunks() {
             text.push_str(chunk.valid());
             if chunk.invalid().first() == Some(&SURROGATE_LEAD) {
@@ -79,7 +68,7 @@ impl Visitor<'_> for Lossy {
 struct Entries;
 
 impl<'de> Visitor<'de> for Entries {
-    type Value = Vec<(Cow<'de, str>, &'de RawValue)>;
+    type Value = Vec<(String, &'de RawValue)>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("an object")

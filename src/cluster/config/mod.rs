@@ -63,7 +63,8 @@ pub struct Exec {
 }
 
 /// The credential that Argo CD authenticates with. A client certificate accompanies any other.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Auth {
     Aws,
     Exec,
@@ -71,19 +72,6 @@ pub enum Auth {
     Basic,
     Certificate,
     None,
-}
-
-impl Auth {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Aws => "aws",
-            Self::Exec => "exec",
-            Self::Token => "token",
-            Self::Basic => "basic",
-            Self::Certificate => "certificate",
-            Self::None => "none",
-        }
-    }
 }
 
 /// The name of the program at a path.
@@ -168,11 +156,8 @@ impl Config {
             ])
         });
         let exec = self.exec.as_ref().map(|exec| {
-            let env: Map<_, _> = exec
-                .env
-                .iter()
-                .map(|(name, value)| (name.clone(), json!(value.expose())))
-                .collect();
+            let env = exec.env.iter().map(|(name, value)| (name.clone(), json!(value.expose())));
+            let env = Map::from_iter(env);
             object([
                 (field::EXEC_COMMAND, json!(exec.command)),
                 (field::EXEC_ARGS, json!(Some(exec.args.expose()).filter(|args| !args.is_empty()))),

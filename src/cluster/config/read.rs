@@ -4,7 +4,6 @@
 //! reader that did otherwise could be shown one config while Argo CD uses another, so this one
 //! follows Go even where it also reports the input as ambiguous.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
 use serde_json::value::RawValue;
@@ -12,6 +11,9 @@ use serde_json::value::RawValue;
 use super::json::{self, fold, is_null, kind, replace_invalid, unquote};
 use super::{Aws, Config, Exec, Tls, UNSEEN, diagnose};
 use crate::cluster::{Fingerprint, Redacted, field, pem};
+
+/// One of the paths in [`field`].
+type Path = &'static str;
 
 #[derive(Debug, Clone, Default)]
 pub struct Reading {
@@ -23,7 +25,7 @@ pub struct Reading {
     pub ambiguities: Vec<Defect>,
     pub ignored_keys: Vec<IgnoredKey>,
     /// Fields that hold [`UNSEEN`].
-    pub unseen: Vec<&'static str>,
+    pub unseen: Vec<Path>,
 }
 
 #[derive(Debug, Clone)]
@@ -36,7 +38,7 @@ pub struct Defect {
 /// A key that Argo CD skips.
 #[derive(Debug, Clone)]
 pub struct IgnoredKey {
-    pub parent: &'static str,
+    pub parent: Path,
     pub key: Redacted<String>,
     /// Nothing is lost by skipping it.
     pub blank: bool,
@@ -131,20 +133,13 @@ impl Reader {
     }
 
     /// The known fields of an object, in order. The rest are noted as ignored.
-    fn fields<'a>(
-        &mut self,
-        parent: &'static str,
-        raw: &'a RawValue,
-    ) -> Vec<(&'static str, &'a RawValue)> {
-        let mut fields: Vec<(&'static str, &RawValue)> = Vec::new();
-        let mut seen = Vec::new();
+    fn fields<'a>(&mut self, parent: Path, raw: &'a RawValue) -> Vec<(Path, &'a RawValue)> {
+        let mut fields = Vec::new();
+        let mut seen = HashSet::new();
         for (key, value) in self.entries(parent, raw, "an object") {
             let folded = fold(&key);
-            let known = field::ALL.iter().copied().find(|path| {
-                path.len() == parent.len() + 1 + folded.len()
-                    && field::leaf(path).eq_ignore_ascii_case(&folded)
-                    && path.starts_with(parent)
-            });
+            let mut children = field::ALL.iter().copied().filter(|it| field::parent(it) == parent);
+            let known = children.find(|path| field::leaf(path).eq_ignore_ascii_case(&folded));
             if !key.is_ascii() {
                 let problem = "a field name has a non-ASCII character, which Go may fold into \
                                another letter";
@@ -152,17 +147,15 @@ impl Reader {
             }
             match known {
                 Some(path) => {
-                    if seen.contains(&path) {
+                    if !seen.insert(path) {
                         let problem = format!("{} is given more than once", field::leaf(path));
                         self.ambiguous(path, &problem, path);
-                    } else {
-                        seen.push(path);
                     }
                     fields.push((path, value));
                 }
                 None if key.is_ascii() => self.reading.ignored_keys.push(IgnoredKey {
                     parent,
-                    key: key.into_owned().into(),
+                    key: key.into(),
                     blank: matches!(value.get(), "null" | "false" | "\"\"" | "{}" | "[]"),
                 }),
                 None => {}
@@ -173,10 +166,10 @@ impl Reader {
 
     fn entries<'a>(
         &mut self,
-        path: &'static str,
+        path: Path,
         raw: &'a RawValue,
         wanted: &str,
-    ) -> Vec<(Cow<'a, str>, &'a RawValue)> {
+    ) -> Vec<(String, &'a RawValue)> {
         if is_null(raw) || self.is_unseen(path, raw) {
             return Vec::new();
         }
@@ -186,16 +179,16 @@ impl Reader {
         })
     }
 
-    fn string(&mut self, path: &'static str, raw: &RawValue, into: &mut String) {
+    fn string(&mut self, path: Path, raw: &RawValue, into: &mut String) {
         self.is_unseen(path, raw);
         match unquote(raw) {
-            Some(text) => *into = text.into_owned(),
+            Some(text) => *into = text,
             None if is_null(raw) => {}
             None => self.mistyped(path, raw, "a string"),
         }
     }
 
-    fn boolean(&mut self, path: &'static str, raw: &RawValue, into: &mut bool) {
+    fn boolean(&mut self, path: Path, raw: &RawValue, into: &mut bool) {
         match raw.get() {
             "true" => *into = true,
             "false" => *into = false,
@@ -205,7 +198,7 @@ impl Reader {
         }
     }
 
-    fn bytes(&mut self, path: &'static str, raw: &RawValue, into: &mut Vec<u8>) {
+    fn bytes(&mut self, path: Path, raw: &RawValue, into: &mut Vec<u8>) {
         if self.is_unseen(path, raw) {
             *into = UNSEEN.into();
         } else if let Some(text) = unquote(raw) {
@@ -250,11 +243,11 @@ impl Reader {
             }
             let mut text = String::new();
             self.element(field::EXEC_ENV, value, &mut text);
-            into.insert(name.into_owned(), text.into());
+            into.insert(name, text.into());
         }
     }
 
-    fn element(&mut self, path: &'static str, raw: &RawValue, into: &mut String) {
+    fn element(&mut self, path: Path, raw: &RawValue, into: &mut String) {
         if is_null(raw) || raw.get().starts_with('"') {
             self.string(path, raw, into);
         } else {
@@ -262,7 +255,7 @@ impl Reader {
         }
     }
 
-    fn is_unseen(&mut self, path: &'static str, raw: &RawValue) -> bool {
+    fn is_unseen(&mut self, path: Path, raw: &RawValue) -> bool {
         let unseen = self.templated && raw.get().starts_with('"') && raw.get().contains(UNSEEN);
         if unseen {
             self.reading.unseen.push(path);
@@ -270,11 +263,11 @@ impl Reader {
         unseen
     }
 
-    fn mistyped(&mut self, path: &'static str, raw: &RawValue, wanted: &str) {
+    fn mistyped(&mut self, path: Path, raw: &RawValue, wanted: &str) {
         self.fail(path, raw, format!("is {}, but must be {wanted}", kind(raw)));
     }
 
-    fn fail(&mut self, path: &'static str, raw: &RawValue, problem: String) {
+    fn fail(&mut self, path: Path, raw: &RawValue, problem: String) {
         let defect = Defect {
             field: path.to_owned(),
             problem: format!("{} {problem}", field::leaf(path)),

@@ -98,7 +98,7 @@ impl Invitations {
             (Phase::Open, _) => hub.map(|_| None),
             (Phase::Expired, Some(inbox)) => {
                 self.record_token(objects.invitation, inbox).await?;
-                objects.remove_inbox().await.map(|()| None)
+                objects.remove::<Secret>().await.map(|()| None)
             }
             _ => Ok(None),
         }
@@ -107,9 +107,8 @@ impl Invitations {
     /// Puts a submitted token in the journal, so that it is revoked unless a Secret uses it.
     async fn record_token(&self, invitation: Invitation<'_>, inbox: &Secret) -> kube::Result<()> {
         let policy = self.policy.borrow().clone();
-        match Submission::in_inbox(inbox)
-            .and_then(|it| unregistered::token(invitation, it, &policy))
-        {
+        let submission = Submission::in_inbox(inbox);
+        match submission.and_then(|it| unregistered::token(invitation, it, &policy)) {
             Some(token) if self.revoker.is_unused(&token).await? => {
                 self.revoker.record(token).await
             }

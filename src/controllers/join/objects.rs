@@ -2,14 +2,15 @@
 
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{Secret, ServiceAccount};
-use k8s_openapi::api::rbac::v1::{PolicyRule, Role, RoleBinding, RoleRef, Subject};
+use k8s_openapi::api::rbac::v1::{Role, RoleBinding};
 use kube::api::{ObjectMeta, PostParams};
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 
 use crate::api::{Problem, Reason};
 use crate::k8s::api_error;
 use crate::k8s::objects::{self, Repair};
 use crate::source::join::{INVITATION_LABEL, Invitation, NAMESPACE, Submission};
+use crate::workload::rights;
 
 pub trait Object: objects::Object<Scope = NamespaceResourceScope> {}
 impl<K: objects::Object<Scope = NamespaceResourceScope>> Object for K {}
@@ -22,14 +23,8 @@ pub struct Objects<'a> {
 impl Objects<'_> {
     /// An earlier invitation's inbox is left to the sweep, since its token may have to be revoked.
     pub async fn create_inbox(&self) -> Result<Secret, Problem> {
-        let is_earlier = |found: &Secret| {
-            found.labels().get(INVITATION_LABEL).is_some_and(|uid| uid != self.invitation.uid)
-        };
-        if self
-            .get::<Secret>()
-            .await?
-            .is_some_and(|it| is_earlier(&it) && Submission::in_inbox(&it).is_some())
-        {
+        let found = self.get::<Secret>().await?;
+        if found.is_some_and(|it| self.is_earlier(&it) && Submission::in_inbox(&it).is_some()) {
             let problem =
                 Reason::HubError.because("an earlier invitation's inbox is still being removed");
             return Err(Problem { is_race: true, ..problem });
@@ -63,42 +58,20 @@ impl Objects<'_> {
         Ok(Some(found))
     }
 
-    pub async fn remove_inbox(&self) -> Result<(), Problem> {
-        self.remove::<Secret>().await
-    }
-
     pub async fn grant_access(&self) -> Result<(), Problem> {
         let name = self.invitation.object_name();
         let metadata = self.invitation.metadata();
         // Neither `get` nor `patch`: both would show one holder of the join file the token that
         // another has submitted.
-        let replace_inbox = PolicyRule {
-            api_groups: Some(vec![String::new()]),
-            resources: Some(vec!["secrets".into()]),
-            resource_names: Some(vec![name.clone()]),
-            verbs: vec!["update".into()],
-            ..PolicyRule::default()
-        };
+        let replace_inbox = rights::on_one("secrets", name.clone(), &["update"]);
         let account = ServiceAccount {
             metadata: metadata.clone(),
             automount_service_account_token: Some(false),
             ..ServiceAccount::default()
         };
         let role = Role { metadata: metadata.clone(), rules: Some(vec![replace_inbox]) };
-        let binding = RoleBinding {
-            metadata,
-            role_ref: RoleRef {
-                api_group: Role::group(&()).into_owned(),
-                kind: "Role".into(),
-                name: name.clone(),
-            },
-            subjects: Some(vec![Subject {
-                kind: "ServiceAccount".into(),
-                name,
-                namespace: Some(NAMESPACE.into()),
-                api_group: None,
-            }]),
-        };
+        let subjects = Some(vec![rights::subject(NAMESPACE, name.clone())]);
+        let binding = RoleBinding { metadata, role_ref: rights::role_ref("Role", &name), subjects };
         // Reading comes first, so that missing rights are reported as such.
         self.get::<ServiceAccount>().await?;
         self.ensure(account).await?;
@@ -120,11 +93,9 @@ impl Objects<'_> {
     }
 
     async fn ensure<K: Object>(&self, wanted: K) -> Result<K, Problem> {
-        let repair = |found: &mut K| match found.labels().get(INVITATION_LABEL) {
-            // It was left by an earlier invitation of this name, whose token must not work for this one.
-            Some(uid) if uid != self.invitation.uid => Repair::Recreate,
-            _ => Repair::None,
-        };
+        // The token of an earlier invitation must not work for this one.
+        let repair =
+            |found: &mut K| if self.is_earlier(found) { Repair::Recreate } else { Repair::None };
         let found = objects::ensure(&api(self.client), &wanted, repair).await;
         let found = found.map_err(self.failed::<K>("create"))?;
         if !found.labels().contains_key(INVITATION_LABEL) {
@@ -135,13 +106,18 @@ impl Objects<'_> {
         Ok(found)
     }
 
-    async fn remove<K: Object>(&self) -> Result<(), Problem> {
+    pub async fn remove<K: Object>(&self) -> Result<(), Problem> {
         let found = self.get::<K>().await?;
         let Some(ours) = found.filter(|found| found.labels().contains_key(INVITATION_LABEL)) else {
             return Ok(());
         };
         let deleted = objects::delete(&api::<K>(self.client), &ours.name_any(), ours.uid()).await;
         deleted.map_err(self.failed::<K>("delete"))
+    }
+
+    /// Whether an earlier invitation of this name left the object.
+    fn is_earlier(&self, found: &impl Object) -> bool {
+        found.labels().get(INVITATION_LABEL).is_some_and(|uid| uid != self.invitation.uid)
     }
 
     fn describe<K: Object>(&self) -> String {

@@ -33,10 +33,8 @@ impl Invitations {
             match errors.find(|error| api_error::status(error) != Some(403)) {
                 None => self.triggers.invitation_deleted.notified().await,
                 Some(error) => {
-                    tracing::warn!(
-                        error = api_error::describe(&error),
-                        "cannot sweep up invitations"
-                    );
+                    let error = api_error::describe(&error);
+                    tracing::warn!(error, "cannot sweep up invitations");
                     tokio::time::sleep(RETRY).await;
                 }
             }
@@ -57,11 +55,8 @@ impl Invitations {
             let inbox = api.get_opt(&name).await?.filter(|inbox| inbox.uid() == orphan.uid());
             let Some(inbox) = inbox else { continue };
             let uid = inbox.labels().get(INVITATION_LABEL).map_or("", String::as_str);
-            self.record_token(
-                Invitation { name: name.strip_prefix("join-").unwrap_or(&name), uid },
-                &inbox,
-            )
-            .await?;
+            let invitation = Invitation { name: name.strip_prefix("join-").unwrap_or(&name), uid };
+            self.record_token(invitation, &inbox).await?;
             objects::delete(&api, &name, inbox.uid()).await?;
         }
         Ok(())
@@ -69,10 +64,8 @@ impl Invitations {
 
     async fn orphans<K: Object>(&self) -> kube::Result<Vec<PartialObjectMeta<K>>> {
         let all = ListParams::default();
-        let mut objects = api::<K>(&self.client)
-            .list_metadata(&all.clone().labels(INVITATION_LABEL))
-            .await?
-            .items;
+        let labelled = all.clone().labels(INVITATION_LABEL);
+        let mut objects = api::<K>(&self.client).list_metadata(&labelled).await?.items;
         if !objects.is_empty() {
             // Listed second, so that whatever made one of the objects is in it unless it has gone.
             let registrations =

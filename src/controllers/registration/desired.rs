@@ -7,7 +7,7 @@ use kube::api::DynamicObject;
 
 use super::route::{self, Route};
 use super::source::{Source, SourceState};
-use super::template::Template;
+use super::template::{SERVER_ANNOTATION, Template, or_annotation};
 use super::tenant;
 use crate::api::{ClusterRegistration, Problem, Reason};
 use crate::cluster::address::Url;
@@ -15,7 +15,7 @@ use crate::cluster::record::{ReclaimPolicy, Record, SourceRef};
 use crate::controllers::revocation;
 use crate::k8s::{Key, StoredSecret};
 use crate::policy::{Policy, RegistrationSettings};
-use crate::source::{Connection, Kind};
+use crate::source::Kind;
 
 pub struct Desired<'a> {
     pub registration: &'a ClusterRegistration,
@@ -84,25 +84,18 @@ impl<'a> Desired<'a> {
             SourceState::Found { reference, object, connection } => {
                 let (settings, record) = seen(reference, object);
                 let template = Template::new(registration, reference, object, &settings, policy);
-                let choose = |connection: Connection| {
-                    let choices = route::Choices {
-                        spec: &registration.spec,
-                        settings: &settings,
-                        server: super::template::server_override(registration, reference, object),
-                        holder: revocation::holder(hub_id, &Key::of(registration)),
-                        has_stored_grant: owned
-                            .iter()
-                            .any(|stored| stored.record().grant.is_some()),
-                    };
-                    let route = route::choose(connection, &choices)?;
-                    let limit = check_limits(&route, &reference.namespace, &settings, policy);
-                    match limit {
-                        // Only the source's own credential may still be copied.
-                        Err(why) if route.is_borrowed || route.mint.is_some() => Err(why),
-                        limit => Ok((route, limit)),
-                    }
+                let spec = &registration.spec;
+                let choices = route::Choices {
+                    spec,
+                    settings: &settings,
+                    server: or_annotation(&spec.server, SERVER_ANNOTATION, reference, object),
+                    holder: revocation::holder(hub_id, &Key::of(registration)),
+                    has_stored_grant: owned.iter().any(|stored| stored.record().grant.is_some()),
                 };
-                let secret = combine(template, (**connection).clone().and_then(choose));
+                let route = (**connection).clone().and_then(|it| route::choose(it, &choices));
+                let check =
+                    |route: &Route| check_limits(route, &reference.namespace, &settings, policy);
+                let secret = combine(template, route, check);
                 ((settings, record), secret)
             }
         };
@@ -195,19 +188,22 @@ pub fn observed_record(
     }
 }
 
-/// The route comes with the limit that it breaks, if any.
 fn combine(
     template: Result<Template, Problem>,
-    route: Result<(Route, Result<(), Problem>), Problem>,
+    route: Result<Route, Problem>,
+    check_limits: impl Fn(&Route) -> Result<(), Problem>,
 ) -> DesiredSecret {
-    match (template, route) {
-        (Ok(template), Ok((route, Ok(())))) => {
-            DesiredSecret::Whole { template: template.into(), route }
+    let route = match route {
+        Ok(route) => route,
+        Err(why) => return DesiredSecret::Unchanged { why: template.err().unwrap_or(why) },
+    };
+    match (check_limits(&route), template) {
+        (Ok(()), Ok(template)) => DesiredSecret::Whole { template: template.into(), route },
+        // Beyond a limit, only the source's own credential may still be copied.
+        (Err(why), template) if route.is_borrowed || route.mint.is_some() => {
+            DesiredSecret::Unchanged { why: template.err().unwrap_or(why) }
         }
-        (Err(why), Ok((route, _))) | (_, Ok((route, Err(why)))) => {
-            DesiredSecret::CredentialsOnly { route, why }
-        }
-        (Err(why), Err(_)) | (_, Err(why)) => DesiredSecret::Unchanged { why },
+        (_, Err(why)) | (Err(why), _) => DesiredSecret::CredentialsOnly { route, why },
     }
 }
 

@@ -38,13 +38,9 @@ impl<'a> Judge<'a> {
         stored: Option<&StoredSecret>,
     ) -> Result<Admitted, Problem> {
         let previous = stored.map(|stored| &stored.secret).filter(|secret| secret.is_cluster());
-        defaults::apply(
-            &mut next,
-            previous.map(ClusterSecret::raw),
-            self.policy,
-            Some(self.identity),
-        );
-        let facts = self.facts(previous.map(ClusterSecret::raw), &next);
+        let before = previous.map(ClusterSecret::raw);
+        defaults::apply(&mut next, before, self.policy, Some(self.identity));
+        let facts = self.facts(before, &next);
         let secret = ClusterSecret::from(next);
         let findings = policy::evaluate(&secret, previous, self.policy, &facts);
         let (denials, warnings): (Vec<_>, Vec<_>) = findings.into_iter().partition(Finding::denies);
@@ -151,19 +147,15 @@ impl<'a> Judge<'a> {
             let is_new = previous.is_none_or(|old| !old.agrees_with(next, path));
             let Some(holder) = holders.first().filter(|_| is_new) else { continue };
             let key = Key::new(&next.namespace, &holder.name);
-            let owner = self
-                .index
-                .entry(&key)
-                .and_then(|it| Some(it.generated.as_ref()?.registration.clone()));
+            let entry = self.index.entry(&key);
+            let owner = entry.as_ref().and_then(|it| Some(&it.generated.as_ref()?.registration));
             let fix = match (owner, &registration) {
                 (Some(owner), _) if path == field::SERVER => {
                     format!(". Fix: keep either this registration or {owner}")
                 }
                 (None, Some(ours)) if path == field::SERVER && previous.is_none() => {
-                    format!(
-                        ". Fix: if that is this cluster, hand it over with {}",
-                        adopt_command(&key, ours)
-                    )
+                    let adopt = adopt_command(&key, ours);
+                    format!(". Fix: if that is this cluster, hand it over with {adopt}")
                 }
                 _ if path == field::NAME && clashes.is_empty() => ". Fix: set spec.name".into(),
                 _ => String::new(),

@@ -138,10 +138,8 @@ fn recheck(
     let renewals = secrets.iter().filter_map(|stored| token::expiring_token(desired, stored));
     let renewals = renewals.map(|(token, ttl)| renewal::due(&token, ttl));
     // The status has to warn of an expiry in time.
-    let validities = secrets
-        .iter()
-        .flat_map(|stored| stored.secret.credentials())
-        .filter_map(|(_, validity)| validity);
+    let credentials = secrets.iter().flat_map(|stored| stored.secret.credentials());
+    let validities = credentials.filter_map(|(_, validity)| validity);
     let moments =
         invitation_ends.chain(renewals).chain(validities.flat_map(|it| [it.notice(), it.end]));
     let delays = moments.filter_map(|moment| Duration::try_from(moment.duration_since(now)).ok());
@@ -222,10 +220,8 @@ fn event(written: &Written) -> Option<(&'static str, String)> {
 fn describe(target: &Target, next: &ClusterSecret) -> (Option<&'static str>, String) {
     let id = next.id();
     let Some(stored) = target.stored() else {
-        return (
-            Some("Created"),
-            format!("create Secret {id} for cluster {}", next.text(field::NAME)),
-        );
+        let name = next.text(field::NAME);
+        return (Some("Created"), format!("create Secret {id} for cluster {name}"));
     };
     let changes = plan::changes(&stored.secret, next).join(", ");
     match (target.owned(), &*changes) {

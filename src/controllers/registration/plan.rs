@@ -109,11 +109,8 @@ pub async fn within_budget(
         record.as_ref().map_or(desired.settings.overridden_by, |record| &record.overridden_by);
     let budget =
         BudgetId::new(desired.policy, &stored.secret.namespace, under, &desired.key().namespace);
-    match registrar
-        .budgets
-        .spend(desired.policy, &budget, std::slice::from_ref(&stored.secret.name), &[])
-        .await
-    {
+    let names = std::slice::from_ref(&stored.secret.name);
+    match registrar.budgets.spend(desired.policy, &budget, names, &[]).await {
         Ok(true) => plan,
         Ok(false) => planner.over_budget(stored, change),
         Err(error) => refuse(desired, target, error.into()),
@@ -168,10 +165,9 @@ impl Planner<'_> {
         let is_adopted = stored.is_some_and(|stored| !stored.secret.is_generated());
         let server = route.endpoint.server.expose();
         let record = self.desired.record_of(stored);
-        self.judge.review(
-            render::render(&base, is_adopted, template, server, &self.credential(route), record),
-            stored,
-        )
+        let credential = self.credential(route);
+        let next = render::render(&base, is_adopted, template, server, &credential, record);
+        self.judge.review(next, stored)
     }
 
     /// Before a token is minted, the core judges the Secret with the token that it has, or a stand-in.
@@ -181,10 +177,10 @@ impl Planner<'_> {
             None if route.mint.is_none() => Credential::copied(route),
             None => {
                 let kept = self.target.stored().and_then(|stored| Credential::kept(route, stored));
-                let token = kept
-                    .as_ref()
-                    .map_or_else(|| "to-be-minted".to_owned().into(), |it| it.config.token.clone());
-                let grant = kept.and_then(|kept| kept.grant).or_else(|| route.grant.clone());
+                let (token, grant) = match kept {
+                    Some(kept) => (kept.config.token, kept.grant),
+                    None => ("to-be-minted".to_owned().into(), route.grant.clone()),
+                };
                 Credential { config: route.endpoint.with_token(token).config, grant }
             }
         }
@@ -279,10 +275,8 @@ pub fn refuse(desired: &Desired, target: &Target, why: Problem) -> Plan {
 
 /// `None` for a Secret that is not ours to write.
 fn kept_record(desired: &Desired, target: &Target) -> Option<Record> {
-    let stored = target
-        .owned()
-        .filter(|it| it.secret.record().is_some() && !desired.observes(&it.secret.namespace))?;
-    Some(desired.record_of(Some(stored)))
+    let stored = target.owned().filter(|stored| !desired.observes(&stored.secret.namespace))?;
+    stored.secret.record().is_some().then(|| desired.record_of(Some(stored)))
 }
 
 fn why_untouchable(stored: &StoredSecret) -> Option<Problem> {
@@ -291,11 +285,8 @@ fn why_untouchable(stored: &StoredSecret) -> Option<Problem> {
         Some(Reason::Paused.because(format!("Secret {id} is annotated {}", keys::PAUSED)))
     } else if stored.rest.immutable == Some(true) && !stored.secret.is_generated() {
         let fix = "replace it with a copy that is not";
-        Some(
-            Reason::Conflict.because(format!(
-                "Secret {id} is immutable, so it cannot be kept up to date; {fix}"
-            )),
-        )
+        let message = format!("Secret {id} is immutable, so it cannot be kept up to date; {fix}");
+        Some(Reason::Conflict.because(message))
     } else {
         None
     }

@@ -31,36 +31,31 @@ const TRACKING_KEYS: &[&str] = &[
     "objectset.rio.cattle.io/",
     "reconcile.external-secrets.io/",
     "topology.cluster.x-k8s.io/owned",
+    TAKE_ALONG_LABEL,
+    TAKE_ALONG_ANNOTATION,
 ];
 
 /// capi2argo's way for a Cluster to name a key that should be copied.
 const TAKE_ALONG_LABEL: &str = "take-along-label.capi-to-argocd.";
 const TAKE_ALONG_ANNOTATION: &str = "take-along-annotation.capi-to-argocd.";
 
+type Setting<'a> = Option<&'a Propagation>;
+
 /// Ours and Argo CD's: they change how the Secret is treated.
 fn is_reserved(key: &str) -> bool {
     let domain = key.split_once('/').map_or("", |(domain, _)| domain);
-    key == "managed-by"
-        || ["clusterwarden.io", "argocd.argoproj.io"]
-            .iter()
-            .any(|ours| domain == *ours || domain.ends_with(&format!(".{ours}")))
+    let is_within = |ours: &str| domain == ours || domain.ends_with(&format!(".{ours}"));
+    key == "managed-by" || is_within("clusterwarden.io") || is_within("argocd.argoproj.io")
 }
 
 pub fn never_propagates(key: &str) -> bool {
     is_reserved(key)
         || keys::OBJECT_COPIES.contains(&key)
-        || TRACKING_KEYS
-            .iter()
-            .chain(&[TAKE_ALONG_LABEL, TAKE_ALONG_ANNOTATION])
-            .any(|start| key.starts_with(start))
+        || TRACKING_KEYS.iter().any(|start| key.starts_with(start))
 }
 
 /// By default all labels propagate. A take-along marker for a missing label is added to `notes`.
-pub fn labels(
-    source: &Metadata,
-    setting: Option<&Propagation>,
-    notes: &mut Vec<String>,
-) -> Metadata {
+pub fn labels(source: &Metadata, setting: Setting, notes: &mut Vec<String>) -> Metadata {
     for key in source.keys().filter_map(|marker| marker.strip_prefix(TAKE_ALONG_LABEL)) {
         if !source.contains_key(key) {
             notes.push(format!(
@@ -72,11 +67,7 @@ pub fn labels(
 }
 
 /// By default no annotation propagates.
-pub fn annotations(
-    source: &Metadata,
-    labels: &Metadata,
-    setting: Option<&Propagation>,
-) -> Metadata {
+pub fn annotations(source: &Metadata, labels: &Metadata, setting: Setting) -> Metadata {
     propagate(source, setting, false, |key| {
         let marker = format!("{TAKE_ALONG_ANNOTATION}{key}");
         source.contains_key(&marker) || labels.contains_key(&marker)
@@ -85,7 +76,7 @@ pub fn annotations(
 
 fn propagate(
     source: &Metadata,
-    setting: Option<&Propagation>,
+    setting: Setting,
     by_default: bool,
     marked: impl Fn(&str) -> bool,
 ) -> Metadata {
@@ -95,9 +86,7 @@ fn propagate(
             && !setting.is_some_and(|setting| any_matches(&setting.exclude, key))
             && !never_propagates(key)
     };
-    source
-        .iter()
-        .filter(|(key, _)| propagates(key))
-        .map(|(key, value)| (key.clone(), value.clone()))
-        .collect()
+    let mut copied = source.clone();
+    copied.retain(|key, _| propagates(key));
+    copied
 }

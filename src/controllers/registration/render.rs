@@ -6,7 +6,7 @@ use super::route::Route;
 use super::template::{Names, Template};
 use crate::cluster::config::Config;
 use crate::cluster::grant::{AddedGrant, Grant};
-use crate::cluster::record::{Owned, Record};
+use crate::cluster::record::Record;
 use crate::cluster::{ClusterSecret, Metadata, RawSecret, address, field, keys};
 use crate::k8s::StoredSecret;
 
@@ -26,10 +26,7 @@ impl Credential {
     pub fn kept(route: &Route, stored: &StoredSecret) -> Option<Self> {
         let wanted =
             route.grant.as_ref().filter(|_| route.endpoint.is_at(&stored.secret.server()))?;
-        let grant = stored
-            .record()
-            .grant
-            .filter(|grant| grant.id == wanted.id && grant.is_well_formed())?;
+        let grant = stored.record().grant.filter(|it| it.id == wanted.id && it.is_well_formed())?;
         let config = stored.secret.config().filter(|config| !config.token.is_empty())?.clone();
         Some(Self { config, grant: Some(grant) })
     }
@@ -37,11 +34,8 @@ impl Credential {
 
 /// A Secret to lay a template over, for one that does not exist yet.
 pub fn blank(instance: &str, names: &Names) -> RawSecret {
-    let mut secret = RawSecret {
-        namespace: instance.into(),
-        name: names.secret.clone(),
-        ..RawSecret::default()
-    };
+    let name = names.secret.clone();
+    let mut secret = RawSecret { namespace: instance.into(), name, ..RawSecret::default() };
     secret.set(field::NAME, &*names.cluster);
     secret
 }
@@ -71,17 +65,11 @@ pub fn render(
             && next.labels.get(key) != Some(value)
     });
     record.withheld_labels = withheld.map(|(key, value)| format!("{key}={value}")).collect();
-    record.owns = Owned {
-        labels: replace_owned(&mut next.labels, &before.labels, labels),
-        annotations: replace_owned(
-            &mut next.annotations,
-            &before.annotations,
-            template.annotations.clone(),
-        ),
-        data: [field::SERVER, field::NAME, field::CONFIG]
-            .map(|path| field::leaf(path).to_owned())
-            .into(),
-    };
+    record.owns.labels = replace_owned(&mut next.labels, &before.labels, labels);
+    record.owns.annotations =
+        replace_owned(&mut next.annotations, &before.annotations, template.annotations.clone());
+    let always = [field::SERVER, field::NAME, field::CONFIG];
+    record.owns.data = always.map(|path| field::leaf(path).to_owned()).into();
     next.labels.insert(keys::TYPE.into(), keys::TYPE_CLUSTER.into());
     next.annotations.retain(|key, _| ![keys::ADOPT, keys::RELEASE].contains(&&**key));
     // Mutation puts a dropped protection back, so giving it up has to be said.

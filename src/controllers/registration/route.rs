@@ -12,7 +12,7 @@ use crate::cluster::grant::Grant;
 use crate::cluster::validity::{self, Validity};
 use crate::cluster::{Endpoint, text, token};
 use crate::config::pattern::HumanDuration;
-use crate::config::{self, Credentials};
+use crate::config::{Cloud as CloudPolicy, Credentials};
 use crate::policy::RegistrationSettings;
 use crate::source::Connection;
 use crate::source::cloud::Cloud;
@@ -76,17 +76,19 @@ pub fn choose(mut connection: Connection, choices: &Choices) -> Result<Route, Pr
         note: None,
     };
     let config = &mut route.endpoint.config;
+    let unset = CloudPolicy::default();
+    let policy = settings.cloud.unwrap_or(&unset);
     let mode = spec.credentials.unwrap_or_else(|| default_mode(&connection, choices));
     match (mode, &connection.provider, &connection.cloud) {
         (Credentials::Cloud | Credentials::Copy, Some(plugin), _) => {
             if let Some(cloud) = Cloud::of_plugin(plugin, "") {
-                approve(&cloud, server, config, settings.cloud)?;
+                approve(&cloud, server, config, policy)?;
             }
             config.exec = Some(plugin.clone());
         }
         (Credentials::Cloud, _, Some(cloud)) => {
-            approve(cloud, server, config, settings.cloud)?;
-            use_identity(config, cloud, settings.cloud)?;
+            approve(cloud, server, config, policy)?;
+            use_identity(config, cloud, policy)?;
         }
         // Argo CD reaches its own cluster with its pod's account.
         _ if !holds_credential && spec.credentials.is_none() && is_in_cluster => {}
@@ -171,16 +173,13 @@ fn approve(
     cloud: &Cloud,
     server: &str,
     config: &Config,
-    policy: Option<&config::Cloud>,
+    policy: &CloudPolicy,
 ) -> Result<(), Problem> {
     let url = Url::parse(server).ok().filter(|url| url.scheme == "https");
-    let approved =
-        url.clone().is_some_and(|url| match policy.and_then(|policy| policy.servers.as_ref()) {
-            Some(patterns) => {
-                patterns.iter().any(|pattern| pattern.matches(&Server::Url(url.clone())))
-            }
-            None => cloud.runs(&url),
-        });
+    let approved = url.as_ref().is_some_and(|url| match &policy.servers {
+        Some(patterns) => patterns.iter().any(|pattern| pattern.matches(&Server::Url(url.clone()))),
+        None => cloud.runs(url),
+    });
     let cause = if !approved {
         let shown = url.map_or("a server that is not https".into(), |url| url.to_string());
         format!("{shown}; list it under registration.cloud.servers in the policy")
@@ -198,19 +197,12 @@ pub fn can_divert(config: &Config) -> bool {
     !config.proxy_url.is_empty() || !config.tls.server_name.is_empty() || config.tls.insecure
 }
 
-fn use_identity(
-    config: &mut Config,
-    cloud: &Cloud,
-    policy: Option<&config::Cloud>,
-) -> Result<(), Problem> {
-    let unset = config::Cloud::default();
-    let policy = policy.unwrap_or(&unset);
+fn use_identity(config: &mut Config, cloud: &Cloud, policy: &CloudPolicy) -> Result<(), Problem> {
     let (name, identity) = match cloud {
         // It becomes an argument of the plugin.
         Cloud::Aws(cluster) if !cluster.starts_with(|c: char| c.is_ascii_alphanumeric()) => {
-            return Err(
-                Reason::SourceInvalid.because("the source does not give the cluster's name in EKS")
-            );
+            let message = "the source does not give the cluster's name in EKS";
+            return Err(Reason::SourceInvalid.because(message));
         }
         Cloud::Aws(cluster) => {
             let role_arn = policy.aws.role_arn.clone();
@@ -276,9 +268,8 @@ fn request(spec: &Spec, settings: &RegistrationSettings) -> Result<Request, Prob
     }
     // A template that renders no rules must not end in an account that may do everything.
     if spec.rules.as_ref().is_some_and(Vec::is_empty) {
-        return Err(
-            Reason::SpecInvalid.because("spec.rules is empty; leave it out to grant all rights")
-        );
+        let message = "spec.rules is empty; leave it out to grant all rights";
+        return Err(Reason::SpecInvalid.because(message));
     }
     let is_set = |list: &Option<Vec<String>>| list.as_ref().is_some_and(|list| !list.is_empty());
     let incomplete = spec.rules.iter().flatten().position(|rule| {

@@ -41,18 +41,15 @@ pub async fn publish(
         let patch =
             Patch::Json::<()>(serde_json::from_value(patch).map_err(kube::Error::SerdeError)?);
         let api = registrar.registrations(&key.namespace);
-        if kinds::optional(api.patch_status(&key.name, &PatchParams::default(), &patch).await)?
-            .is_none()
-        {
+        let patched = api.patch_status(&key.name, &PatchParams::default(), &patch).await;
+        if kinds::optional(patched)?.is_none() {
             return Ok(());
         }
     }
     for (kind, reason, note) in events(registration, outcome) {
         tracing::info!(registration = %key, reason, "{note}");
-        registrar
-            .events
-            .publish(NewEvent { about: registration.object_ref(&()), kind, reason, note: &note })
-            .await;
+        let about = registration.object_ref(&());
+        registrar.events.publish(NewEvent { about, kind, reason, note: &note }).await;
     }
     Ok(())
 }
@@ -67,13 +64,8 @@ pub fn status(
     let mut status = registration.status.clone().unwrap_or_default();
     let generation = registration.metadata.generation;
     let reason = outcome.reason();
-    let ready = condition::new(
-        READY,
-        Some(reason == Reason::Registered),
-        reason.as_str(),
-        message(outcome),
-        now,
-    );
+    let is_ready = Some(reason == Reason::Registered);
+    let ready = condition::new(READY, is_ready, reason.as_str(), message(outcome), now);
     condition::set(&mut status.conditions, ready, generation);
     status.observed_generation = generation;
     status.invitation = outcome.invitation.clone().or(status.invitation);
@@ -109,16 +101,11 @@ pub fn status(
             status.conditions.retain(|condition| condition.type_ != CONNECTED);
             status.kubernetes_version = None;
         }
-        Some(Some(worst)) => {
-            let connected = condition::new(
-                CONNECTED,
-                worst.state.verdict(),
-                worst.state.as_str(),
-                worst.message,
-                now,
-            );
+        Some(Some(Connectivity { state, message, version, .. })) => {
+            let connected =
+                condition::new(CONNECTED, state.verdict(), state.as_str(), message, now);
             condition::set(&mut status.conditions, connected, generation);
-            status.kubernetes_version = worst.version.or(status.kubernetes_version);
+            status.kubernetes_version = version.or(status.kubernetes_version);
         }
     }
     status
@@ -144,11 +131,8 @@ pub fn events(
     registration: &ClusterRegistration,
     outcome: &Outcome,
 ) -> Vec<(EventType, &'static str, String)> {
-    let mut events: Vec<_> = outcome
-        .writes
-        .iter()
-        .map(|(reason, note)| (EventType::Normal, *reason, note.clone()))
-        .collect();
+    let writes = outcome.writes.iter().cloned();
+    let mut events = Vec::from_iter(writes.map(|(reason, note)| (EventType::Normal, reason, note)));
     let reason = outcome.reason();
     let is_new = registration.ready().is_none_or(|ready| ready.reason != reason.as_str());
     if is_new && (reason != Reason::Registered || events.is_empty()) {

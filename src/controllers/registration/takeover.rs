@@ -8,6 +8,14 @@ use crate::cluster::{ClusterSecret, Endpoint, address, keys};
 use crate::k8s::{Key, StoredSecret};
 use crate::source::{Kind, other_tools};
 
+/// A registration that has no Secret in an instance, and what it would put there.
+#[derive(Clone, Copy)]
+pub struct Claimant<'a> {
+    pub desired: &'a Desired<'a>,
+    pub template: &'a Template,
+    pub endpoint: &'a Endpoint,
+}
+
 pub struct Candidate<'a> {
     pub stored: &'a StoredSecret,
     /// Whether the registration that generated it is still there.
@@ -25,12 +33,8 @@ pub enum Verdict {
     Unrelated,
 }
 
-pub fn decide(
-    desired: &Desired,
-    template: &Template,
-    endpoint: &Endpoint,
-    candidate: &Candidate,
-) -> Verdict {
+pub fn decide(claimant: Claimant, candidate: &Candidate) -> Verdict {
+    let Claimant { desired, template, endpoint } = claimant;
     let secret = &candidate.stored.secret;
     let owner = candidate.stored.registration();
     let verdict = match &owner {
@@ -38,8 +42,8 @@ pub fn decide(
         Some(owner) if candidate.stored.record().source == template.source => {
             of_our_source(desired, owner, candidate)
         }
-        Some(owner) => of_another_source(desired, template, endpoint, owner, candidate.stored),
-        None => not_generated(desired, template, endpoint, secret),
+        Some(owner) => of_another_source(claimant, owner, candidate.stored),
+        None => not_generated(claimant, secret),
     };
     if verdict != Verdict::Unrelated || !candidate.has_our_name {
         return verdict;
@@ -47,10 +51,8 @@ pub fn decide(
     let advice = match owner {
         Some(owner) => format!("belongs to registration {owner}; set spec.name"),
         None if endpoint.is_at(&secret.server()) => {
-            format!(
-                "is not ours and is left alone; to hand it over, run {}",
-                adopt_command(&candidate.stored.key(), &template.registration)
-            )
+            let adopt = adopt_command(&candidate.stored.key(), &template.registration);
+            format!("is not ours and is left alone; to hand it over, run {adopt}")
         }
         None => "is not ours and is left alone; set spec.name".into(),
     };
@@ -58,10 +60,8 @@ pub fn decide(
 }
 
 pub fn adopt_command(secret: &Key, registration: &Key) -> String {
-    format!(
-        "`clusterwarden adopt -n {} {} --registration {registration}`",
-        secret.namespace, secret.name
-    )
+    let Key { namespace, name } = secret;
+    format!("`clusterwarden adopt -n {namespace} {name} --registration {registration}`")
 }
 
 /// What a person wrote comes before what discovery made.
@@ -84,13 +84,8 @@ fn of_our_source(desired: &Desired, owner: &Key, candidate: &Candidate) -> Verdi
 }
 
 /// Two ClusterProfiles can be of one cluster, and so can a Crossplane resource and its successor.
-fn of_another_source(
-    desired: &Desired,
-    template: &Template,
-    endpoint: &Endpoint,
-    owner: &Key,
-    stored: &StoredSecret,
-) -> Verdict {
+fn of_another_source(claimant: Claimant, owner: &Key, stored: &StoredSecret) -> Verdict {
+    let Claimant { desired, template, endpoint } = claimant;
     let Record { source, member, gone_since, unlisted, .. } = stored.record();
     let kind = Kind::of(&source.group);
     let namespace = &template.registration.namespace;
@@ -106,11 +101,8 @@ fn of_another_source(
     let id = stored.secret.id();
     if gone_since.is_none() || unlisted {
         let taken = format!("Secret {id} already registers this inventory member, from {source}");
-        return if is_same_member {
-            Verdict::Blocks(Reason::Duplicate.because(taken))
-        } else {
-            Verdict::Unrelated
-        };
+        let duplicate = Verdict::Blocks(Reason::Duplicate.because(taken));
+        return if is_same_member { duplicate } else { Verdict::Unrelated };
     }
     // Anyone can claim a member ID or a server, so a stranger may not change where the Secret leads.
     if owner.namespace == *namespace
@@ -133,12 +125,8 @@ fn leads_the_same_way(endpoint: &Endpoint, secret: &ClusterSecret) -> bool {
     })
 }
 
-fn not_generated(
-    desired: &Desired,
-    template: &Template,
-    endpoint: &Endpoint,
-    secret: &ClusterSecret,
-) -> Verdict {
+fn not_generated(claimant: Claimant, secret: &ClusterSecret) -> Verdict {
+    let Claimant { desired, template, endpoint } = claimant;
     let id = secret.id();
     let is_offered = secret.annotation(keys::ADOPT) == Some(&template.registration.to_string());
     let maker = other_tools::maker(secret, &template.source).filter(|_| secret.is_cluster());

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::desired::{Desired, DesiredSecret};
-use super::takeover::{self, Candidate, Verdict};
+use super::takeover::{self, Candidate, Claimant, Verdict};
 use super::template::{Names, Template};
 use super::{Registrar, tenant};
 use crate::api::{ClusterRegistration, Problem, Reason};
-use crate::cluster::{Endpoint, RawSecret, field};
+use crate::cluster::{RawSecret, field};
+use crate::index::Index;
 use crate::k8s::{Key, StoredSecret, kinds};
 use crate::policy::{Identity, Policy};
 
@@ -66,12 +67,9 @@ pub async fn owned(
     let mut owned = Owned { secrets: Vec::new(), lost_one: false };
     let mut tried = BTreeSet::new();
     for candidate in listed.iter().cloned().chain(indexed) {
-        let has_one =
-            owned.secrets.iter().any(|found| found.secret.namespace == candidate.namespace);
-        if has_one
-            || policy.instance(&candidate.namespace).is_none()
-            || !tried.insert(candidate.clone())
-        {
+        let instance = &candidate.namespace;
+        let has_one = owned.secrets.iter().any(|found| found.secret.namespace == *instance);
+        if has_one || policy.instance(instance).is_none() || !tried.insert(candidate.clone()) {
             continue;
         }
         match registrar.secrets.read(&candidate).await? {
@@ -100,9 +98,11 @@ pub async fn find(registrar: &Registrar, desired: &Desired<'_>, owned: &Owned) -
     let is_listed = |stored: &StoredSecret| template.instances.contains(&stored.secret.namespace);
     let mut targets: Vec<_> =
         owned.secrets.iter().map(|stored| own(stored, is_listed(stored))).collect();
+    let claimant = Claimant { desired, template, endpoint: &route.endpoint };
     for instance in &template.instances {
         if owned.secrets.iter().all(|stored| stored.secret.namespace != *instance) {
-            targets.push(find_in(registrar, desired, template, &route.endpoint, instance).await);
+            let found = find_in(registrar, claimant, instance).await;
+            targets.push(found.unwrap_or_else(Target::Blocked));
         }
     }
     targets
@@ -111,38 +111,41 @@ pub async fn find(registrar: &Registrar, desired: &Desired<'_>, owned: &Owned) -
 /// For an instance in which the registration has no Secret.
 pub async fn find_in(
     registrar: &Registrar,
-    desired: &Desired<'_>,
-    template: &Template,
-    endpoint: &Endpoint,
+    claimant: Claimant<'_>,
     instance: &str,
-) -> Target {
-    let names = names_in(desired, template, instance);
-    let search = async {
-        let mut obstacle = None;
-        for name in candidates(registrar, desired, template, endpoint, instance, &names)? {
-            let Some(stored) = registrar.secrets.read(&Key::new(instance, &name)).await? else {
-                continue;
-            };
-            let candidate = Candidate {
-                owner_exists: owner_exists(registrar, template, &stored).await?,
-                has_our_name: name == names.secret,
-                stored: &stored,
-            };
-            match takeover::decide(desired, template, endpoint, &candidate) {
-                Verdict::Take => return Ok(Some(stored)),
-                Verdict::Blocks(problem) => obstacle = Some(problem),
-                Verdict::HasOurName(problem) => obstacle = obstacle.or(Some(problem)),
-                Verdict::Unrelated => {}
-            }
-        }
-        obstacle.map_or(Ok(None), Err)
-    };
-    match search.await {
-        Ok(Some(stored)) if stored.registration() == Some(desired.key()) => Target::Owned(stored),
-        Ok(Some(stored)) => Target::Takeover(stored),
-        Ok(None) => Target::New { instance: instance.into(), names },
-        Err(problem) => Target::Blocked(problem),
+) -> Result<Target, Problem> {
+    let Claimant { desired, template, .. } = claimant;
+    if registrar.index.is_current(instance) != Some(true) {
+        let message = format!("the cluster Secrets in {instance} cannot be listed just now");
+        return Err(Reason::HubError.because(message));
     }
+    let names = names_in(desired, template, instance);
+    let mut obstacle = None;
+    for name in candidates(&registrar.index, claimant, instance, &names) {
+        let Some(stored) = registrar.secrets.read(&Key::new(instance, &name)).await? else {
+            continue;
+        };
+        // The owner is looked up only for a Secret of our own source.
+        let owner_exists = match stored.registration() {
+            Some(owner) if stored.record().source == template.source => {
+                let api = registrar.registrations(&owner.namespace);
+                kinds::optional(api.get_metadata(&owner.name).await)?.is_some()
+            }
+            _ => true,
+        };
+        let candidate =
+            Candidate { stored: &stored, owner_exists, has_our_name: name == names.secret };
+        match takeover::decide(claimant, &candidate) {
+            Verdict::Take if stored.registration() == Some(desired.key()) => {
+                return Ok(Target::Owned(stored));
+            }
+            Verdict::Take => return Ok(Target::Takeover(stored)),
+            Verdict::Blocks(problem) => obstacle = Some(problem),
+            Verdict::HasOurName(problem) => obstacle = obstacle.or(Some(problem)),
+            Verdict::Unrelated => {}
+        }
+    }
+    obstacle.map_or(Ok(Target::New { instance: instance.into(), names }), Err)
 }
 
 /// A Secret that was deleted returns under its old names, whatever the policy's templates now say.
@@ -164,18 +167,12 @@ fn names_in(desired: &Desired, template: &Template, instance: &str) -> Names {
 
 /// The Secrets that have our server, name or source, or have been offered to us.
 fn candidates(
-    registrar: &Registrar,
-    desired: &Desired,
-    template: &Template,
-    endpoint: &Endpoint,
+    index: &Index,
+    claimant: Claimant,
     instance: &str,
     names: &Names,
-) -> Result<BTreeSet<String>, Problem> {
-    let index = &registrar.index;
-    if index.is_current(instance) != Some(true) {
-        return Err(Reason::HubError
-            .because(format!("the cluster Secrets in {instance} cannot be listed just now")));
-    }
+) -> BTreeSet<String> {
+    let Claimant { desired, template, endpoint } = claimant;
     let mut wanted = RawSecret { namespace: instance.into(), ..RawSecret::default() };
     wanted.set(field::SERVER, endpoint.server.expose().clone());
     wanted.set(field::NAME, &*names.cluster);
@@ -185,19 +182,5 @@ fn candidates(
         .chain(index.of_registration(&template.registration))
         .chain(index.of_source(&template.source, desired.member()));
     let here = entries.filter(|entry| entry.key.namespace == instance);
-    Ok(here.map(|entry| entry.key.name.to_string()).chain([names.secret.clone()]).collect())
-}
-
-/// This is looked up only for a Secret of our own source, and is otherwise taken to be so.
-async fn owner_exists(
-    registrar: &Registrar,
-    template: &Template,
-    stored: &StoredSecret,
-) -> kube::Result<bool> {
-    let Some(owner) = stored.registration().filter(|_| stored.record().source == template.source)
-    else {
-        return Ok(true);
-    };
-    Ok(kinds::optional(registrar.registrations(&owner.namespace).get_metadata(&owner.name).await)?
-        .is_some())
+    here.map(|entry| entry.key.name.to_string()).chain([names.secret.clone()]).collect()
 }

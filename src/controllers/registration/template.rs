@@ -13,7 +13,7 @@ use crate::policy::{Policy, RegistrationSettings};
 use crate::source::Kind;
 
 /// On a kubeconfig Secret, these stand in for a spec that discovery leaves empty.
-const SERVER_ANNOTATION: &str = "clusterwarden.io/server";
+pub const SERVER_ANNOTATION: &str = "clusterwarden.io/server";
 const NAME_ANNOTATION: &str = "clusterwarden.io/name";
 const PROJECT_ANNOTATION: &str = "clusterwarden.io/project";
 
@@ -57,16 +57,8 @@ pub struct Names {
     pub cluster: String,
 }
 
-/// `spec.server`, or the annotation that stands in for it.
-pub fn server_override(
-    registration: &ClusterRegistration,
-    source: &SourceRef,
-    object: &DynamicObject,
-) -> Option<String> {
-    or_annotation(&registration.spec.server, SERVER_ANNOTATION, source, object)
-}
-
-fn or_annotation(
+/// A field of the spec, or the annotation that stands in for it.
+pub fn or_annotation(
     field: &Option<String>,
     key: &str,
     source: &SourceRef,
@@ -105,6 +97,7 @@ impl Template {
         let mut namespaces = spec.namespaces.clone().unwrap_or_default();
         namespaces.sort();
         namespaces.dedup();
+        let explicit = spec.labels.iter().chain(tenant.map(|tenant| &tenant.labels.forced));
         let mut template = Self {
             instances: instances(registration, settings, tenant, policy)?,
             registration: key,
@@ -112,12 +105,7 @@ impl Template {
             names,
             is_named,
             labels,
-            explicit_label_keys: spec
-                .labels
-                .iter()
-                .chain(tenant.map(|t| &t.labels.forced))
-                .flat_map(|labels| labels.keys().cloned())
-                .collect(),
+            explicit_label_keys: explicit.flat_map(Metadata::keys).cloned().collect(),
             annotations,
             project: or_annotation(&spec.project, PROJECT_ANNOTATION, source, object),
             namespaces: (!namespaces.is_empty()).then(|| namespaces.join(",")),
@@ -141,9 +129,8 @@ fn checked(field: &str, asked: &Option<Metadata>) -> Result<Metadata, Problem> {
         } else {
             continue;
         };
-        return Err(
-            Reason::SpecInvalid.because(format!("spec.{field}: {} {problem}", text::quoted(key)))
-        );
+        let key = text::quoted(key);
+        return Err(Reason::SpecInvalid.because(format!("spec.{field}: {key} {problem}")));
     }
     Ok(asked.clone().unwrap_or_default())
 }
@@ -155,12 +142,8 @@ fn instances(
     policy: &Policy,
 ) -> Result<Vec<String>, Problem> {
     let usual = tenant.and_then(|tenant| tenant.instances.as_deref()).unwrap_or(settings.instances);
-    let mut chosen = registration
-        .spec
-        .instances
-        .clone()
-        .filter(|list| !list.is_empty())
-        .unwrap_or_else(|| usual.to_vec());
+    let asked = registration.spec.instances.as_deref().filter(|list| !list.is_empty());
+    let mut chosen = asked.unwrap_or(usual).to_vec();
     for name in &chosen {
         let quoted = text::quoted(name);
         if tenant.is_some() && !usual.contains(name) {

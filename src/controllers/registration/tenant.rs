@@ -1,7 +1,7 @@
 //! A tenant's limits. They are applied before the core is asked, so no mode or exemption
 //! loosens them.
 
-use super::propagation;
+use super::propagation::never_propagates;
 use super::template::{Names, Template};
 use crate::api::{ClusterRegistration, Problem, Reason};
 use crate::cluster::address::{Server, Url};
@@ -44,33 +44,27 @@ pub(super) fn confine(
     }
 
     let is_refused = |limits: &TenantMetadata, key: &str, value: &str| {
-        !limits.permits(key, value) || propagation::never_propagates(key)
+        !limits.permits(key, value) || never_propagates(key)
     };
     if let Some((key, value)) =
         spec.labels.iter().flatten().find(|(key, value)| is_refused(&tenant.labels, key, value))
     {
-        return refuse(format!(
-            "this namespace may not set label {key} to {}",
-            text::quoted(value)
-        ));
+        let value = text::quoted(value);
+        return refuse(format!("this namespace may not set label {key} to {value}"));
     }
     let mut asked = spec.annotations.iter().flatten().filter(|(key, _)| *key != keys::PROTECTED);
     if let Some((key, _)) = asked.find(|(key, value)| is_refused(&tenant.annotations, key, value)) {
         return refuse(format!("this namespace may not set annotation {key}"));
     }
-    let left_out = [
-        ("labels", limit(&mut template.labels, &tenant.labels, |_| false)),
-        // What cannot have come from the source is ours.
-        (
-            "annotations",
-            limit(&mut template.annotations, &tenant.annotations, propagation::never_propagates),
-        ),
-    ];
-    for (noun, keys) in left_out.into_iter().filter(|(_, keys)| !keys.is_empty()) {
-        let keys = keys.join(", ");
-        template
-            .notes
-            .push(format!("{noun} not permitted for this namespace were left out: {keys}"));
+    let labels = limit(&mut template.labels, &tenant.labels, |_| false);
+    // What cannot have come from the source is ours.
+    let annotations = limit(&mut template.annotations, &tenant.annotations, never_propagates);
+    for (noun, keys) in [("labels", labels), ("annotations", annotations)] {
+        if !keys.is_empty() {
+            let keys = keys.join(", ");
+            let note = format!("{noun} not permitted for this namespace were left out: {keys}");
+            template.notes.push(note);
+        }
     }
     check_names(&template.names, &template.registration.namespace, tenant, policy)
 }

@@ -6,6 +6,7 @@ use super::Registrar;
 use super::desired::{Desired, DesiredSecret};
 use super::plan::{self, Plan, Planned};
 use super::render::Credential;
+use super::takeover::Claimant;
 use super::target::{self, Target};
 use super::token::{Access, Tokens};
 use crate::api::Problem;
@@ -50,7 +51,8 @@ async fn apply_one(
         (Target::New { instance, .. }, DesiredSecret::Whole { template, route })
             if !desired.member().is_empty() =>
         {
-            target::find_in(registrar, desired, template, &route.endpoint, instance).await
+            let claimant = Claimant { desired, template, endpoint: &route.endpoint };
+            target::find_in(registrar, claimant, instance).await.unwrap_or_else(Target::Blocked)
         }
         (target, _) => target.clone(),
     };
@@ -95,10 +97,7 @@ fn credential(
         Access::Unchecked(failure) => failure.clone().into(),
         Access::Failed(problem) => problem.clone(),
     };
-    let kept = desired
-        .route()
-        .zip(target.owned())
-        .and_then(|(route, stored)| Credential::kept(route, stored));
+    let kept = target.owned().and_then(|stored| Credential::kept(desired.route()?, stored));
     kept.map(|kept| renewed.cloned().unwrap_or(kept)).ok_or(why)
 }
 
@@ -118,14 +117,11 @@ async fn write(
 ) -> kube::Result<StoredSecret> {
     // The Secret is the only record of its token, so the journal has to take over first.
     let kept = next.record().and_then(|record| record.grant).map(|grant| grant.token_secret());
-    if let Some(old) =
-        stored.and_then(IssuedToken::of).filter(|old| Some(old.grant.token_secret()) != kept)
-    {
-        registrar.revoker.record(IssuedToken { registration: desired.key(), ..old }).await?;
-    }
+    let own = stored.and_then(IssuedToken::of).filter(|old| Some(old.grant.token_secret()) != kept);
     let adopted = stored.and_then(|stored| IssuedToken::of_adopted(stored, desired.key()));
-    if let Some(old) = adopted.filter(|old| !old.is_used_by(&next.clone().into())) {
-        registrar.revoker.record(old).await?;
+    let adopted = adopted.filter(|old| !old.is_used_by(&next.clone().into()));
+    for old in own.into_iter().chain(adopted) {
+        registrar.revoker.record(IssuedToken { registration: desired.key(), ..old }).await?;
     }
     registrar.secrets.write(stored, next).await
 }

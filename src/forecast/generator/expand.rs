@@ -32,6 +32,8 @@ impl RowBudget {
     }
 }
 
+type Rows = Result<Vec<Row>, Uncertainty>;
+
 /// One run over the generators of one set.
 pub struct Expansion<'a> {
     clusters: &'a Clusters,
@@ -45,11 +47,7 @@ impl<'a> Expansion<'a> {
     }
 
     /// `context` is the row of a matrix's first half, when this is its second.
-    pub fn rows(
-        &mut self,
-        generator: &Generator,
-        context: Option<&Row>,
-    ) -> Result<Vec<Row>, Uncertainty> {
+    pub fn rows(&mut self, generator: &Generator, context: Option<&Row>) -> Rows {
         let rows = match &generator.kind {
             GeneratorKind::Clusters { selector, values, flat } => {
                 let rows = self.selected(selector, values, context)?;
@@ -75,12 +73,7 @@ impl<'a> Expansion<'a> {
         kept.filter_map(Result::transpose).collect()
     }
 
-    fn selected(
-        &mut self,
-        selector: &Selector,
-        values: &Fields,
-        context: Option<&Row>,
-    ) -> Result<Vec<Row>, Uncertainty> {
+    fn selected(&mut self, selector: &Selector, values: &Fields, context: Option<&Row>) -> Rows {
         self.budget.spend(1)?;
         let mut names = Vec::new();
         let mut rows = Vec::new();
@@ -112,11 +105,7 @@ impl<'a> Expansion<'a> {
         rows.collect()
     }
 
-    fn listed(
-        &mut self,
-        elements: &[Fields],
-        context: Option<&Row>,
-    ) -> Result<Vec<Row>, Uncertainty> {
+    fn listed(&mut self, elements: &[Fields], context: Option<&Row>) -> Rows {
         self.budget.spend(elements.len())?;
         let rows = elements.iter().enumerate().map(|(index, element)| {
             let mut row = Row::new(render(element, context)?);
@@ -126,12 +115,7 @@ impl<'a> Expansion<'a> {
         rows.collect()
     }
 
-    fn product(
-        &mut self,
-        first: &Generator,
-        second: &Generator,
-        context: Option<&Row>,
-    ) -> Result<Vec<Row>, Uncertainty> {
+    fn product(&mut self, first: &Generator, second: &Generator, context: Option<&Row>) -> Rows {
         let outer = self.rows(first, context)?;
         if first.lists_clusters() && second.lists_clusters() {
             // In either half, this cluster is paired with others that we do not see.

@@ -45,10 +45,6 @@ enum GeneratorKind {
 type Fields = Vec<(String, Template)>;
 
 impl Generator {
-    pub fn parse(json: &Value, dialect: Dialect) -> Result<Self, Uncertainty> {
-        Self::parse_at(json, dialect, 0)
-    }
-
     /// The type of a generator, such as `clusters`, and its settings.
     pub fn body(json: &Value) -> Result<(&str, &Value), Uncertainty> {
         let mut bodies = entries(json).filter(|(key, body)| *key != "selector" && !body.is_null());
@@ -58,12 +54,13 @@ impl Generator {
         }
     }
 
-    fn parse_at(json: &Value, dialect: Dialect, depth: usize) -> Result<Self, Uncertainty> {
+    /// `depth` counts the generators around it.
+    pub fn parse(json: &Value, dialect: Dialect, depth: usize) -> Result<Self, Uncertainty> {
         let (kind, body) = Self::body(json)?;
         let children = || match depth {
             MAX_DEPTH.. => Err(Uncertainty::NotUnderstood),
             _ => items(&body["generators"])
-                .map(|child| Self::parse_at(child, dialect, depth + 1))
+                .map(|child| Self::parse(child, dialect, depth + 1))
                 .collect::<Result<Vec<_>, _>>(),
         };
         let settings = || Template::opaque(fields("", body, dialect).iter().map(|(_, text)| text));

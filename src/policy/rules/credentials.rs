@@ -39,9 +39,6 @@ fn invalid_static(config: &Config, report: &mut Report) {
         Some("is still base64, as `kubectl get secret` shows it".into())
     } else if token.is_empty() && !config.token.is_empty() {
         Some("is only spaces".into())
-    } else if token.bytes().fold(true, |plain, byte| plain & byte.is_ascii_graphic()) {
-        // Without an early exit, that takes many bytes at a time.
-        None
     } else {
         text::locate(token, |c| {
             c.is_ascii() && !c.is_ascii_graphic() || c.is_whitespace() || text::is_invisible(c)
@@ -85,10 +82,8 @@ fn invalid_exec(secret: &ClusterSecret, exec: &Exec, report: &mut Report) {
         && !secret.is_unseen(field::EXEC_ARGS)
     {
         let message = "argocd-k8s-auth is not told which cloud to use";
-        report
-            .add(field::EXEC_ARGS, message)
-            .fix("start args with aws, azure or gcp")
-            .value([cloud]);
+        let fix = "start args with aws, azure or gcp";
+        report.add(field::EXEC_ARGS, message).fix(fix).value([cloud]);
     }
 }
 
@@ -128,8 +123,8 @@ pub const EXPIRING: Rule = Rule {
     why: "Nothing renews a copied credential. A cluster that has worked for months fails overnight.",
     fix: "renew it, or let a ClusterRegistration keep it current",
     check: |&Subject { secret, facts, .. }, report| {
-        let trusted = secret.remote_config().map_or(&[][..], |_| secret.authorities());
-        let ca = trusted.iter().copied().max_by_key(|validity| validity.end);
+        let trusted = secret.remote_config().into_iter().flat_map(|_| secret.authorities());
+        let ca = trusted.max_by_key(|validity| validity.end);
         for (path, validity) in secret.credentials().into_iter().chain([(field::CA, ca)]) {
             if let Some(validity) = validity
                 && (validity.notice()..=validity.end).contains(&facts.now)

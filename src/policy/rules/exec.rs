@@ -68,10 +68,8 @@ fn violation(entry: &AllowedExec, exec: &Exec) -> Option<(&'static str, String)>
     if let Some(patterns) = &entry.args {
         if patterns.len() != args.len() {
             let given = text::count(args.len(), "argument");
-            return Some((
-                field::EXEC_ARGS,
-                format!("{given} given, and the policy allows {}", patterns.len()),
-            ));
+            let message = format!("{given} given, and the policy allows {}", patterns.len());
+            return Some((field::EXEC_ARGS, message));
         }
         if let Some(index) = patterns.iter().zip(args).position(|(glob, arg)| !glob.matches(arg)) {
             return Some((field::EXEC_ARGS, format!("argument {} is not allowed", index + 1)));

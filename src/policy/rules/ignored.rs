@@ -56,21 +56,15 @@ pub const UNKNOWN: Rule = Rule {
 };
 
 fn check(&Subject { secret, .. }: &Subject, report: &mut Report, wants_misplaced: bool) {
-    let unknown_data = secret.data.iter().filter(|(key, _)| {
-        !field::ALL.iter().any(|path| path.strip_prefix("data.") == Some(key) && !key.contains('.'))
+    let is_known = |key: &str| field::DATA.map(field::leaf).contains(&key);
+    let unknown_data = secret.data.iter().filter(|(key, _)| !is_known(key)).map(|(key, value)| {
+        IgnoredKey { parent: "data", key: key.clone().into(), blank: value.is_empty() }
     });
-    let unknown_data: Vec<_> = unknown_data
-        .map(|(key, value)| IgnoredKey {
-            parent: "data",
-            key: key.clone().into(),
-            blank: value.is_empty(),
-        })
-        .collect();
     let in_config = secret.reading.ignored_keys.iter().filter(|_| !is_kubeconfig(secret));
-    for ignored in unknown_data.iter().chain(in_config) {
+    for ignored in unknown_data.chain(in_config.cloned()) {
         let key = ignored.key.expose();
         let meant =
-            intended_field(ignored).filter(|&path| !ignored.blank && is_empty(secret, path));
+            intended_field(&ignored).filter(|&path| !ignored.blank && is_empty(secret, path));
         let path = field::child(ignored.parent, key);
         match meant {
             Some(meant) if wants_misplaced => {
@@ -117,15 +111,10 @@ fn intended_field(ignored: &IgnoredKey) -> Option<&'static str> {
         5..9 => 1,
         _ => 2,
     };
-    beside
-        .clone()
-        .chain(elsewhere)
-        .find(exact)
-        .or_else(|| SYNONYMS.iter().find(|(name, _)| *name == key).map(|&(_, path)| path))
-        .or_else(|| {
-            let distance = |path| strsim::osa_distance(&normalise(field::leaf(path)), &key);
-            beside.filter(|_| typos > 0).find(|&path| distance(path) <= typos)
-        })
+    let synonym = || SYNONYMS.iter().find(|(name, _)| *name == key).map(|&(_, path)| path);
+    let distance = |path| strsim::osa_distance(&normalise(field::leaf(path)), &key);
+    let misspelled = || beside.clone().find(|&path| typos > 0 && distance(path) <= typos);
+    beside.clone().chain(elsewhere).find(exact).or_else(synonym).or_else(misspelled)
 }
 
 fn normalise(key: &str) -> String {

@@ -42,10 +42,8 @@ pub const PROTECTED: Rule = Rule {
     check: protected_update,
 };
 
-fn protected_update(
-    &Subject { secret, previous, policy, facts, .. }: &Subject,
-    report: &mut Report,
-) {
+fn protected_update(subject: &Subject, report: &mut Report) {
+    let Subject { secret, previous, policy, facts, .. } = *subject;
     if secret.labels.contains_key(keys::PROTECTED) && !is_protected(secret, policy) {
         let found = report.add(field::label(keys::PROTECTED), "as a label, this protects nothing");
         found.fix("make it an annotation").severity = Severity::Warn;

@@ -109,10 +109,8 @@ fn managed_by(&Subject { secret, previous, settings, facts, .. }: &Subject, repo
     {
         return;
     }
-    let implied = facts
-        .requester
-        .as_ref()
-        .map(|requester| defaults::implied_manager(previous.map(ClusterSecret::raw), requester));
+    let old = previous.map(ClusterSecret::raw);
+    let implied = facts.requester.as_ref().map(|who| defaults::implied_manager(old, who));
     let Some(manager) = secret.annotation(keys::MANAGED_BY).or(implied) else { return };
     // Not saying who manages a Secret is no worse than it was before this update.
     let unchanged = previous.is_some_and(|old| {
@@ -121,10 +119,8 @@ fn managed_by(&Subject { secret, previous, settings, facts, .. }: &Subject, repo
     });
     if !pattern::any_matches(allowed, manager) {
         let allowed = pattern::join(allowed);
-        let message = format!(
-            "{} may not manage clusters; the policy allows {allowed}",
-            text::quoted(manager)
-        );
+        let shown = text::quoted(manager);
+        let message = format!("{shown} may not manage clusters; the policy allows {allowed}");
         let found = report.add(path(), message).value([manager]);
         if unchanged {
             found.severity = Severity::Warn;
@@ -145,10 +141,8 @@ pub const GENERATED_EDIT: Rule = Rule {
     check: generated_edit,
 };
 
-fn generated_edit(
-    &Subject { secret, previous, settings, facts, .. }: &Subject,
-    report: &mut Report,
-) {
+fn generated_edit(subject: &Subject, report: &mut Report) {
+    let Subject { secret, previous, settings, facts, .. } = *subject;
     let Some(old) = previous.filter(|_| !facts.is_our_write()) else { return };
     let Some(record) = old.record() else { return };
     if old.is_marked(keys::PAUSED) || secret.is_marked(keys::PAUSED) {

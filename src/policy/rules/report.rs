@@ -1,7 +1,5 @@
 //! What a rule is given, and how it says what it found.
 
-use std::borrow::Cow;
-
 use super::{Rule, Severity};
 use crate::cluster::{ClusterSecret, Fingerprint};
 use crate::policy::{Facts, Policy, Settings};
@@ -23,21 +21,21 @@ pub struct Detection<'a> {
     pub since: u32,
     pub field: String,
     pub message: String,
-    pub fix: Cow<'a, str>,
+    pub fix: String,
     /// `None` for a finding that an earlier one can never excuse.
     pub value: Option<Fingerprint>,
     /// It holds whatever a placeholder in the field turns out to be.
     pub despite_unseen: bool,
 }
 
-impl<'a> Detection<'a> {
+impl Detection<'_> {
     /// The offending value. An update that changes it introduces a new finding.
     pub fn value<P: AsRef<[u8]>>(&mut self, parts: impl IntoIterator<Item = P>) -> &mut Self {
         self.value = Some(Fingerprint::of(parts));
         self
     }
 
-    pub fn fix(&mut self, fix: impl Into<Cow<'a, str>>) -> &mut Self {
+    pub fn fix(&mut self, fix: impl Into<String>) -> &mut Self {
         self.fix = fix.into();
         self
     }

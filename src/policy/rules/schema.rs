@@ -1,7 +1,6 @@
 //! Whether Argo CD can read the Secret at all.
 
 use super::{Report, Rule, Severity, Subject};
-use crate::cluster::config::Defect;
 use crate::cluster::{field, keys};
 use crate::config::pattern::Version;
 
@@ -23,26 +22,18 @@ fn syntax(&Subject { secret, settings, .. }: &Subject, report: &mut Report) {
     let reading = &secret.reading;
     let newer = reading.errors_from_3_5.iter().filter(|_| settings.version >= CLUSTER_INFO_SINCE);
     for defect in reading.errors.iter().chain(newer) {
-        let found = add(report, defect);
-        match &*defect.field {
-            field::CONFIG => {}
+        let fix = match &*defect.field {
+            field::CONFIG => SYNTAX.fix,
             field::CA | field::CERT | field::KEY => {
-                found.fix("give the PEM file encoded once, as `base64 -w0 FILE` prints it");
+                "give the PEM file encoded once, as `base64 -w0 FILE` prints it"
             }
-            _ => {
-                found.fix("give the value that type; one wrong type fails the whole config");
-            }
-        }
+            _ => "give the value that type; one wrong type fails the whole config",
+        };
+        report.add(&defect.field, &defect.problem).fix(fix).value = Some(defect.value);
     }
     if super::ignored::is_kubeconfig(secret) {
         report.add(field::CONFIG, "this is a kubeconfig, not the JSON that Argo CD reads");
     }
-}
-
-fn add<'r>(report: &'r mut Report, defect: &Defect) -> &'r mut super::Detection<'static> {
-    let found = report.add(&defect.field, &defect.problem);
-    found.value = Some(defect.value);
-    found
 }
 
 pub const AMBIGUOUS: Rule = Rule {
@@ -56,7 +47,7 @@ pub const AMBIGUOUS: Rule = Rule {
     fix: "give each field once, spelled in ASCII",
     check: |subject, report| {
         for defect in &subject.secret.reading.ambiguities {
-            add(report, defect);
+            report.add(&defect.field, &defect.problem).value = Some(defect.value);
         }
     },
 };

@@ -85,12 +85,7 @@ pub const LINK_LOCAL: Rule = Rule {
           call it for whoever wrote the Secret.",
     fix: "use the API server's real address",
     check: |subject, report| {
-        report_hosts(
-            subject.secret,
-            report,
-            Url::is_link_local,
-            "a link-local or metadata address",
-        );
+        report_hosts(subject, report, Url::is_link_local, "a link-local or metadata address");
     },
 };
 
@@ -104,16 +99,12 @@ pub const LOOPBACK: Rule = Rule {
           for a workstation, as those of kind, k3s and vcluster are.",
     fix: "use an address that Argo CD's pods can reach",
     check: |subject, report| {
-        report_hosts(
-            subject.secret,
-            report,
-            Url::is_loopback,
-            "loopback, which is Argo CD's own pod",
-        );
+        report_hosts(subject, report, Url::is_loopback, "loopback, which is Argo CD's own pod");
     },
 };
 
-fn report_hosts(secret: &ClusterSecret, report: &mut Report, is_bad: fn(&Url) -> bool, what: &str) {
+fn report_hosts(subject: &Subject, report: &mut Report, is_bad: fn(&Url) -> bool, what: &str) {
+    let secret = subject.secret;
     let proxy = secret.config().and_then(|config| Url::parse(config.proxy_url.expose()).ok());
     for (path, url) in [(field::SERVER, secret.url()), (field::PROXY, proxy.as_ref())] {
         if let Some(url) = url.filter(|url| is_bad(url)) {
@@ -183,9 +174,8 @@ pub const PROXY_INVALID: Rule = Rule {
           it restarts, which hides the mistake.",
     fix: "write it like http://proxy.example.com:3128",
     check: |subject, report| {
-        let Some(proxy) = subject.secret.config().map(|config| config.proxy_url.expose()) else {
-            return;
-        };
+        let Some(config) = subject.secret.config() else { return };
+        let proxy = config.proxy_url.expose();
         let problem = match Url::parse(proxy) {
             Err(AddressError::Missing) => return,
             Err(error) => error.to_string(),

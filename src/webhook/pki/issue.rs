@@ -70,10 +70,7 @@ impl Certificates {
             ("ca.key", &self.ca_key),
             ("previous-ca.crt", &self.previous_ca),
         ];
-        entries
-            .into_iter()
-            .map(|(key, pem)| (key.to_owned(), ByteString(pem.as_bytes().to_vec())))
-            .collect()
+        entries.map(|(key, pem)| (key.to_owned(), ByteString(pem.clone().into()))).into()
     }
 
     /// What the API server should trust.
@@ -95,14 +92,9 @@ impl Certificates {
         match ca.and_then(|validity| validity.start) {
             None => {
                 (next.ca, next.ca_key) = new_ca(lifetimes.ca, now)?;
-                next.previous_ca = if validity::of_bundle(published.as_bytes()).is_empty() {
-                    self.ca.clone()
-                } else {
-                    published.to_owned()
-                };
-                if validity::of_bundle(next.previous_ca.as_bytes()).is_empty() {
-                    next.previous_ca.clear();
-                }
+                let is_usable = |pem: &&str| !validity::of_bundle(pem.as_bytes()).is_empty();
+                let previous = [published, &self.ca].into_iter().find(is_usable);
+                next.previous_ca = previous.unwrap_or_default().to_owned();
             }
             Some(start) if now > start + BACKDATE + lifetimes.overlap() => next.previous_ca.clear(),
             Some(_) => {}

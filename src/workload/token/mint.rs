@@ -154,20 +154,24 @@ fn filled_in(secret: &RawSecret, grant: &Grant) -> Option<Untried> {
     (!value.is_empty()).then(|| Untried(Token { value, grant: grant.clone() }))
 }
 
-/// Asks for an expiring token that ends with the grant's Secret. An account may do this for itself.
-pub async fn renew(client: &Client, grant: &Grant, ttl: Duration) -> Result<Untried, Failure> {
-    let bound_to = BoundObjectReference {
-        api_version: Some("v1".into()),
-        kind: Some("Secret".into()),
-        name: Some(grant.token_secret()),
-        uid: None,
-    };
+/// The request for a token that ends with a Secret, or after `seconds`.
+pub fn bound_request(secret: String, uid: Option<String>, seconds: i64) -> TokenRequest {
     let spec = TokenRequestSpec {
-        bound_object_ref: Some(bound_to),
-        expiration_seconds: Some(ttl.as_secs().cast_signed()),
+        bound_object_ref: Some(BoundObjectReference {
+            api_version: Some("v1".into()),
+            kind: Some("Secret".into()),
+            name: Some(secret),
+            uid,
+        }),
+        expiration_seconds: Some(seconds),
         ..TokenRequestSpec::default()
     };
-    let request = TokenRequest { spec, ..TokenRequest::default() };
+    TokenRequest { spec, ..TokenRequest::default() }
+}
+
+/// Asks for an expiring token that ends with the grant's Secret. An account may do this for itself.
+pub async fn renew(client: &Client, grant: &Grant, ttl: Duration) -> Result<Untried, Failure> {
+    let request = bound_request(grant.token_secret(), None, ttl.as_secs().cast_signed());
     let api = Api::<ServiceAccount>::namespaced(client.clone(), grant.namespace());
     let account = grant.account();
     let issued = api.create_token_request(&account, &PostParams::default(), &request).await;

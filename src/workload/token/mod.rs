@@ -13,7 +13,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
 
-pub use mint::{Found, Issuer, renew, with_new_name};
+pub use mint::{Found, Issuer, bound_request, renew, with_new_name};
 pub use revoke::{Confirmation, Revoked, confirm, revoke, revoke_with};
 pub use setup::Setup;
 

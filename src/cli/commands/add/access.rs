@@ -7,8 +7,7 @@ use crate::cli::hub::HubArgs;
 use crate::cli::hub::writer::{Change, Writer};
 use crate::cli::terminal::{interrupt, output, prompt};
 use crate::cli::workload::Workload;
-use crate::cluster::grant::AddedGrant;
-use crate::cluster::grant::Grant;
+use crate::cluster::grant::{AddedGrant, Grant};
 use crate::cluster::{ClusterSecret, Endpoint, Redacted, address, keys};
 use crate::k8s::StoredSecret;
 use crate::workload::probe::{Connectivity, State};
@@ -36,11 +35,8 @@ impl NewAccess<'_> {
         let with_placeholder =
             self.with_token(wanted, &request.grant(&holder), "to-be-minted".to_owned().into())?;
 
-        self.writer
-            .review(Change::to(&with_placeholder, stored))
-            .await?
-            .iter()
-            .for_each(prompt::show);
+        let impact = self.writer.review(Change::to(&with_placeholder, stored)).await?;
+        impact.iter().for_each(prompt::show);
         let trial = self.trial_address(&with_placeholder).await?;
         let setup = Setup::plan(self.workload.client()?, request, &holder).await;
         let setup = setup.map_err(|failure| self.cannot_set_up(&failure))?;
@@ -114,10 +110,8 @@ impl NewAccess<'_> {
 
     /// A write can succeed and its answer be lost, and then the token has to stay.
     async fn is_stored(&self, next: &ClusterSecret, grant: &Grant) -> bool {
-        let stored = self.writer.read(&next.name).await.ok();
-        stored
-            .and_then(|stored| AddedGrant::of(&stored.secret))
-            .is_some_and(|it| it.grant == *grant)
+        let Ok(stored) = self.writer.read(&next.name).await else { return false };
+        AddedGrant::of(&stored.secret).is_some_and(|it| it.grant == *grant)
     }
 
     fn cannot_set_up(&self, failure: &Failure) -> anyhow::Error {

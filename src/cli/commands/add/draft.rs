@@ -73,10 +73,8 @@ pub fn redacted_manifest(secret: &ClusterSecret) -> Value {
     let route = secret.reading.config.without_credentials();
     let proxy_url = crate::cluster::address::redact(route.proxy_url.expose()).into();
     let config = Config { token: REDACTED.to_owned().into(), proxy_url, ..route }.to_json();
-    let present = field::ALL
-        .iter()
-        .filter(|&&path| field::parent(path) == "data" && !secret.bytes(path).is_empty());
-    let data = present.map(|&path| match path {
+    let present = field::DATA.into_iter().filter(|path| !secret.bytes(path).is_empty());
+    let data = present.map(|path| match path {
         field::CONFIG => (field::leaf(path), config.expose().to_string()),
         _ => (field::leaf(path), shown(&secret.text(path))),
     });

@@ -5,6 +5,8 @@
 mod access;
 mod draft;
 
+use anyhow::Result;
+
 use crate::cli::args::{self, MetadataArgs};
 use crate::cli::hub::HubArgs;
 use crate::cli::hub::instance::namespace;
@@ -12,7 +14,7 @@ use crate::cli::hub::writer::{Change, Writer, WriterArgs};
 use crate::cli::summary::collect::ProbeArgs;
 use crate::cli::terminal::{output, prompt};
 use crate::cli::workload::Workload;
-use crate::cli::{Outcome, Refusal, summary};
+use crate::cli::{Outcome, refuse, summary};
 use crate::cluster::address::{self, is_same_server};
 use crate::cluster::grant::AddedGrant;
 use crate::cluster::{ClusterSecret, field, grant};
@@ -74,19 +76,19 @@ enum Format {
     Json,
 }
 
-pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
+pub async fn run(args: Args, hub: &HubArgs) -> Result<Outcome> {
     let hub = &hub.with_context(args.hub_context.as_deref());
     let workload = Workload::find(hub, &args.cluster_context).await?;
     let writer = args.writer.open(hub).await?;
     if args.in_cluster && !workload.is_hub(&writer.instance.client).await? {
         let context = &args.cluster_context;
         let fix = "leave out --in-cluster, or name the hub with --hub-context";
-        return Err(Refusal(format!("context {context} is not the hub; {fix}")).into());
+        refuse!("context {context} is not the hub; {fix}");
     }
-    let stored = existing_secret(&args, &workload, &writer).await?;
+    let stored = existing_secret(&writer, args.server(&workload), args.name()).await?;
     let old = stored.as_ref().map(|stored| &stored.secret);
     let draft = draft::secret(&args, &workload, &writer.instance.namespace, old);
-    let next = writer.with_defaults(draft, stored.as_ref());
+    let next = writer.with_defaults(draft, old);
     let new_access = NewAccess { args: &args, workload: &workload, writer: &writer, hub };
     let Some(stored) = &stored else {
         let added = new_access.run(None, &next).await?;
@@ -109,7 +111,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     } else if !args.upsert {
         let title = summary::title(old);
         let fix = "pass --upsert to change it";
-        return Err(Refusal(format!("{title} exists, and differs in {changed}; {fix}")).into());
+        refuse!("{title} exists, and differs in {changed}; {fix}");
     }
     let updated = if keeps_token {
         let change = Change::Update(stored, &next);
@@ -128,13 +130,12 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
 
 /// The Secret that already has this server or, failing that, this name.
 async fn existing_secret(
-    args: &Args,
-    workload: &Workload,
     writer: &Writer,
-) -> anyhow::Result<Option<StoredSecret>> {
-    let by_server =
-        writer.secrets.iter().find(|s| is_same_server(&s.server(), args.server(workload)));
-    let by_name = || writer.secrets.iter().find(|secret| secret.text(field::NAME) == args.name());
+    server: &str,
+    name: &str,
+) -> Result<Option<StoredSecret>> {
+    let by_server = writer.secrets.iter().find(|secret| is_same_server(&secret.server(), server));
+    let by_name = || writer.secrets.iter().find(|secret| secret.text(field::NAME) == name);
     let Some(found) = by_server.or_else(by_name) else { return Ok(None) };
     if let Some(record) = found.record() {
         let title = summary::title(found);
@@ -145,7 +146,7 @@ async fn existing_secret(
             }
             None => "change that".into(),
         };
-        return Err(Refusal(format!("{title} is generated from {source}; {fix}")).into());
+        refuse!("{title} is generated from {source}; {fix}");
     }
     writer.read(&found.name).await.map(Some)
 }
@@ -157,12 +158,7 @@ async fn is_rejected(args: &Args, workload: &Workload, old: &ClusterSecret) -> b
     matches!(found.state, State::Unauthorized | State::Forbidden | State::Expired)
 }
 
-fn report(
-    args: &Args,
-    writer: &Writer,
-    secret: &ClusterSecret,
-    done: &str,
-) -> anyhow::Result<Outcome> {
+fn report(args: &Args, writer: &Writer, secret: &ClusterSecret, done: &str) -> Result<Outcome> {
     match args.output {
         None => writer.announce(secret, done)?,
         Some(Format::Yaml) => output::print_yaml(&draft::redacted_manifest(secret))?,

@@ -1,9 +1,8 @@
 //! `check --live`: judges manifests as changes to what a hub stores.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use anyhow::anyhow;
-use kube::{Api, Client};
+use kube::Client;
 
 use super::Candidate;
 use super::applied::AppliedSecret;
@@ -11,7 +10,6 @@ use crate::cli::hub::live;
 use crate::cli::report::{Entry, Report};
 use crate::cluster::{ClusterSecret, RawSecret, field};
 use crate::forecast::ArgoApps;
-use crate::k8s::list;
 use crate::policy::{self, Facts, Identity, InstanceView, Policy, UniquenessIndex, Write};
 
 pub struct Review<'a> {
@@ -33,7 +31,7 @@ struct Change<'a> {
 
 /// A namespace as it will be once every manifest is applied.
 struct AfterApply<'a> {
-    secrets: HashMap<String, &'a RawSecret>,
+    secrets: BTreeMap<String, &'a RawSecret>,
     uniqueness: UniquenessIndex,
     argo_apps: Option<ArgoApps>,
     projects: Option<HashSet<String>>,
@@ -56,7 +54,12 @@ impl Review<'_> {
             let has_clusters = namespace == self.namespace
                 || self.policy.instance(namespace).is_some()
                 || here.iter().chain(&base).any(|each| each.manifest.secret.is_cluster());
-            let stored = if has_clusters { self.stored(namespace).await? } else { BTreeMap::new() };
+            let mut stored = BTreeMap::new();
+            if has_clusters {
+                let all: Vec<AppliedSecret> =
+                    live::cluster_secrets(&self.client, Some(namespace), None).await?;
+                stored.extend(all.into_iter().map(|it| (it.secret.name.clone(), it)));
+            }
             let changes = self.changes(&here, &base, &stored);
             let after_apply = self.after_apply(namespace, &stored, &changes).await?;
             for change in &changes {
@@ -65,17 +68,6 @@ impl Review<'_> {
             }
         }
         Ok(())
-    }
-
-    async fn stored(&self, namespace: &str) -> anyhow::Result<BTreeMap<String, AppliedSecret>> {
-        let mut all = BTreeMap::new();
-        let secrets = list::cluster_secrets(Api::namespaced(self.client.clone(), namespace));
-        let read = live::for_each(secrets, |stored: AppliedSecret| {
-            all.insert(stored.secret.name.clone(), stored);
-        });
-        read.await
-            .map_err(|error| anyhow!(error.about_secrets(&format!("namespace {namespace}"))))?;
-        Ok(all)
     }
 
     fn changes<'a>(
@@ -126,7 +118,7 @@ impl Review<'_> {
         stored: &'a BTreeMap<String, AppliedSecret>,
         changes: &'a [Change<'a>],
     ) -> anyhow::Result<AfterApply<'a>> {
-        let mut secrets: HashMap<_, _> =
+        let mut secrets: BTreeMap<_, _> =
             stored.iter().map(|(name, stored)| (name.clone(), &stored.secret)).collect();
         for change in changes {
             let name = change.candidate.holder();
@@ -135,21 +127,15 @@ impl Review<'_> {
                 None => secrets.remove(&name),
             };
         }
-        let mut after_apply = AfterApply {
-            secrets,
-            uniqueness: UniquenessIndex::default(),
-            argo_apps: None,
-            projects: None,
-        };
-        for (name, secret) in BTreeMap::from_iter(&after_apply.secrets) {
-            after_apply.uniqueness.insert(&identity(secret, name.clone()));
+        let mut uniqueness = UniquenessIndex::default();
+        for (name, secret) in &secrets {
+            uniqueness.insert(&identity(secret, name.clone()));
         }
         // A tool may apply before it prunes, and the webhook then sees both.
-        for before in
-            changes.iter().filter(|change| change.pruned).filter_map(|change| change.before)
-        {
-            after_apply.uniqueness.insert(&Identity::of(before));
+        for before in changes.iter().filter(|it| it.pruned).filter_map(|it| it.before) {
+            uniqueness.insert(&Identity::of(before));
         }
+        let mut after_apply = AfterApply { secrets, uniqueness, argo_apps: None, projects: None };
         if changes.iter().any(|change| change.before.is_some()) {
             after_apply.argo_apps = live::argo_apps(&self.client, namespace).await?;
         }
@@ -164,13 +150,20 @@ impl Review<'_> {
         let Change { candidate, before, after, pruned } = change;
         let unlabelled = Some(&candidate.manifest.secret).filter(|_| !pruned);
         let subject = after.as_deref().or(*before).unwrap_or(&candidate.manifest.secret);
+        let view = InstanceView {
+            secrets: &after_apply.uniqueness,
+            projects: after_apply.projects.as_ref(),
+            argo_apps: after_apply.argo_apps.as_ref(),
+        };
+        let names = before.map(|before| view.duplicates_of(before)).unwrap_or_default();
+        let duplicates = names.iter().filter_map(|name| after_apply.secrets.get(name).copied());
         let write = Write {
             identity: &identity(subject, candidate.holder()),
             before: *before,
             after: after.as_deref().or(unlabelled),
-            duplicates: &before.map(|before| after_apply.duplicates_of(before)).unwrap_or_default(),
+            duplicates: &Vec::from_iter(duplicates.cloned()),
         };
-        let facts = after_apply.view().add_facts(&write, self.facts.clone());
+        let facts = view.add_facts(&write, self.facts.clone());
         let previous = before.cloned().map(ClusterSecret::from);
         let findings = match (after, &previous) {
             (Some(after), previous) => {
@@ -191,22 +184,7 @@ impl Review<'_> {
     }
 }
 
-impl AfterApply<'_> {
-    fn view(&self) -> InstanceView<'_> {
-        InstanceView {
-            secrets: &self.uniqueness,
-            projects: self.projects.as_ref(),
-            argo_apps: self.argo_apps.as_ref(),
-        }
-    }
-
-    fn duplicates_of(&self, secret: &RawSecret) -> Vec<RawSecret> {
-        let names = self.view().duplicates_of(secret);
-        names.iter().filter_map(|name| self.secrets.get(name).copied().cloned()).collect()
-    }
-}
-
-fn identity(secret: &RawSecret, holder: String) -> Identity {
+pub fn identity(secret: &RawSecret, holder: String) -> Identity {
     let mut identity = Identity::of(secret);
     identity.holder.name = holder;
     identity

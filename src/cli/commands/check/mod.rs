@@ -177,9 +177,7 @@ impl Candidate {
     }
 
     fn identity(&self) -> Identity {
-        let mut identity = Identity::of(&self.manifest.secret);
-        identity.holder.name = self.holder();
-        identity
+        live::identity(&self.manifest.secret, self.holder())
     }
 
     /// Reads a Secret that came of this manifest, and so may hold its placeholders.

@@ -11,8 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::DEADLINE;
 use super::file::JoinFile;
-use crate::cli::Outcome;
-use crate::cli::terminal::output;
+use crate::cli::{Outcome, refuse};
 use crate::cluster::address::Url;
 use crate::cluster::{Endpoint, text};
 use crate::k8s::api_error;
@@ -86,16 +85,13 @@ impl<'a> Inbox<'a> {
             Rejection::Withdrawn if Timestamp::now() >= *expires => format!("expired at {expires}"),
             Rejection::Withdrawn => "has already been used, or was deleted or suspended".into(),
             Rejection::Denied(message) => {
-                let message = text::shorten(&message, 500);
-                output::error(format_args!("the hub refuses the submission: {message}"));
-                return Ok(Outcome::Refused);
+                refuse!("the hub refuses the submission: {}", text::shorten(&message, 500))
             }
             Rejection::Unknown(failure) => bail!(
                 "cannot reach the hub at {}: {failure}; the inviter sets its address and CA with --hub-url and --hub-ca",
                 self.hub
             ),
         };
-        output::error(format_args!("invitation {name} {state}; ask the hub's admin for another"));
-        Ok(Outcome::Refused)
+        refuse!("invitation {name} {state}; ask the hub's admin for another")
     }
 }

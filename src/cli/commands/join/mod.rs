@@ -10,12 +10,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use self::file::JoinFile;
 use super::invite::ca_bundle;
 use crate::cli::Outcome;
-use crate::cli::hub::instance::namespace;
+use crate::cli::hub::instance::{namespace, timed_config};
 use crate::cli::hub::{HubArgs, client};
 use crate::cli::summary::collect::ProbeArgs;
 use crate::cli::terminal::{interrupt, output};
@@ -52,10 +52,9 @@ pub struct Args {
     probing: ProbeArgs,
 }
 
-pub async fn run(args: Args, cluster: &HubArgs) -> anyhow::Result<Outcome> {
+pub async fn run(args: Args, cluster: &HubArgs) -> Result<Outcome> {
     let file = read(&args.file)?;
-    let mut config = cluster.config().await?;
-    config.read_timeout = Some(DEADLINE);
+    let config = timed_config(cluster).await?;
     let server = server(&args, &config)?;
     if args.server.is_none() && address::is_same_server(&server, &file.hub()?.0.exact()) {
         bail!("this context is the hub itself; name the joining cluster with --context");
@@ -107,9 +106,9 @@ pub async fn run(args: Args, cluster: &HubArgs) -> anyhow::Result<Outcome> {
             return inbox.report(rejection);
         }
     }
+    let server = address::redact(&server);
     output::print(format!(
-        "submitted {} as {}\ndigest {}\n",
-        address::redact(&server),
+        "submitted {server} as {}\ndigest {}\n",
         file.name,
         submission.digest()
     ))?;
@@ -118,23 +117,22 @@ pub async fn run(args: Args, cluster: &HubArgs) -> anyhow::Result<Outcome> {
     Ok(Outcome::Fine)
 }
 
-fn read(path: &Path) -> anyhow::Result<JoinFile> {
+fn read(path: &Path) -> Result<JoinFile> {
     let name = path.display();
     let mut bytes = Vec::new();
-    let opened: std::io::Result<Box<dyn Read>> = match path.to_str() {
-        Some("-") => Ok(Box::new(std::io::stdin())),
-        _ => std::fs::File::open(path).map(|file| Box::new(file) as _),
+    let mut take = |input: &mut dyn Read| input.take(MAX_FILE_BYTES).read_to_end(&mut bytes);
+    let read = match path.to_str() {
+        Some("-") => take(&mut std::io::stdin()),
+        _ => std::fs::File::open(path).and_then(|mut file| take(&mut file)),
     };
-    opened
-        .and_then(|input| input.take(MAX_FILE_BYTES).read_to_end(&mut bytes))
-        .with_context(|| format!("cannot read {name}"))?;
+    read.with_context(|| format!("cannot read {name}"))?;
     JoinFile::parse(&bytes).map_err(|cause| {
         anyhow!("{name} is not a join file: {cause}; use all that `clusterwarden invite` printed")
     })
 }
 
 /// An invitation works once, so an address that no hub would take is caught here.
-fn server(args: &Args, config: &kube::Config) -> anyhow::Result<String> {
+fn server(args: &Args, config: &kube::Config) -> Result<String> {
     let address = args.server.clone().unwrap_or_else(|| config.cluster_url.to_string());
     let url = Url::parse(&address).ok().filter(|url| url.scheme == "https" && !url.has_userinfo);
     let cause = match url {
@@ -154,10 +152,7 @@ fn server(args: &Args, config: &kube::Config) -> anyhow::Result<String> {
 
 /// An address may well be out of reach from here, but one that answers has to fit the CA, and will
 /// have to accept the token.
-async fn trial_address(
-    submission: &Submission,
-    probing: &ProbeArgs,
-) -> anyhow::Result<Option<Endpoint>> {
+async fn trial_address(submission: &Submission, probing: &ProbeArgs) -> Result<Option<Endpoint>> {
     if probing.no_probe {
         return Ok(None);
     }
@@ -178,7 +173,7 @@ async fn mint(
     file: &JoinFile,
     trial: Option<&Endpoint>,
     probing: &ProbeArgs,
-) -> anyhow::Result<Redacted<String>> {
+) -> Result<Redacted<String>> {
     let registration = format!("{NAMESPACE}/{}", file.name);
     let annotations =
         [(keys::HUB.into(), file.hub()?.0.to_string()), (keys::REGISTRATION.into(), registration)];

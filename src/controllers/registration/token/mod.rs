@@ -116,11 +116,8 @@ pub async fn retire(
 /// The status is the last trace of a token whose Secret was deleted while no replica ran.
 fn of_deleted_secret(desired: &Desired) -> Option<IssuedToken> {
     // Removal deletes Secrets too, and has settled their tokens by then.
-    let status = desired
-        .registration
-        .status
-        .as_ref()
-        .filter(|_| !matches!(desired.record, RecordUpdate::SourceGone { .. }))?;
+    let is_source_gone = matches!(desired.record, RecordUpdate::SourceGone { .. });
+    let status = desired.registration.status.as_ref().filter(|_| !is_source_gone)?;
     let secret = Key::parse(status.token_secret.as_ref()?)?;
     let holder = revocation::holder(desired.hub_id, &desired.key());
     Some(IssuedToken {
@@ -151,10 +148,8 @@ pub fn expiring_token(desired: &Desired, stored: &StoredSecret) -> Option<(Token
 
 fn stored_token(stored: &StoredSecret) -> Option<Token> {
     let grant = stored.record().grant.filter(Grant::is_well_formed)?;
-    Some(Token {
-        value: stored.secret.config().map(|config| config.token.clone()).unwrap_or_default(),
-        grant,
-    })
+    let value = stored.secret.config().map(|config| config.token.clone()).unwrap_or_default();
+    Some(Token { value, grant })
 }
 
 /// A token may renew itself, for when the source is of no use.

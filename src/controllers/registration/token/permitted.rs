@@ -59,10 +59,8 @@ impl<'a> PermittedCalls<'a> {
     async fn ensure_token(&self, mint: &Mint, wanted: &Grant) -> (Access, bool) {
         let ready = |token: Token| {
             let grant = Grant { made_with: wanted.made_with.clone(), ..token.grant };
-            Access::Ready(Box::new(Credential {
-                config: self.route.endpoint.with_token(token.value).config,
-                grant: Some(grant),
-            }))
+            let config = self.route.endpoint.with_token(token.value).config;
+            Access::Ready(Credential { config, grant: Some(grant) }.into())
         };
         let admin = match within_deadline(DEADLINE, self.dial.dial(&mint.admin)).await {
             Ok(admin) => admin,
@@ -90,13 +88,12 @@ impl<'a> PermittedCalls<'a> {
     fn stored_tokens(&self, wanted: &Grant) -> Vec<(&StoredSecret, Token)> {
         let secrets = self.plans.iter().filter_map(|planned| planned.target.stored());
         let tokens = secrets.filter_map(|secret| Some((secret, stored_token(secret)?)));
-        let mut tokens: Vec<_> = tokens
-            .filter(|(_, token)| {
-                token.grant.id == wanted.id
-                    && token.grant.namespace == wanted.namespace
-                    && token.grant.dedicated == wanted.dedicated
-            })
-            .collect();
+        let mut tokens: Vec<_> = tokens.collect();
+        tokens.retain(|(_, Token { grant, .. })| {
+            grant.id == wanted.id
+                && grant.namespace == wanted.namespace
+                && grant.dedicated == wanted.dedicated
+        });
         tokens.sort_by_key(|(secret, token)| {
             std::cmp::Reverse((self.is_at_route(secret), token.grant.renewal.map(|it| it.at)))
         });
@@ -143,11 +140,9 @@ impl<'a> PermittedCalls<'a> {
             Ok(uid) => uid,
             Err(failure) => {
                 // There is no token to report, but part of a dedicated account may have been made.
-                let _ = within_deadline(
-                    DEADLINE,
-                    token::revoke(issuer.admin, grant, &Redacted::default()),
-                )
-                .await;
+                let no_token = Redacted::default();
+                let _ =
+                    within_deadline(DEADLINE, token::revoke(issuer.admin, grant, &no_token)).await;
                 self.registrar.revoker.forget(&issued).await?;
                 return Err(failure.into());
             }
@@ -157,11 +152,8 @@ impl<'a> PermittedCalls<'a> {
             (keys::REGISTRATION.into(), key.to_string()),
         ];
         let minted = async {
-            issuer
-                .mint(grant, &account_uid, annotations.into())
-                .await?
-                .try_at(self.dial, &self.route.endpoint)
-                .await
+            let untried = issuer.mint(grant, &account_uid, annotations.into()).await?;
+            untried.try_at(self.dial, &self.route.endpoint).await
         };
         Ok(within_deadline(DEADLINE, minted).await?)
     }
