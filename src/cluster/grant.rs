@@ -170,8 +170,8 @@ impl Grant {
         let own = self.token_secret();
         let (stem, _) = own.rsplit_once('-')?;
         let ending = claims.secret.strip_prefix(stem)?.strip_prefix('-')?;
-        let is_copy = ending.len() == 5 && text::is_dns_label(ending);
-        (is_copy && claims.namespace == self.namespace()).then_some(claims.secret)
+        let is_restored = ending.len() == 5 && text::is_dns_label(ending);
+        (is_restored && claims.namespace == self.namespace()).then_some(claims.secret)
     }
 }
 
@@ -219,7 +219,7 @@ mod tests {
     fn only_a_copy_by_rotate_auth_counts_as_one() {
         let old = Grant { suffix: None, ..grant() };
         let copy = format!("{TOKEN_PREFIX}{}-x7k2p", grant().id);
-        for (grant, namespace, name, is_copy) in [
+        for (grant, namespace, name, is_restored) in [
             (grant(), "argo", &*copy, true),
             (old.clone(), "argo", "argocd-manager-token-x7k2p", true),
             (grant(), "other", &copy, false),
@@ -227,7 +227,11 @@ mod tests {
             (old.clone(), "argo", "argocd-manager-token-0123456789ab", false),
             (old, "argo", "argocd-manager-long-lived-x7k2p", false),
         ] {
-            assert_eq!(grant.copy_named_by(&legacy(namespace, name)).is_some(), is_copy, "{name}");
+            assert_eq!(
+                grant.copy_named_by(&legacy(namespace, name)).is_some(),
+                is_restored,
+                "{name}"
+            );
         }
     }
 }

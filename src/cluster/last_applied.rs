@@ -28,6 +28,8 @@ fn is_sensitive(key: &str, value: &str, encoded: bool) -> bool {
     match &*format!("data.{key}") {
         field::SERVER if encoded => pem::decode_base64(value).is_none_or(|url| url.contains(&b'@')),
         field::SERVER => value.contains('@'),
-        path => !value.is_empty() && (path == field::CONFIG || !field::DATA.contains(&path)),
+        field::NAME | field::PROJECT | field::SHARD => false,
+        field::NAMESPACES | field::CLUSTER_RESOURCES => false,
+        _ => !value.is_empty(),
     }
 }

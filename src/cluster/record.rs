@@ -68,7 +68,7 @@ impl Record {
 
     /// Whether the Secret with this UID is not known to be the one that we wrote: a restored copy,
     /// or a forgery. Whoever creates a Secret cannot know its UID beforehand.
-    pub fn is_copy(&self, uid: &str) -> bool {
+    pub fn is_restored(&self, uid: &str) -> bool {
         self.uid != uid
     }
 

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::OnceLock;
 
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
@@ -158,6 +159,10 @@ pub struct ClusterSecret {
     pub reading: Reading,
     /// Fields that a manifest does not hold in the clear. Nothing is reported about their values.
     pub unseen: BTreeSet<String>,
+    // Several rules need these, and most readers need none of them.
+    leaf: OnceLock<Option<Result<Leaf, KeyPairError>>>,
+    authorities: OnceLock<Vec<Validity>>,
+    token_validity: OnceLock<Option<Validity>>,
 }
 
 impl std::ops::Deref for ClusterSecret {
@@ -177,7 +182,15 @@ impl From<RawSecret> for ClusterSecret {
 
 impl ClusterSecret {
     fn new(raw: RawSecret, reading: Reading, unseen: BTreeSet<String>) -> Self {
-        Self { address: Server::parse(&raw.server()), raw, reading, unseen }
+        Self {
+            address: Server::parse(&raw.server()),
+            raw,
+            reading,
+            unseen,
+            leaf: OnceLock::new(),
+            authorities: OnceLock::new(),
+            token_validity: OnceLock::new(),
+        }
     }
 
     /// Reads a manifest in which [`config::UNSEEN`] stands for each hidden value.
@@ -234,26 +247,27 @@ impl ClusterSecret {
             })
     }
 
-    pub fn client_certificate(&self) -> Option<Result<Leaf, KeyPairError>> {
-        let cert = &self.remote_config()?.tls.cert;
-        (!cert.is_empty()).then(|| Leaf::parse(cert.expose()))
+    pub fn client_certificate(&self) -> Option<&Result<Leaf, KeyPairError>> {
+        let cert = Some(&self.remote_config()?.tls.cert).filter(|cert| !cert.is_empty());
+        self.leaf.get_or_init(|| cert.map(|cert| Leaf::parse(cert.expose()))).as_ref()
     }
 
-    pub fn authorities(&self) -> Vec<Validity> {
-        validity::of_bundle(self.reading.config.tls.ca.expose())
+    pub fn authorities(&self) -> &[Validity] {
+        self.authorities.get_or_init(|| validity::of_bundle(self.reading.config.tls.ca.expose()))
     }
 
     /// Each credential that Argo CD presents, by field, with its validity if it has a known end.
     pub fn credentials(&self) -> Vec<(&'static str, Option<Validity>)> {
         let Some(config) = self.config() else { return Vec::new() };
+        let token = || *self.token_validity.get_or_init(|| token::validity(config.token.expose()));
         let main = match config.auth() {
             Auth::Aws => Some((field::AWS, None)),
             Auth::Exec => Some((field::EXEC, None)),
-            Auth::Token => Some((field::TOKEN, token::validity(config.token.expose()))),
+            Auth::Token => Some((field::TOKEN, token())),
             Auth::Basic => Some((field::USERNAME, None)),
             Auth::Certificate | Auth::None => None,
         };
-        let certificate = self.client_certificate().map(Result::ok);
+        let certificate = self.client_certificate().map(|leaf| leaf.as_ref().ok());
         let certificate = certificate.map(|leaf| (field::CERT, leaf.map(|leaf| leaf.validity)));
         main.into_iter().chain(certificate).collect()
     }

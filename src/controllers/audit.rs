@@ -190,7 +190,7 @@ impl Auditor {
         }
 
         let credentials = secret.credentials().into_iter().filter_map(|(_, validity)| validity);
-        let validities = credentials.chain(secret.authorities());
+        let validities = credentials.chain(secret.authorities().iter().copied());
         let deadlines = validities.flat_map(|validity| [validity.notice(), validity.end]);
         let rules: BTreeSet<_> =
             findings.into_iter().map(|found| (found.rule, found.action)).collect();

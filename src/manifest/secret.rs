@@ -85,8 +85,8 @@ impl Draft {
             let Some(value) = self.string(entry, &path) else { continue };
             self.locate(format!("{path}[{}]", entry.key), entry.line);
             // A copy of the object repeats its placeholders, and no rule reads it.
-            let is_copy = keys::OBJECT_COPIES.contains(&&*entry.key);
-            let masked = self.placeholders.mask(value).filter(|_| !is_copy);
+            let is_restored = keys::OBJECT_COPIES.contains(&&*entry.key);
+            let masked = self.placeholders.mask(value).filter(|_| !is_restored);
             self.manifest.has_unseen |= masked.is_some();
             strings.insert(entry.key.to_string(), masked.unwrap_or_else(|| value.to_owned()));
         }

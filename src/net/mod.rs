@@ -79,9 +79,9 @@ mod tests {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let (accepted, mut activities) = tokio::sync::mpsc::unbounded_channel();
-        tokio::spawn(accept_all(listener, 3, move |stream, activity| {
+        tokio::spawn(accept_all(listener, 3, move |mut stream, activity| {
             accepted.send(activity).unwrap();
-            tokio::spawn(async move { stream.readable().await })
+            tokio::spawn(async move { stream.read(&mut [0]).await })
         }));
         let api_server = TcpStream::connect(address).await.unwrap();
         activities.recv().await.unwrap().note_request();

@@ -64,7 +64,7 @@ impl Compiled {
         }
         let overlap = |a: &str, b: &str| field::is_within(a, b) || field::is_within(b, a);
         let is_unseen = |read: String| subject.secret.unseen.iter().any(|it| overlap(it, &read));
-        if self.secret_fields().any(is_unseen) {
+        if !subject.secret.unseen.is_empty() && self.secret_fields().any(is_unseen) {
             return None;
         }
         let (message, fix) = match meter::run(&self.program, &self.patterns, variables) {

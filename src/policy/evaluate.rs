@@ -128,8 +128,8 @@ fn covers(exemption: &Exemption, subject: &Subject, rule: &str) -> bool {
     let users = exemption.users.as_deref();
     let groups = exemption.groups.as_deref();
     let is_listed = |who| is_among(who, users.unwrap_or_default(), groups.unwrap_or_default());
-    let requester_matches =
-        users.or(groups).is_none() || subject.facts.requester.as_ref().is_some_and(is_listed);
+    let requester_matches = (users.is_none() && groups.is_none())
+        || subject.facts.requester.as_ref().is_some_and(is_listed);
     requester_matches
         && any_matches(&exemption.rules, rule)
         && allows(exemption.secrets.as_deref(), &format!("{namespace}/{}", subject.secret.name))

@@ -148,7 +148,7 @@ impl Submission {
             return refuse(Reason::SourceRefused, "the submitted server is the hub's own address");
         }
         let Endpoint { server, config } = self.endpoint();
-        Ok(Connection { server, config, for_consumer: true, ..Connection::default() })
+        Ok(Connection { server, config, is_issued_for_argo: true, ..Connection::default() })
     }
 }
 

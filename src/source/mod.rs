@@ -44,9 +44,9 @@ pub struct Connection {
     /// A plugin that the operator's provider file, not the source, chose.
     pub provider: Option<Exec>,
     /// The credential was issued for Argo CD to use, so by default it is copied.
-    pub for_consumer: bool,
+    pub is_issued_for_argo: bool,
     /// The credential is from a namespace other than the source's.
-    pub is_borrowed: bool,
+    pub uses_shared_credential: bool,
     /// The Secret that it was read from: its name, and `key` or `key/context`.
     pub origin: Option<(String, String)>,
     /// What `join` set up for the token.

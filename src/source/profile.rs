@@ -140,7 +140,7 @@ impl<'a> Offer<'a> {
             ..Config::default()
         };
         let server = self.text("server").to_owned().into();
-        Ok(Connection { server, config, for_consumer: true, ..Connection::default() })
+        Ok(Connection { server, config, is_issued_for_argo: true, ..Connection::default() })
     }
 }
 
@@ -158,7 +158,7 @@ async fn read_token(
             secret.map(|secret| secret.text("token").trim().to_owned()).filter(|t| !t.is_empty())
         {
             connection.config.token = token.into();
-            connection.is_borrowed = *namespace != context.namespace;
+            connection.uses_shared_credential = *namespace != context.namespace;
             return Ok(());
         }
     }
@@ -191,7 +191,7 @@ async fn read_kubeconfig(
         kubeconfig::connection(&secret, text("key"), text("context"))?.config;
     (connection.config.token, connection.config.tls.cert, connection.config.tls.key) =
         (token, tls.cert, tls.key);
-    connection.is_borrowed = namespace != context.namespace;
+    connection.uses_shared_credential = namespace != context.namespace;
     Ok(())
 }
 

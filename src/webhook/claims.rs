@@ -71,7 +71,7 @@ impl Claims {
         let existing = self.leases.get(&name).await?;
         let rival = holder(&existing);
         if rival.name != wanted_by.name
-            && (!has_lapsed(&existing) || self.is_stored(namespace, &rival.name, key).await?)
+            && (!is_expired(&existing) || self.is_stored(namespace, &rival.name, key).await?)
         {
             return Ok(Some(rival));
         }
@@ -123,7 +123,7 @@ pub async fn sweep(claims: Claims) {
         tokio::time::sleep(SWEEP_EVERY).await;
         let listed = list::paged(claims.leases.clone(), ListParams::default().labels(LABEL));
         let swept = listed.try_for_each_concurrent(4, |claim| async move {
-            if has_lapsed(&claim) { claims.delete(&claim).await } else { Ok(()) }
+            if is_expired(&claim) { claims.delete(&claim).await } else { Ok(()) }
         });
         if let Err(error) = swept.await {
             tracing::warn!(error = api_error::describe(&error), "cannot sweep claims");
@@ -162,7 +162,7 @@ fn holder(claim: &Lease) -> Neighbour {
     }
 }
 
-fn has_lapsed(claim: &Lease) -> bool {
+fn is_expired(claim: &Lease) -> bool {
     let made = claim.spec.as_ref().and_then(|spec| spec.renew_time.as_ref());
     made.is_none_or(|made| Timestamp::now().duration_since(made.0).unsigned_abs() > LIFETIME)
 }

@@ -52,10 +52,10 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let policy = policy_file::load(args.summary.policy.as_deref())?;
     let instance = args.instance.connect(hub).await?;
     let namespace = Some(&*instance.namespace).filter(|_| !args.all_namespaces);
-    let all = live::cluster_secrets(&instance.client, namespace, None).await?;
+    let all = live::read_cluster_secrets(&instance.client, namespace, None).await?;
     let selector = args.selector.as_deref().filter(|selector| !selector.is_empty());
     let chosen = match selector {
-        Some(_) => live::cluster_secrets(&instance.client, namespace, selector).await?,
+        Some(_) => live::read_cluster_secrets(&instance.client, namespace, selector).await?,
         None => all.clone(),
     };
     if all.is_empty() {

@@ -27,9 +27,10 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let secrets = instance.secrets().await?;
     let hold = |secret: &RawSecret| secret.record()?.held;
     let lists = args.clusters.is_empty() && !args.all;
-    let is_due = |secret: &&RawSecret| hold(secret).is_some_and(|it| lists || it == Hold::Budget);
+    let is_selected =
+        |secret: &&RawSecret| hold(secret).is_some_and(|it| lists || it == Hold::Budget);
     let chosen: Vec<_> = match &args.clusters[..] {
-        [] => secrets.iter().filter(is_due).collect(),
+        [] => secrets.iter().filter(is_selected).collect(),
         named => named.iter().map(|it| instance.find(&secrets, it)).collect::<Result<_, _>>()?,
     };
     if chosen.is_empty() {

@@ -52,7 +52,7 @@ impl Instance {
     }
 
     pub async fn secrets(&self) -> Result<Vec<RawSecret>> {
-        live::cluster_secrets(&self.client, Some(&self.namespace), None).await
+        live::read_cluster_secrets(&self.client, Some(&self.namespace), None).await
     }
 
     /// Finds a cluster by its Secret's name, its own name or its server.

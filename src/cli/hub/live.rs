@@ -23,7 +23,7 @@ use crate::policy::{Facts, Identity, InstanceView, UniquenessIndex, Write};
 const DEADLINE: Duration = Duration::from_secs(15);
 
 /// The cluster Secrets of one namespace or of all, narrowed by a label selector.
-pub async fn cluster_secrets<T: From<Secret>>(
+pub async fn read_cluster_secrets<T: From<Secret>>(
     client: &Client,
     namespace: Option<&str>,
     selector: Option<&str>,

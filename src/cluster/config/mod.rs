@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 
 use super::{Redacted, field, pem};
 
-pub use read::{Defect, IgnoredKey, Reading, read};
+pub use read::{IgnoredKey, Reading, read};
 
 /// Stands in for a value that a file does not hold in the clear, such as a vault placeholder.
 pub const UNSEEN: &str = "\u{e000}";

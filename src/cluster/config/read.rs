@@ -13,7 +13,7 @@ use super::{Aws, Config, Exec, Tls, UNSEEN, diagnose};
 use crate::cluster::{Fingerprint, Redacted, field, pem};
 
 /// One of the paths in [`field`].
-type Path = &'static str;
+type Field = &'static str;
 
 #[derive(Debug, Clone, Default)]
 pub struct Reading {
@@ -25,7 +25,7 @@ pub struct Reading {
     pub ambiguities: Vec<Defect>,
     pub ignored_keys: Vec<IgnoredKey>,
     /// Fields that hold [`UNSEEN`].
-    pub unseen: Vec<Path>,
+    pub unseen: Vec<Field>,
 }
 
 #[derive(Debug, Clone)]
@@ -38,7 +38,7 @@ pub struct Defect {
 /// A key that Argo CD skips.
 #[derive(Debug, Clone)]
 pub struct IgnoredKey {
-    pub parent: Path,
+    pub parent: Field,
     pub key: Redacted<String>,
     /// Nothing is lost by skipping it.
     pub blank: bool,
@@ -133,13 +133,15 @@ impl Reader {
     }
 
     /// The known fields of an object, in order. The rest are noted as ignored.
-    fn fields<'a>(&mut self, parent: Path, raw: &'a RawValue) -> Vec<(Path, &'a RawValue)> {
+    fn fields<'a>(&mut self, parent: Field, raw: &'a RawValue) -> Vec<(Field, &'a RawValue)> {
         let mut fields = Vec::new();
         let mut seen = HashSet::new();
         for (key, value) in self.entries(parent, raw, "an object") {
             let folded = fold(&key);
-            let mut children = field::ALL.iter().copied().filter(|it| field::parent(it) == parent);
-            let known = children.find(|path| field::leaf(path).eq_ignore_ascii_case(&folded));
+            let fits = |path: &&Field| path.len() == parent.len() + 1 + folded.len();
+            let known = field::ALL.iter().filter(fits).copied().find(|path| {
+                path.starts_with(parent) && field::leaf(path).eq_ignore_ascii_case(&folded)
+            });
             if !key.is_ascii() {
                 let problem = "a field name has a non-ASCII character, which Go may fold into \
                                another letter";
@@ -166,7 +168,7 @@ impl Reader {
 
     fn entries<'a>(
         &mut self,
-        path: Path,
+        path: Field,
         raw: &'a RawValue,
         wanted: &str,
     ) -> Vec<(String, &'a RawValue)> {
@@ -179,7 +181,7 @@ impl Reader {
         })
     }
 
-    fn string(&mut self, path: Path, raw: &RawValue, into: &mut String) {
+    fn string(&mut self, path: Field, raw: &RawValue, into: &mut String) {
         self.is_unseen(path, raw);
         match unquote(raw) {
             Some(text) => *into = text,
@@ -188,7 +190,7 @@ impl Reader {
         }
     }
 
-    fn boolean(&mut self, path: Path, raw: &RawValue, into: &mut bool) {
+    fn boolean(&mut self, path: Field, raw: &RawValue, into: &mut bool) {
         match raw.get() {
             "true" => *into = true,
             "false" => *into = false,
@@ -198,7 +200,7 @@ impl Reader {
         }
     }
 
-    fn bytes(&mut self, path: Path, raw: &RawValue, into: &mut Vec<u8>) {
+    fn bytes(&mut self, path: Field, raw: &RawValue, into: &mut Vec<u8>) {
         if self.is_unseen(path, raw) {
             *into = UNSEEN.into();
         } else if let Some(text) = unquote(raw) {
@@ -247,7 +249,7 @@ impl Reader {
         }
     }
 
-    fn element(&mut self, path: Path, raw: &RawValue, into: &mut String) {
+    fn element(&mut self, path: Field, raw: &RawValue, into: &mut String) {
         if is_null(raw) || raw.get().starts_with('"') {
             self.string(path, raw, into);
         } else {
@@ -255,7 +257,7 @@ impl Reader {
         }
     }
 
-    fn is_unseen(&mut self, path: Path, raw: &RawValue) -> bool {
+    fn is_unseen(&mut self, path: Field, raw: &RawValue) -> bool {
         let unseen = self.templated && raw.get().starts_with('"') && raw.get().contains(UNSEEN);
         if unseen {
             self.reading.unseen.push(path);
@@ -263,11 +265,11 @@ impl Reader {
         unseen
     }
 
-    fn mistyped(&mut self, path: Path, raw: &RawValue, wanted: &str) {
+    fn mistyped(&mut self, path: Field, raw: &RawValue, wanted: &str) {
         self.fail(path, raw, format!("is {}, but must be {wanted}", kind(raw)));
     }
 
-    fn fail(&mut self, path: Path, raw: &RawValue, problem: String) {
+    fn fail(&mut self, path: Field, raw: &RawValue, problem: String) {
         let defect = Defect {
             field: path.to_owned(),
             problem: format!("{} {problem}", field::leaf(path)),

@@ -200,7 +200,7 @@ fn combine(
     match (check_limits(&route), template) {
         (Ok(()), Ok(template)) => DesiredSecret::Whole { template: template.into(), route },
         // Beyond a limit, only the source's own credential may still be copied.
-        (Err(why), template) if route.is_borrowed || route.mint.is_some() => {
+        (Err(why), template) if route.uses_shared_credential || route.mint.is_some() => {
             DesiredSecret::Unchanged { why: template.err().unwrap_or(why) }
         }
         (_, Err(why)) | (Err(why), _) => DesiredSecret::CredentialsOnly { route, why },
@@ -217,8 +217,8 @@ fn check_limits(
     let server = route.endpoint.server.expose();
     if let Some(own) = tenant::of(namespace, policy)? {
         tenant::check_server(own, server)?;
-        if route.is_borrowed {
-            tenant::check_shared_credential(own, route::can_divert(&route.endpoint.config))?;
+        if route.uses_shared_credential {
+            tenant::check_shared_credential(own, route::can_redirect(&route.endpoint.config))?;
         }
     }
     if Url::parse(server).is_ok_and(|url| url.may_be_hub()) && !settings.allows_in_cluster {

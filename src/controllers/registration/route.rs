@@ -35,7 +35,7 @@ pub struct Route {
     /// The server is the spec's, and not the source's.
     pub is_overridden: bool,
     /// The credential is not the source's own: it is Argo CD's identity, or from a shared Secret.
-    pub is_borrowed: bool,
+    pub uses_shared_credential: bool,
     pub note: Option<&'static str>,
 }
 
@@ -72,7 +72,7 @@ pub fn choose(mut connection: Connection, choices: &Choices) -> Result<Route, Pr
         grant: connection.grant.clone(),
         mint: None,
         is_overridden: choices.server.is_some(),
-        is_borrowed: connection.is_borrowed,
+        uses_shared_credential: connection.uses_shared_credential,
         note: None,
     };
     let config = &mut route.endpoint.config;
@@ -127,7 +127,7 @@ pub fn choose(mut connection: Connection, choices: &Choices) -> Result<Route, Pr
             let message = "spec.rules and spec.tokenTTL need credentials: ServiceAccount, and so does spec.systemNamespace";
             return Err(Reason::SpecInvalid.because(message));
         }
-        route.is_borrowed |= match route.endpoint.config.auth() {
+        route.uses_shared_credential |= match route.endpoint.config.auth() {
             Auth::Aws | Auth::Exec => true,
             // At the in-cluster address, Argo CD ignores a certificate.
             Auth::Certificate | Auth::None => is_in_cluster,
@@ -145,7 +145,7 @@ fn default_mode(connection: &Connection, choices: &Choices) -> Credentials {
         || choices.settings.token_ttl.is_some();
     match choices.settings.credentials {
         _ if connection.config.auth() == Auth::None => Credentials::Cloud,
-        _ if connection.for_consumer => Credentials::Copy,
+        _ if connection.is_issued_for_argo => Credentials::Copy,
         Some(Credentials::Cloud) if connection.cloud.is_some() => Credentials::Cloud,
         Some(Credentials::Cloud) | None if is_behind_rancher && !wants_token => Credentials::Copy,
         Some(Credentials::Copy) => Credentials::Copy,
@@ -183,7 +183,7 @@ fn approve(
     let cause = if !approved {
         let shown = url.map_or("a server that is not https".into(), |url| url.to_string());
         format!("{shown}; list it under registration.cloud.servers in the policy")
-    } else if can_divert(config) {
+    } else if can_redirect(config) {
         "a source that sets a proxy, a TLS server name or insecure".into()
     } else {
         return Ok(());
@@ -193,7 +193,7 @@ fn approve(
 }
 
 /// Whether a credential could end up elsewhere than at the server that is named.
-pub fn can_divert(config: &Config) -> bool {
+pub fn can_redirect(config: &Config) -> bool {
     !config.proxy_url.is_empty() || !config.tls.server_name.is_empty() || config.tls.insecure
 }
 

@@ -176,7 +176,7 @@ async fn read_invitation(
         why_skipped(registration, &reference, &object, owned, policy),
     ) {
         // A restored Secret belongs to another invitation until its cluster has joined this one.
-        (Err(why), _) if owned.secrets.iter().any(|stored| stored.is_copy()) => {
+        (Err(why), _) if owned.secrets.iter().any(|stored| stored.is_restored()) => {
             SourceState::Unknown(why)
         }
         (Err(why), _) | (_, Some(why)) => SourceState::Skipped { reference, object, why },

@@ -10,7 +10,7 @@ use crate::source::{Kind, other_tools};
 
 /// A registration that has no Secret in an instance, and what it would put there.
 #[derive(Clone, Copy)]
-pub struct Claimant<'a> {
+pub struct NewOwner<'a> {
     pub desired: &'a Desired<'a>,
     pub template: &'a Template,
     pub endpoint: &'a Endpoint,
@@ -33,8 +33,8 @@ pub enum Verdict {
     Unrelated,
 }
 
-pub fn decide(claimant: Claimant, candidate: &Candidate) -> Verdict {
-    let Claimant { desired, template, endpoint } = claimant;
+pub fn decide(new_owner: NewOwner, candidate: &Candidate) -> Verdict {
+    let NewOwner { desired, template, endpoint } = new_owner;
     let secret = &candidate.stored.secret;
     let owner = candidate.stored.registration();
     let verdict = match &owner {
@@ -42,8 +42,8 @@ pub fn decide(claimant: Claimant, candidate: &Candidate) -> Verdict {
         Some(owner) if candidate.stored.record().source == template.source => {
             of_our_source(desired, owner, candidate)
         }
-        Some(owner) => of_another_source(claimant, owner, candidate.stored),
-        None => not_generated(claimant, secret),
+        Some(owner) => of_another_source(new_owner, owner, candidate.stored),
+        None => not_generated(new_owner, secret),
     };
     if verdict != Verdict::Unrelated || !candidate.has_our_name {
         return verdict;
@@ -68,7 +68,7 @@ pub fn adopt_command(secret: &Key, registration: &Key) -> String {
 fn of_our_source(desired: &Desired, owner: &Key, candidate: &Candidate) -> Verdict {
     let record = candidate.stored.record();
     let id = candidate.stored.secret.id();
-    let is_restored = !record.uid.is_empty() && candidate.stored.is_copy();
+    let is_restored = !record.uid.is_empty() && candidate.stored.is_restored();
     match (record.discovered, desired.registration.is_discovered()) {
         // That registration may be next in the backup, with its labels.
         (false, _) if is_restored => Verdict::Blocks(Reason::Conflict.because(format!(
@@ -84,8 +84,8 @@ fn of_our_source(desired: &Desired, owner: &Key, candidate: &Candidate) -> Verdi
 }
 
 /// Two ClusterProfiles can be of one cluster, and so can a Crossplane resource and its successor.
-fn of_another_source(claimant: Claimant, owner: &Key, stored: &StoredSecret) -> Verdict {
-    let Claimant { desired, template, endpoint } = claimant;
+fn of_another_source(new_owner: NewOwner, owner: &Key, stored: &StoredSecret) -> Verdict {
+    let NewOwner { desired, template, endpoint } = new_owner;
     let Record { source, member, gone_since, unlisted, .. } = stored.record();
     let kind = Kind::of(&source.group);
     let namespace = &template.registration.namespace;
@@ -125,8 +125,8 @@ fn leads_the_same_way(endpoint: &Endpoint, secret: &ClusterSecret) -> bool {
     })
 }
 
-fn not_generated(claimant: Claimant, secret: &ClusterSecret) -> Verdict {
-    let Claimant { desired, template, endpoint } = claimant;
+fn not_generated(new_owner: NewOwner, secret: &ClusterSecret) -> Verdict {
+    let NewOwner { desired, template, endpoint } = new_owner;
     let id = secret.id();
     let is_offered = secret.annotation(keys::ADOPT) == Some(&template.registration.to_string());
     let maker = other_tools::maker(secret, &template.source).filter(|_| secret.is_cluster());

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::desired::{Desired, DesiredSecret};
-use super::takeover::{self, Candidate, Claimant, Verdict};
+use super::takeover::{self, Candidate, NewOwner, Verdict};
 use super::template::{Names, Template};
 use super::{Registrar, tenant};
 use crate::api::{ClusterRegistration, Problem, Reason};
@@ -17,7 +17,7 @@ pub struct Owned {
     /// At most one in each instance.
     pub secrets: Vec<StoredSecret>,
     /// The status lists a Secret that has been deleted since.
-    pub lost_one: bool,
+    pub has_deleted_secret: bool,
 }
 
 #[derive(Clone)]
@@ -64,7 +64,7 @@ pub async fn owned(
     // A Secret that has lost its type label is in no index.
     let listed: Vec<_> = in_status(registration).collect();
     let indexed = registrar.index.of_registration(&key).into_iter().map(|entry| entry.key.clone());
-    let mut owned = Owned { secrets: Vec::new(), lost_one: false };
+    let mut owned = Owned { secrets: Vec::new(), has_deleted_secret: false };
     let mut tried = BTreeSet::new();
     for candidate in listed.iter().cloned().chain(indexed) {
         let instance = &candidate.namespace;
@@ -77,7 +77,7 @@ pub async fn owned(
                 owned.secrets.push(stored)
             }
             Some(_) => {}
-            None => owned.lost_one |= listed.contains(&candidate),
+            None => owned.has_deleted_secret |= listed.contains(&candidate),
         }
     }
     Ok(owned)
@@ -98,10 +98,10 @@ pub async fn find(registrar: &Registrar, desired: &Desired<'_>, owned: &Owned) -
     let is_listed = |stored: &StoredSecret| template.instances.contains(&stored.secret.namespace);
     let mut targets: Vec<_> =
         owned.secrets.iter().map(|stored| own(stored, is_listed(stored))).collect();
-    let claimant = Claimant { desired, template, endpoint: &route.endpoint };
+    let new_owner = NewOwner { desired, template, endpoint: &route.endpoint };
     for instance in &template.instances {
         if owned.secrets.iter().all(|stored| stored.secret.namespace != *instance) {
-            let found = find_in(registrar, claimant, instance).await;
+            let found = find_in(registrar, new_owner, instance).await;
             targets.push(found.unwrap_or_else(Target::Blocked));
         }
     }
@@ -111,21 +111,21 @@ pub async fn find(registrar: &Registrar, desired: &Desired<'_>, owned: &Owned) -
 /// For an instance in which the registration has no Secret.
 pub async fn find_in(
     registrar: &Registrar,
-    claimant: Claimant<'_>,
+    new_owner: NewOwner<'_>,
     instance: &str,
 ) -> Result<Target, Problem> {
-    let Claimant { desired, template, .. } = claimant;
+    let NewOwner { desired, template, .. } = new_owner;
     if registrar.index.is_current(instance) != Some(true) {
         let message = format!("the cluster Secrets in {instance} cannot be listed just now");
         return Err(Reason::HubError.because(message));
     }
     let names = names_in(desired, template, instance);
     let mut obstacle = None;
-    for name in candidates(&registrar.index, claimant, instance, &names) {
+    for name in candidates(&registrar.index, new_owner, instance, &names) {
         let Some(stored) = registrar.secrets.read(&Key::new(instance, &name)).await? else {
             continue;
         };
-        // The owner is looked up only for a Secret of our own source.
+        // The owner of another source's Secret is taken to exist, and is not looked up.
         let owner_exists = match stored.registration() {
             Some(owner) if stored.record().source == template.source => {
                 let api = registrar.registrations(&owner.namespace);
@@ -135,7 +135,7 @@ pub async fn find_in(
         };
         let candidate =
             Candidate { stored: &stored, owner_exists, has_our_name: name == names.secret };
-        match takeover::decide(claimant, &candidate) {
+        match takeover::decide(new_owner, &candidate) {
             Verdict::Take if stored.registration() == Some(desired.key()) => {
                 return Ok(Target::Owned(stored));
             }
@@ -168,11 +168,11 @@ fn names_in(desired: &Desired, template: &Template, instance: &str) -> Names {
 /// The Secrets that have our server, name or source, or have been offered to us.
 fn candidates(
     index: &Index,
-    claimant: Claimant,
+    new_owner: NewOwner,
     instance: &str,
     names: &Names,
 ) -> BTreeSet<String> {
-    let Claimant { desired, template, endpoint } = claimant;
+    let NewOwner { desired, template, endpoint } = new_owner;
     let mut wanted = RawSecret { namespace: instance.into(), ..RawSecret::default() };
     wanted.set(field::SERVER, endpoint.server.expose().clone());
     wanted.set(field::NAME, &*names.cluster);

@@ -11,7 +11,7 @@ use super::outcome::Outcome;
 use super::plan::{self, Plan, Planned, Planner};
 use super::source::{Source, SourceState};
 use super::status;
-use super::takeover::{self, Candidate, Claimant, Verdict};
+use super::takeover::{self, Candidate, NewOwner, Verdict};
 use super::target::Target;
 use crate::api::{ClusterRegistration, Reason};
 use crate::cluster::config::{Auth, Config};
@@ -243,8 +243,8 @@ fn a_secret_is_taken_over_only_on_proof() {
         let desired = case.desired();
         let DesiredSecret::Whole { template, route } = &desired.secret else { panic!("row {row}") };
         let candidate = Candidate { stored: &stored(secret), owner_exists, has_our_name: true };
-        let claimant = Claimant { desired: &desired, template, endpoint: &route.endpoint };
-        let found = match takeover::decide(claimant, &candidate) {
+        let new_owner = NewOwner { desired: &desired, template, endpoint: &route.endpoint };
+        let found = match takeover::decide(new_owner, &candidate) {
             Verdict::Take => "Take",
             Verdict::Blocks(_) => "Blocks",
             Verdict::HasOurName(_) => "HasOurName",

@@ -6,7 +6,7 @@ use super::Registrar;
 use super::desired::{Desired, DesiredSecret};
 use super::plan::{self, Plan, Planned};
 use super::render::Credential;
-use super::takeover::Claimant;
+use super::takeover::NewOwner;
 use super::target::{self, Target};
 use super::token::{Access, Tokens};
 use crate::api::Problem;
@@ -51,8 +51,8 @@ async fn apply_one(
         (Target::New { instance, .. }, DesiredSecret::Whole { template, route })
             if !desired.member().is_empty() =>
         {
-            let claimant = Claimant { desired, template, endpoint: &route.endpoint };
-            target::find_in(registrar, claimant, instance).await.unwrap_or_else(Target::Blocked)
+            let new_owner = NewOwner { desired, template, endpoint: &route.endpoint };
+            target::find_in(registrar, new_owner, instance).await.unwrap_or_else(Target::Blocked)
         }
         (target, _) => target.clone(),
     };

@@ -22,7 +22,7 @@ pub enum Presence {
 #[derive(Debug, PartialEq)]
 pub enum Step {
     /// The source is there, or the removal is held.
-    Stay,
+    Keep,
     Wait(Duration),
     Due,
 }
@@ -42,7 +42,7 @@ pub fn decide(
                 record.held = None;
                 record.draining_since = None;
             }
-            return (record, Step::Stay);
+            return (record, Step::Keep);
         }
         Presence::Gone(last) => {
             record.paused |= last.paused;
@@ -65,7 +65,7 @@ pub fn decide(
     let is_deletion = record.reclaim == ReclaimPolicy::Delete;
     let holds = [
         (Hold::Protected, is_deletion && policy::is_protected(secret, policy)),
-        (Hold::Restored, !released && stored.is_copy()),
+        (Hold::Restored, !released && stored.is_restored()),
         (Hold::Paused, !released && (record.paused || secret.is_marked(keys::PAUSED))),
         (Hold::CrdGone, !released && !awaits_release && presence == Presence::CrdGone),
         (Hold::Budget, !released && record.held == Some(Hold::Budget)),
@@ -73,7 +73,7 @@ pub fn decide(
     record.held = holds.into_iter().find(|&(_, applies)| applies).map(|(hold, _)| hold);
     let elapsed = Duration::try_from(now.duration_since(since)).unwrap_or_default();
     let step = match settings.grace.checked_sub(elapsed) {
-        _ if record.held.is_some() => Step::Stay,
+        _ if record.held.is_some() => Step::Keep,
         Some(remaining) if !released && !remaining.is_zero() => Step::Wait(remaining),
         _ => Step::Due,
     };
@@ -109,7 +109,7 @@ mod tests {
                 serde_json::from_value(json!({"metadata": {"annotations": annotations}})).unwrap();
             let step;
             (record, step) = decide(&secret.into(), presence, &Policy::default(), Timestamp::now());
-            assert_eq!((record.held, step), (Some(Hold::Budget), Step::Stay));
+            assert_eq!((record.held, step), (Some(Hold::Budget), Step::Keep));
         }
     }
 }

@@ -42,7 +42,7 @@ impl Remover {
         next.annotations.insert(keys::MANAGED_BY.into(), keys::UNKNOWN_MANAGER.into());
         let mut note =
             format!("{} is gone; the Secret is now an ordinary one", stored.record().source);
-        if let Some(token) = IssuedToken::of(stored).filter(|_| !stored.is_copy()) {
+        if let Some(token) = IssuedToken::of(stored).filter(|_| !stored.is_restored()) {
             note = format!(
                 "{note}. Its token stays valid; to revoke it, {}",
                 token.grant.how_to_revoke("")

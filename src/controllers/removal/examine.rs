@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout};
 
 use super::Remover;
 use super::decide::{self, Step};
-use super::presence::Crds;
+use super::presence::CrdCache;
 use crate::index::Entry;
 use crate::k8s::{Key, StoredSecret, api_error};
 use crate::policy::Policy;
@@ -19,14 +19,14 @@ const RETRY: Duration = Duration::from_secs(2);
 const DEADLINE: Duration = Duration::from_secs(30);
 
 /// The result of the last look at a Secret.
-pub struct Examined {
+pub struct LastCheck {
     resource_version: String,
     pub next: Instant,
     /// The Secret is on course to be deleted, and so counts against the budget.
     pub pending: bool,
 }
 
-impl Examined {
+impl LastCheck {
     pub fn is_current(&self, entry: &Entry) -> bool {
         self.resource_version == entry.resource_version && self.next > Instant::now()
     }
@@ -39,7 +39,7 @@ struct Verdict {
 }
 
 impl Verdict {
-    const STAYS: Self = Self { wait: RECHECK, pending: false, due: None };
+    const KEEP: Self = Self { wait: RECHECK, pending: false, due: None };
 }
 
 impl Remover {
@@ -47,9 +47,9 @@ impl Remover {
     pub(super) async fn examine(
         &self,
         policy: &Policy,
-        crds: &Crds,
+        crds: &CrdCache,
         entry: Arc<Entry>,
-    ) -> (Key, Examined, Option<StoredSecret>) {
+    ) -> (Key, LastCheck, Option<StoredSecret>) {
         let verdict = match timeout(DEADLINE, self.look(policy, crds, &entry.key)).await {
             Ok(result) => result.map_err(|error| api_error::describe(&error)),
             Err(_) => Err("timed out".to_owned()),
@@ -63,25 +63,25 @@ impl Remover {
         let resource_version = entry.resource_version.clone();
         (
             entry.key.clone(),
-            Examined { resource_version, next: Instant::now() + wait, pending },
+            LastCheck { resource_version, next: Instant::now() + wait, pending },
             due,
         )
     }
 
-    async fn look(&self, policy: &Policy, crds: &Crds, key: &Key) -> kube::Result<Verdict> {
+    async fn look(&self, policy: &Policy, crds: &CrdCache, key: &Key) -> kube::Result<Verdict> {
         // A Secret that only waits for somebody's finalizer must not spend the budget over and over.
         let is_ours_to_remove = |stored: &StoredSecret| {
             stored.secret.record().is_some() && stored.rest.metadata.deletion_timestamp.is_none()
         };
         let Some(stored) = self.secrets.read(key).await?.filter(is_ours_to_remove) else {
-            return Ok(Verdict::STAYS);
+            return Ok(Verdict::KEEP);
         };
         let presence = self.presence(crds, &stored).await?;
         let (record, step) = decide::decide(&stored, presence, policy, Timestamp::now());
         let stored = self.store_record(&stored, &record).await?;
         let pending = decide::counts_against_budget(&stored.secret, &record);
         Ok(match step {
-            Step::Stay => Verdict::STAYS,
+            Step::Keep => Verdict::KEEP,
             Step::Wait(remaining) => Verdict { wait: remaining.min(RECHECK), pending, due: None },
             Step::Due => Verdict { wait: RETRY, pending, due: Some(stored) },
         })

@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep};
 
 pub use budget::{BudgetId, Budgets};
 
-use self::examine::{Examined, RECHECK};
+use self::examine::{LastCheck, RECHECK};
 use super::revocation::Revoker;
 use super::secrets::ClusterSecrets;
 use super::triggers::Triggers;
@@ -81,8 +81,8 @@ impl Remover {
     pub async fn pass(
         &self,
         policy: &Policy,
-        mut examined: HashMap<Key, Examined>,
-    ) -> HashMap<Key, Examined> {
+        mut examined: HashMap<Key, LastCheck>,
+    ) -> HashMap<Key, LastCheck> {
         let mut suspects = self.index.entries();
         suspects.retain(|entry| self.is_suspect(entry, policy));
         let mut current = HashMap::new();
@@ -93,7 +93,7 @@ impl Remover {
                 None => stale.push(entry.clone()),
             }
         }
-        let crds = &presence::Crds::default();
+        let crds = &presence::CrdCache::default();
         let examinations = stream::iter(stale).map(|entry| self.examine(policy, crds, entry));
         let mut due = Vec::new();
         for (key, result, stored) in

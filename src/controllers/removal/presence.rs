@@ -15,12 +15,12 @@ use crate::cluster::text;
 use crate::k8s::{StoredSecret, kinds};
 use crate::source::{Kind, Tombstone};
 
-/// When each sound CRD was created, and when we asked. A CRD is large, so a read is shared by
+/// When we asked about each CRD, and when it was created. A CRD is large, so a read is shared by
 /// all who found their object missing before it was made.
 #[derive(Default)]
-pub struct Crds(Mutex<HashMap<String, (Instant, Option<Timestamp>)>>);
+pub struct CrdCache(Mutex<HashMap<String, (Instant, Option<Timestamp>)>>);
 
-impl Crds {
+impl CrdCache {
     /// Whether the CRD is the one that held an object created then, and is not being deleted.
     /// Ask after finding the object missing: a CRD's deletion begins before that of its objects.
     async fn crd_is_intact(
@@ -29,17 +29,17 @@ impl Crds {
         name: &str,
         object_created: Option<Timestamp>,
     ) -> kube::Result<bool> {
-        let missing_by = Instant::now();
+        let found_missing_at = Instant::now();
         let mut read = self.0.lock().await;
-        if read.get(name).is_none_or(|(asked, _)| *asked < missing_by) {
+        if read.get(name).is_none_or(|(asked, _)| *asked < found_missing_at) {
             let asked = Instant::now();
             let crd =
                 Api::<CustomResourceDefinition>::all(client.clone()).get_metadata_opt(name).await?;
-            let sound =
+            let not_terminating =
                 crd.map(|crd| crd.metadata).filter(|meta| meta.deletion_timestamp.is_none());
             read.insert(
                 name.to_owned(),
-                (asked, sound.and_then(|meta| Some(meta.creation_timestamp?.0))),
+                (asked, not_terminating.and_then(|meta| Some(meta.creation_timestamp?.0))),
             );
         }
         let created = read.get(name).and_then(|(_, created)| *created);
@@ -50,7 +50,7 @@ impl Crds {
 impl Remover {
     pub(super) async fn presence(
         &self,
-        crds: &Crds,
+        crds: &CrdCache,
         stored: &StoredSecret,
     ) -> kube::Result<Presence> {
         let record = stored.record();

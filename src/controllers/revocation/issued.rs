@@ -45,7 +45,7 @@ impl IssuedToken {
     pub fn of(stored: &StoredSecret) -> Option<Self> {
         let registration = stored.registration()?;
         let grant = stored.record().grant.filter(Grant::is_well_formed)?;
-        let origin = if stored.is_copy() {
+        let origin = if stored.is_restored() {
             Origin::Copied
         } else if registration.namespace == join::NAMESPACE && grant.made_with.is_none() {
             Origin::Joined
@@ -105,8 +105,9 @@ impl IssuedToken {
         let own = self.own.as_ref()?;
         let ca = &own.config.tls.ca;
         // A loopback address says that `spec.server` stood in for it.
-        let is_stand_in = is_loopback(source.server.expose()) && !is_loopback(&self.server);
-        let is_safe = source.config.auth() == Auth::Certificate || is_stand_in;
+        let is_server_overridden =
+            is_loopback(source.server.expose()) && !is_loopback(&self.server);
+        let is_safe = source.config.auth() == Auth::Certificate || is_server_overridden;
         let is_verified =
             !ca.is_empty() && *ca == source.config.tls.ca && !source.config.tls.insecure;
         (is_safe && is_verified)

@@ -57,7 +57,7 @@ impl Review<'_> {
             let mut stored = BTreeMap::new();
             if has_clusters {
                 let all: Vec<AppliedSecret> =
-                    live::cluster_secrets(&self.client, Some(namespace), None).await?;
+                    live::read_cluster_secrets(&self.client, Some(namespace), None).await?;
                 stored.extend(all.into_iter().map(|it| (it.secret.name.clone(), it)));
             }
             let changes = self.changes(&here, &base, &stored);

@@ -80,7 +80,7 @@ pub async fn ensure(
             .filter(|(it, ttl)| renewal::due(it, *ttl) <= Timestamp::now())
         {
             let renewed =
-                slot.remotely(renew_alone(&*registrar.workloads.0, stored, &token, ttl)).await;
+                slot.remotely(self_renew(&*registrar.workloads.0, stored, &token, ttl)).await;
             tokens.renewed.insert(stored.key(), renewed.map_err(Problem::from));
             tokens.has_minted = true;
         }
@@ -98,7 +98,7 @@ pub async fn retire(
     permit: Option<&Permit<'_>>,
 ) {
     let key = desired.key();
-    if let Some(token) = of_deleted_secret(desired).filter(|_| owned.lost_one) {
+    if let Some(token) = of_deleted_secret(desired).filter(|_| owned.has_deleted_secret) {
         registrar.revoker.enqueue(token);
     }
     // A write that got no answer may yet land. The revoker comes back to these tokens by itself.
@@ -153,7 +153,7 @@ fn stored_token(stored: &StoredSecret) -> Option<Token> {
 }
 
 /// A token may renew itself, for when the source is of no use.
-async fn renew_alone(
+async fn self_renew(
     dial: &dyn Dial,
     stored: &StoredSecret,
     token: &Token,
