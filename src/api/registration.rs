@@ -1,4 +1,7 @@
 //! The ClusterRegistration resource. Users store these: add optional fields, and never rename one.
+//!
+//! The bounds are far above real use. The API server checks one only when its field changes, so an
+//! object that was stored beyond it can still be edited and deleted.
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
@@ -45,29 +48,40 @@ pub struct Spec {
     pub credentials: Option<Credentials>,
     /// Makes a minted token expire and rotate, for instance 24h. At least 10m.
     #[serde(rename = "tokenTTL")]
+    #[schemars(length(max = 64))]
     pub token_ttl: Option<String>,
     /// The rights of a minted account, in place of all of them.
+    #[schemars(length(max = 1000))]
     pub rules: Option<Vec<PolicyRule>>,
     /// The namespace of the cluster that holds a minted account and its token. The policy sets the
     /// default, or else it is kube-system.
+    #[schemars(length(max = 63))]
     pub system_namespace: Option<String>,
     /// The cluster's name in Argo CD. An existing Secret is never renamed.
+    #[schemars(length(max = 1024))]
     pub name: Option<String>,
     /// Replaces the source's address. The source's CA must verify it.
+    #[schemars(length(max = 2048))]
     pub server: Option<String>,
     /// Set on the Secret, over those of the source.
+    #[schemars(extend("maxProperties" = 1000, "additionalProperties" = {"type": "string", "maxLength": 1024}))]
     pub labels: Option<Metadata>,
     /// Set on the Secret, over those of the source.
+    #[schemars(extend("maxProperties" = 1000, "additionalProperties" = {"type": "string", "maxLength": 262144}))]
     pub annotations: Option<Metadata>,
     /// The AppProject that the cluster is scoped to.
+    #[schemars(length(max = 253))]
     pub project: Option<String>,
     /// Limits Argo CD, and a minted account, to these namespaces.
+    #[schemars(length(max = 5000), inner(length(max = 63)))]
     pub namespaces: Option<Vec<String>>,
     /// With namespaces, lets Argo CD manage cluster-scoped resources too.
     pub cluster_resources: Option<bool>,
     /// The application controller shard that manages the cluster.
+    #[schemars(range(min = 0, max = i32::MAX))]
     pub shard: Option<i32>,
     /// The namespaces of the Argo CD instances to register with. The policy sets the default.
+    #[schemars(length(max = 100), inner(length(max = 63)))]
     pub instances: Option<Vec<String>>,
     /// What becomes of the Secret when the source goes. The cluster itself is never affected.
     pub reclaim_policy: Option<ReclaimPolicy>,
@@ -104,36 +118,46 @@ pub struct SourceSpec {
 #[serde(rename_all = "camelCase")]
 pub struct JoinSource {
     /// How long the invitation stays open. The policy sets the default, or else it is 1h.
+    #[schemars(length(max = 64))]
     pub ttl: Option<String>,
     /// The hub's API server, as the joiner reaches it. The policy sets the default.
     #[serde(rename = "hubURL")]
+    #[schemars(length(max = 2048))]
     pub hub_url: Option<String>,
     /// Holds the submission until it is approved.
     pub require_approval: Option<bool>,
     /// Approves the submission with this digest, from status.invitation.submission.
+    #[schemars(length(max = 128))]
     pub approved: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Named {
+    #[schemars(length(max = 253))]
     pub name: String,
 }
 
 #[skip_serializing_none]
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SecretSource {
+    #[schemars(length(max = 253))]
     pub name: String,
     /// Default: the first of the usual keys, such as value, kubeconfig and config.
+    #[schemars(length(max = 253))]
     pub key: Option<String>,
     /// Default: the current context, or the only one.
+    #[schemars(length(max = 1024))]
     pub context: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CrossplaneSource {
+    #[schemars(length(max = 317))]
     pub api_version: String,
+    #[schemars(length(max = 63))]
     pub kind: String,
+    #[schemars(length(max = 253))]
     pub name: String,
 }
 

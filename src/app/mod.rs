@@ -1,6 +1,8 @@
 //! Wires the parts of `serve` together, and takes them down in order.
 
 mod identity;
+mod settings;
+mod supervisor;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -8,22 +10,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use futures::future::OptionFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use kube::{Api, Client};
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{SetOnce, watch};
+use tokio::sync::SetOnce;
+use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
-use crate::cluster::Requester;
+use self::settings::Settings;
+use self::supervisor::Supervisor;
+use crate::cluster::{Requester, keys};
 use crate::controllers;
 use crate::index::{self, Index};
 use crate::k8s::Scope;
 use crate::k8s::events::Events;
 use crate::k8s::lease::Election;
-use crate::k8s::reload::{Current, Files};
+use crate::k8s::reload::Current;
 use crate::policy::Policy;
 use crate::source::ProviderFile;
 use crate::telemetry::health;
@@ -35,9 +40,13 @@ use crate::workload::Network;
 pub struct Options {
     pub policy: Option<PathBuf>,
     pub provider_file: Option<PathBuf>,
+    /// Names the ConfigMap that keeps the last of those two files that loaded.
+    pub last_good_policy: Option<String>,
     /// `None` runs no webhook.
     pub webhook: Option<(SocketAddr, pki::Mode)>,
     pub reconcile: bool,
+    /// The user of a reconciler that runs in another process.
+    pub reconciler_user: Option<String>,
     pub metrics_address: SocketAddr,
     pub namespace: String,
     pub scope: Scope,
@@ -58,6 +67,8 @@ struct App {
     events: Events,
     /// Who the API server says we are.
     identity: Arc<SetOnce<Requester>>,
+    reconciler_user: Option<String>,
+    supervisor: Supervisor,
 }
 
 pub async fn run(
@@ -68,15 +79,23 @@ pub async fn run(
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let metrics = Arc::new(Metrics::default());
-    let policy =
-        load_and_watch("policy", options.policy, &metrics, |files| Ok(Policy::parse(&files[0])?))?;
-    let providers = load_and_watch("providers", options.provider_file, &metrics, |files| {
-        ProviderFile::parse(&files[0])
-    })?;
+    let supervisor = Supervisor::start();
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "local".into());
     let replica = format!("{host}_{:08x}", fastrand::u32(..));
+    let events = Events { client: client.clone(), instance: replica.clone() };
+    let settings = Settings {
+        namespace: options.namespace.clone(),
+        last_good: options.last_good_policy,
+        events: events.clone(),
+        metrics: metrics.clone(),
+        supervisor: supervisor.clone(),
+    };
+    let policy = settings.start(options.policy).await?;
+    let providers = settings.start(options.provider_file).await?;
     let app = App {
-        events: Events { client: client.clone(), instance: replica.clone() },
+        events,
+        supervisor: supervisor.clone(),
+        reconciler_user: options.reconciler_user,
         client,
         namespace: options.namespace,
         scope: options.scope,
@@ -93,14 +112,13 @@ pub async fn run(
     let mut serving = None;
     let mut thread = Handle::current();
     if let Some((address, mode)) = options.webhook {
-        let served = certificate.insert(pki::start(
-            mode,
-            &pki::Handles {
-                client: app.client.clone(),
-                namespace: app.namespace.clone(),
-                metrics: app.metrics.clone(),
-            },
-        )?);
+        let served = certificate.insert(Arc::new(pki::ServedCertificate::default()));
+        let handles = pki::Handles {
+            client: app.client.clone(),
+            namespace: app.namespace.clone(),
+            metrics: app.metrics.clone(),
+        };
+        supervisor.spawn("certificate", pki::start(mode, handles, served.clone())?);
         thread = own_thread("webhook")?;
         let listener = bind(address, &thread).await?;
         let _on_that_thread = thread.enter();
@@ -126,12 +144,22 @@ pub async fn run(
     };
     // On the webhook's thread, since that is what readiness speaks for.
     let listener = bind(options.metrics_address, &thread).await?;
-    thread.spawn(health::serve(listener, app.metrics.clone(), waiting_for));
+    let fault = move || supervisor.fault();
+    thread.spawn(health::serve(listener, app.metrics.clone(), fault, waiting_for));
     info!(version = env!("CARGO_PKG_VERSION"), "started");
 
     let leases = Api::namespaced(app.client.clone(), &app.namespace);
+    let lease = if options.reconcile { keys::LEADER_LEASE } else { keys::WEBHOOK_LEASE };
+    let supervisor = app.supervisor.clone();
     let work = move || app.clone().lead(runs_webhook, options.reconcile.then(|| providers.clone()));
-    let election = tokio::spawn(Election::new(leases, replica).run(shutdown_started.clone(), work));
+    let election = Election::new(leases, lease, replica).run(shutdown_started.clone(), work);
+    let (handed_over, has_handed_over) = tokio::sync::oneshot::channel();
+    supervisor.spawn("election", async {
+        election.await;
+        let _ = handed_over.send(());
+        // It ends at shutdown, or after a task of the leader whose fault is already known.
+        std::future::pending().await
+    });
 
     // A person at a terminal has no Service to wait for.
     let delay = tokio::select! {
@@ -144,7 +172,7 @@ pub async fn run(
     tokio::time::sleep(delay).await;
     stop_listening.cancel();
     OptionFuture::from(serving).await.transpose()?;
-    Ok(election.await?)
+    Ok(has_handed_over.await?)
 }
 
 impl App {
@@ -152,6 +180,7 @@ impl App {
         webhook::Admission {
             policy: self.policy.clone(),
             identity: self.identity.clone(),
+            reconciler_user: self.reconciler_user.clone(),
             index: self.index.clone(),
             hub: webhook::LiveHub {
                 claims: Claims::new(&client, &self.namespace, self.index.clone()),
@@ -163,14 +192,19 @@ impl App {
     }
 
     fn start_watches(&self) {
-        tokio::spawn(index::watch::run(index::watch::Handles {
+        let handles = index::watch::Handles {
+            events: self.events.clone(),
             client: self.client.clone(),
             policy: self.policy.clone(),
             index: self.index.clone(),
             metrics: self.metrics.clone(),
-        }));
+        };
+        self.supervisor.spawn("index", index::watch::run(handles));
         let Self { client, namespace, identity, .. } = self.clone();
-        tokio::spawn(async move { identity.set(identity::learn(client, &namespace).await) });
+        self.supervisor.spawn("identity", async move {
+            let _ = identity.set(identity::learn(client, &namespace).await);
+            std::future::pending().await
+        });
     }
 
     /// The leader's work. Dropping it stops every write.
@@ -186,37 +220,42 @@ impl App {
         self.metrics.leader.set(1);
         self.index.loaded().await;
         let identity = self.identity.wait().await.clone();
-        let mut tasks = tokio::task::JoinSet::new();
-        tasks.spawn(controllers::audit::run(controllers::audit::Handles {
-            client: self.client.clone(),
-            policy: self.policy.clone(),
-            index: self.index.clone(),
-            events: self.events.clone(),
-            metrics: self.metrics.clone(),
-        }));
-        tasks.spawn(controllers::probe::run(controllers::probe::Handles {
-            client: self.client.clone(),
-            policy: self.policy.clone(),
-            index: self.index.clone(),
-            connections: self.connections.clone(),
-            metrics: self.metrics.clone(),
-        }));
+        let mut tasks = JoinSet::new();
+        let mut spawn = |name, task: BoxFuture<'static, ()>| {
+            tasks.spawn(self.supervisor.clone().supervise(name, task));
+        };
+        // A reconciler in another process audits too, and one is enough.
+        if self.reconciler_user.is_none() {
+            let handles = controllers::audit::Handles {
+                client: self.client.clone(),
+                policy: self.policy.clone(),
+                index: self.index.clone(),
+                events: self.events.clone(),
+                metrics: self.metrics.clone(),
+            };
+            spawn("audit", Box::pin(controllers::audit::run(handles)));
+        }
         if runs_webhook {
-            tasks.spawn(webhook::claims::sweep(Claims::new(
-                &self.client,
-                &self.namespace,
-                self.index.clone(),
-            )));
+            let claims = Claims::new(&self.client, &self.namespace, self.index.clone());
+            spawn("claims", Box::pin(webhook::claims::sweep(claims)));
             let handles = webhook::self_test::Handles {
                 client: self.client.clone(),
                 namespace: self.namespace.clone(),
                 policy: self.policy.clone(),
                 metrics: self.metrics.clone(),
             };
-            tasks.spawn(webhook::self_test::run(handles, reconcile.is_some()));
+            spawn("self-test", Box::pin(webhook::self_test::run(handles, reconcile.is_some())));
         }
         if let Some(providers) = reconcile {
-            tasks.spawn(controllers::run(controllers::Handles {
+            let handles = controllers::probe::Handles {
+                client: self.client.clone(),
+                policy: self.policy.clone(),
+                index: self.index.clone(),
+                connections: self.connections.clone(),
+                metrics: self.metrics.clone(),
+            };
+            spawn("probe", Box::pin(controllers::probe::run(handles)));
+            let handles = controllers::Handles {
                 identity,
                 client: self.client,
                 namespace: self.namespace,
@@ -228,12 +267,11 @@ impl App {
                 dial: Arc::new(Network),
                 events: self.events,
                 metrics: self.metrics,
-            }));
+            };
+            spawn("reconciler", Box::pin(controllers::run(handles)));
         }
-        // None of them returns, and carrying on without one would look healthy while doing nothing.
+        // Leading without one of them would look healthy, so another replica takes over.
         tasks.join_next().await;
-        tracing::error!("a task of the leader ended; exiting so that another replica takes over");
-        std::process::exit(2);
     }
 }
 
@@ -245,18 +283,6 @@ fn own_thread(name: &str) -> std::io::Result<Handle> {
     let drive = move || runtime.block_on(std::future::pending::<()>());
     std::thread::Builder::new().name(name.into()).spawn(drive)?;
     Ok(handle)
-}
-
-fn load_and_watch<T: Default + Send + Sync + 'static>(
-    what: &'static str,
-    path: Option<PathBuf>,
-    metrics: &Metrics,
-    parse: fn(&[Vec<u8>]) -> anyhow::Result<T>,
-) -> anyhow::Result<Current<T>> {
-    match path {
-        Some(path) => Files { what, paths: vec![path], parse }.watch(metrics.file_valid(what)),
-        None => Ok(watch::channel(Arc::default()).1),
-    }
 }
 
 async fn bind(address: SocketAddr, thread: &Handle) -> anyhow::Result<TcpListener> {

@@ -53,7 +53,7 @@ impl Failure {
 #[derive(Debug)]
 pub struct Pattern {
     regex: Regex,
-    units_per_byte: usize,
+    pub units_per_byte: usize,
 }
 
 impl Pattern {

@@ -19,6 +19,8 @@ pub const GRANT: &str = "clusterwarden.io/grant";
 pub const HUB: &str = "clusterwarden.io/hub";
 pub const CLUSTER_SECRET: &str = "clusterwarden.io/cluster-secret";
 pub const IGNORE: &str = "clusterwarden.io/ignore";
+/// On the policy's ConfigMap: the image that the policy is for.
+pub const IMAGE: &str = "clusterwarden.io/image";
 pub const REGISTER: &str = "clusterwarden.io/register";
 
 /// The value of [`MANAGED_BY`] on a generated Secret.
@@ -28,6 +30,9 @@ pub const PROGRAM: &str = "clusterwarden";
 pub const CONTROLLER: &str = "clusterwarden";
 pub const FIELD_MANAGER: &str = "clusterwarden";
 pub const LEADER_LEASE: &str = "clusterwarden";
+/// A replica that runs the webhook alone must not take the reconciler's Lease.
+pub const WEBHOOK_LEASE: &str = "clusterwarden-webhook";
+pub const POLICY_CONFIG_MAP: &str = "clusterwarden";
 pub const SERVICE: &str = "clusterwarden";
 /// Names both the ValidatingWebhookConfiguration and the MutatingWebhookConfiguration.
 pub const WEBHOOK_CONFIGURATION: &str = "clusterwarden";

@@ -18,7 +18,7 @@ use crate::cluster::{Fingerprint, RawSecret, keys};
 use crate::index::{Index, SecretChange};
 use crate::k8s::events::{self, Events, NewEvent};
 use crate::k8s::reload::Current;
-use crate::k8s::{Key, api_error, list, reload};
+use crate::k8s::{Key, api_error, decode, list, reload};
 use crate::policy::{self, Action, Identity, Policy, Write};
 use crate::telemetry::metrics::{Metrics, Snapshot, tally};
 
@@ -140,12 +140,14 @@ impl Auditor {
                 Api::<PartialObjectMeta<Event>>::namespaced(client.clone(), &instance.namespace);
             let ours =
                 ListParams::default().fields("reportingController=clusterwarden,reason=Findings");
-            let names = list::paged(events, ours).map_ok(|event| event.name_any());
+            let names = list::decodable(events, ours).map_ok(|event| event.name_any());
             self.announced = names.try_collect().await.unwrap_or_default();
             let secrets =
                 list::cluster_secrets(Api::namespaced(client.clone(), &instance.namespace));
             let mut secrets = std::pin::pin!(secrets);
             while let Some(secret) = secrets.try_next().await? {
+                // The index's watch reports one that cannot be decoded.
+                let Ok(secret) = secret else { continue };
                 unlisted.remove(&Key::of(&secret));
                 self.judge(secret).await;
             }
@@ -159,9 +161,9 @@ impl Auditor {
         for key in keys {
             let api = Api::<Secret>::namespaced(self.handles.client.clone(), &key.namespace);
             let indexed = self.handles.index.entry(&key).is_some();
-            match if indexed { api.get_opt(&key.name).await? } else { None } {
-                Some(secret) => self.judge(secret).await,
-                None => drop(self.audited.remove(&key)),
+            match if indexed { decode::get(api, &key.name).await? } else { None } {
+                Some(Ok(secret)) => self.judge(secret).await,
+                Some(Err(_)) | None => drop(self.audited.remove(&key)),
             }
         }
         Ok(())

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::PostParams;
 use kube::{Api, Client};
@@ -12,13 +11,13 @@ use super::triggers::Triggers;
 use crate::api::{ClusterRegistration, Spec};
 use crate::cluster::record::SourceRef;
 use crate::cluster::{Fingerprint, keys, text};
-use crate::k8s::api_error;
 use crate::k8s::reload::Current;
+use crate::k8s::{api_error, decode};
 use crate::policy::Policy;
 use crate::source::{Kind, ObservedSource, SourceIndex};
 
-const CONCURRENCY: usize = 4;
 const RETRY: Duration = Duration::from_secs(2);
+const UNDECIDED_RETRY: Duration = Duration::from_secs(10);
 
 pub struct Discovery {
     pub client: Client,
@@ -28,42 +27,36 @@ pub struct Discovery {
 }
 
 impl Discovery {
-    pub async fn run(&self) {
+    pub async fn run(self: Arc<Self>) {
         let triggers = &self.triggers;
         // Until then, a source that a registration names would look new.
-        while !triggers.is_listed() {
+        while !triggers.has_synced() {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
-        loop {
-            let attempts =
-                stream::iter(triggers.take_undecided()).map(|source| self.consider(source));
-            let failed: Vec<_> = attempts
-                .buffer_unordered(CONCURRENCY)
-                .filter_map(std::future::ready)
-                .collect()
-                .await;
-            if !failed.is_empty() {
-                let _ = tokio::time::timeout(RETRY, triggers.wake_discovery.notified()).await;
-                failed.into_iter().for_each(|source| triggers.reconsider(source));
-            }
-            triggers.wake_discovery.notified().await;
-        }
+        triggers.discovery_queue.run(|source| self.clone().consider(source)).await;
     }
 
-    /// Returns the source if it has to be tried again.
-    async fn consider(&self, source: SourceRef) -> Option<SourceRef> {
+    /// Says when to try again.
+    async fn consider(self: Arc<Self>, source: SourceRef) -> Option<Duration> {
         let observed = self.sources.get(&source)?;
         if self.triggers.is_named(&source)
             || !observed.is_discoverable(&source, &self.policy.borrow())
         {
             return None;
         }
-        let error = self.create(&source, &observed).await.err()?;
-        tracing::warn!(%source, error = api_error::describe(&error), "cannot create a registration");
-        Some(source)
+        self.create(&source, &observed).await.unwrap_or_else(|error| {
+            let error = api_error::describe(&error);
+            tracing::warn!(%source, error, "cannot create a registration");
+            Some(RETRY)
+        })
     }
 
-    async fn create(&self, source: &SourceRef, observed: &ObservedSource) -> kube::Result<()> {
+    /// Says when to try again, if the name is taken and we cannot tell by whom.
+    async fn create(
+        &self,
+        source: &SourceRef,
+        observed: &ObservedSource,
+    ) -> kube::Result<Option<Duration>> {
         let api = Api::namespaced(self.client.clone(), &source.namespace);
         let kind = Kind::of(&source.group);
         let usual = format!("{}-{}", kind.prefix(), source.name);
@@ -83,12 +76,15 @@ impl Discovery {
                 PostParams { field_manager: Some(keys::FIELD_MANAGER.into()), dry_run: false };
             match api.create(&params, &registration).await {
                 Err(error) if api_error::is_conflict(&error) => {}
-                created => return created.map(drop),
+                created => return created.map(|_| None),
             }
-            if api.get(&name).await?.source().as_ref() == Some(source) {
-                break;
+            match decode::get(api.clone(), &name).await? {
+                Some(Ok(found)) if found.source().as_ref() != Some(source) => {}
+                Some(Ok(_)) => break,
+                // It may well be this source's, or has just gone.
+                Some(Err(_)) | None => return Ok(Some(UNDECIDED_RETRY)),
             }
         }
-        Ok(())
+        Ok(None)
     }
 }

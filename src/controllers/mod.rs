@@ -8,6 +8,7 @@ mod discovery;
 mod join;
 mod locks;
 pub mod probe;
+mod queue;
 mod reconciler;
 mod registration;
 mod removal;

@@ -11,7 +11,7 @@ use super::registration::Registrar;
 use super::removal::{Budgets, Remover};
 use super::revocation::Revoker;
 use super::secrets::ClusterSecrets;
-use super::triggers::{Queue, Triggers};
+use super::triggers::Triggers;
 use super::watches::Watches;
 use crate::cluster::Requester;
 use crate::index::Index;
@@ -45,18 +45,17 @@ pub(super) struct Reconciler {
     pub remover: Remover,
     pub watches: Watches,
     discovery: Discovery,
-    queue: Queue,
 }
 
 /// Runs for as long as we lead. Dropping it stops every write of a Secret.
 pub async fn run(handles: Handles) {
-    let Reconciler { registrar, remover, watches, discovery, queue } = Reconciler::new(handles);
+    let Reconciler { registrar, remover, watches, discovery } = Reconciler::new(handles);
     tokio::join!(
-        registrar.clone().run(queue),
+        registrar.clone().run(),
         registrar.revoker.run(),
         registrar.invitations.sweep(),
         watches.run(),
-        discovery.run(),
+        Arc::new(discovery).run(),
         remover.run(),
     );
 }
@@ -76,8 +75,7 @@ impl Reconciler {
             metrics,
             ..
         } = &handles;
-        let (triggers, queue) = Triggers::new(scope);
-        let triggers = Arc::new(triggers);
+        let triggers = Arc::new(Triggers::new(scope));
         let sources = Arc::new(SourceIndex::new(client.clone()));
         let secrets = ClusterSecrets { client: client.clone(), index: index.clone() };
         let budgets = Arc::new(Budgets::new(client, namespace, index.clone()));
@@ -141,12 +139,12 @@ impl Reconciler {
                 index: index.clone(),
                 connections: connections.clone(),
                 reasons: registrar.reasons.clone(),
+                events: events.clone(),
                 sources,
                 triggers,
                 revoker,
             },
             registrar,
-            queue,
         }
     }
 }

@@ -1,50 +1,42 @@
 //! Which registrations exist, what each depends on, and the queues by which controllers are woken.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
-use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
-use kube::api::{ObjectMeta, PartialObjectMeta};
-use kube::runtime::reflector::{self, ObjectRef, Store, store::Writer};
-use kube::runtime::watcher::Event;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::queue::Queue;
 use crate::api::ClusterRegistration;
 use crate::cluster::Fingerprint;
 use crate::cluster::record::SourceRef;
+use crate::k8s::decode::Undecodable;
 use crate::k8s::{Key, Scope};
 use crate::source::Tombstones;
 
-/// kube's controller needs only to know that a registration exists.
-pub type Stub = PartialObjectMeta<ClusterRegistration>;
-
-/// The registrations to reconcile.
-pub struct Queue {
-    pub store: Store<Stub>,
-    pub requests: UnboundedReceiver<ObjectRef<Stub>>,
-}
+/// A reconcile holds credentials, and may wait for a workload cluster until its deadline.
+const RECONCILE_WORKERS: usize = 512;
+const DISCOVERY_WORKERS: usize = 8;
 
 pub struct Triggers {
-    requests: UnboundedSender<ObjectRef<Stub>>,
+    /// The registrations to reconcile.
+    pub reconcile_queue: Queue<Key>,
+    /// The sources that may need a registration.
+    pub discovery_queue: Queue<SourceRef>,
     state: Mutex<State>,
-    /// Sources that discovery has yet to look at.
-    undecided: Mutex<BTreeSet<SourceRef>>,
-    pub wake_discovery: Notify,
     pub wake_removal: Notify,
     pub invitation_deleted: Notify,
     pub tombstones: Tombstones<Key>,
 }
 
 struct State {
-    store: Writer<Stub>,
-    registrations: HashMap<Key, Known>,
+    registrations: HashMap<Key, RegistrationEntry>,
     by_source: Links<SourceRef>,
     by_secret: Links<Key>,
     /// The watches on registrations that have yet to list them all.
-    unlisted: HashSet<usize>,
+    unsynced: HashSet<usize>,
 }
 
-struct Known {
+struct RegistrationEntry {
     source: Option<SourceRef>,
     /// A hash of what a person can change. Our own status writes leave it as it is.
     version: Fingerprint,
@@ -52,35 +44,25 @@ struct Known {
 }
 
 impl Triggers {
-    pub fn new(scope: &Scope) -> (Self, Queue) {
-        let (store, mut writer) = reflector::store();
-        // Several watches may feed the store, so it starts out ready and empty.
-        writer.apply_watcher_event(&Event::InitDone);
-        let (sender, requests) = unbounded();
+    pub fn new(scope: &Scope) -> Self {
         let state = State {
-            store: writer,
             registrations: HashMap::new(),
             by_source: Links(HashMap::new()),
             by_secret: Links(HashMap::new()),
-            unlisted: (0..scope.parts().len()).collect(),
+            unsynced: (0..scope.parts().len()).collect(),
         };
-        let triggers = Self {
-            requests: sender,
+        Self {
+            reconcile_queue: Queue::new(RECONCILE_WORKERS),
+            discovery_queue: Queue::new(DISCOVERY_WORKERS),
             state: Mutex::new(state),
-            undecided: Mutex::default(),
-            wake_discovery: Notify::new(),
             wake_removal: Notify::new(),
             invitation_deleted: Notify::new(),
             tombstones: Tombstones::default(),
-        };
-        (triggers, Queue { store, requests })
+        }
     }
 
     pub fn request(&self, registration: &Key) {
-        // The receiver lives as long as we do.
-        let _ = self
-            .requests
-            .unbounded_send(ObjectRef::new(&registration.name).within(&registration.namespace));
+        self.reconcile_queue.add(registration);
     }
 
     pub fn request_all(&self) {
@@ -105,16 +87,6 @@ impl Triggers {
         }
     }
 
-    /// Has discovery look at a source again.
-    pub fn reconsider(&self, source: SourceRef) {
-        self.undecided.lock().insert(source);
-        self.wake_discovery.notify_one();
-    }
-
-    pub fn take_undecided(&self) -> BTreeSet<SourceRef> {
-        std::mem::take(&mut self.undecided.lock())
-    }
-
     pub fn exists(&self, registration: &Key) -> bool {
         self.state.lock().registrations.contains_key(registration)
     }
@@ -124,12 +96,16 @@ impl Triggers {
         !self.state.lock().by_source.get(source).is_empty()
     }
 
-    pub fn is_listed(&self) -> bool {
-        self.state.lock().unlisted.is_empty()
+    pub fn names_kind(&self, group: &str, kind: &str) -> bool {
+        self.state.lock().by_source.0.keys().any(|it| it.group == group && it.kind == kind)
     }
 
-    pub fn mark_listed(&self, watch: usize) {
-        self.state.lock().unlisted.remove(&watch);
+    pub fn has_synced(&self) -> bool {
+        self.state.lock().unsynced.is_empty()
+    }
+
+    pub fn mark_synced(&self, watch: usize) {
+        self.state.lock().unsynced.remove(&watch);
     }
 
     /// Notes a registration, and has it reconciled if a person has changed it.
@@ -145,19 +121,27 @@ impl Triggers {
         }
         let source = registration.source();
         if let Some(former) = state.forget(&key).filter(|former| Some(former) != source.as_ref()) {
-            self.reconsider(former);
+            self.discovery_queue.add(&former);
         }
         source.iter().for_each(|source| state.by_source.add(source.clone(), &key));
-        state.store.apply_watcher_event(&Event::Apply(stub(&key)));
-        state.registrations.insert(key.clone(), Known { source, version, secrets: Vec::new() });
+        state
+            .registrations
+            .insert(key.clone(), RegistrationEntry { source, version, secrets: Vec::new() });
         self.request(&key);
     }
 
+    /// Notes a registration that we cannot decode. It goes on naming the source that it last did.
+    pub fn put_undecodable(&self, object: &Undecodable) {
+        let version = Fingerprint::of([format!("{object:?}")]);
+        let unknown = RegistrationEntry { source: None, version, secrets: Vec::new() };
+        self.state.lock().registrations.entry(object.key.clone()).or_insert(unknown).version =
+            version;
+        self.request(&object.key);
+    }
+
     pub fn remove(&self, key: &Key) {
-        let state = &mut *self.state.lock();
-        state.store.apply_watcher_event(&Event::Delete(stub(key)));
-        if let Some(source) = state.forget(key) {
-            self.reconsider(source);
+        if let Some(source) = self.state.lock().forget(key) {
+            self.discovery_queue.add(&source);
         }
     }
 }
@@ -170,15 +154,6 @@ impl State {
         known.secrets.iter().for_each(|secret| self.by_secret.remove(secret, key));
         known.source
     }
-}
-
-fn stub(key: &Key) -> Stub {
-    let metadata = ObjectMeta {
-        name: Some(key.name.to_string()),
-        namespace: Some(key.namespace.to_string()),
-        ..ObjectMeta::default()
-    };
-    Stub { metadata, types: None, _phantom: std::marker::PhantomData }
 }
 
 /// The registrations that depend on each object.

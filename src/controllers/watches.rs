@@ -2,12 +2,9 @@
 
 use std::sync::Arc;
 
-use futures::StreamExt;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::PartialObjectMeta;
-use kube::runtime::WatchStreamExt;
-use kube::runtime::watcher::watcher;
+use kube::api::{ListParams, PartialObjectMeta};
 use kube::{Api, Client};
 
 use super::probe::Connections;
@@ -16,9 +13,11 @@ use super::revocation::{IssuedToken, Revoker};
 use super::triggers::Triggers;
 use crate::api::ClusterRegistration;
 use crate::index::{Index, SecretChange};
+use crate::k8s::events::Events;
+use crate::k8s::mirror::{Change, Mirror};
 use crate::k8s::reload::{self, Current};
-use crate::k8s::watch::{self, Change, Mirror};
-use crate::k8s::{Key, Scope};
+use crate::k8s::watch::{self, Event};
+use crate::k8s::{Scope, decode};
 use crate::policy::Policy;
 use crate::source::{ProviderFile, SourceEvent, SourceIndex, Tombstone, join};
 
@@ -33,13 +32,16 @@ pub struct Watches {
     pub reasons: Arc<LastReasons>,
     pub triggers: Arc<Triggers>,
     pub revoker: Arc<Revoker>,
+    pub events: Events,
 }
 
 impl Watches {
     pub async fn run(&self) {
         let registrations =
             self.scope.apis(&self.client).into_iter().enumerate().map(|(part, api)| {
-                Mirror::run(api, watch::config(), move |change| self.on_registration(part, change))
+                Mirror::run(api, ListParams::default(), move |change| {
+                    self.on_registration(part, change)
+                })
             });
         let secrets = self.scope.apis(&self.client).into_iter().map(|api| self.source_secrets(api));
         let mut changes = self.index.subscribe();
@@ -51,7 +53,12 @@ impl Watches {
         tokio::join!(
             join_all(registrations),
             join_all(secrets),
-            self.sources.watch(&self.scope, self.policy.clone(), |event| self.on_source(event)),
+            self.sources.watch(
+                &self.scope,
+                self.policy.clone(),
+                |group, kind| self.uses_kind(group, kind),
+                |event| self.on_source(event)
+            ),
             cluster_secrets,
             self.probe_results(),
             self.reloads(),
@@ -61,6 +68,7 @@ impl Watches {
     fn on_registration(&self, part: usize, change: Change<ClusterRegistration>) {
         match change {
             Change::Put(registration) => self.triggers.put(&registration),
+            Change::Undecodable(object) => self.triggers.put_undecodable(&object),
             Change::Gone(key, last) => {
                 if key.namespace == join::NAMESPACE {
                     self.triggers.invitation_deleted.notify_one();
@@ -72,15 +80,30 @@ impl Watches {
                 self.reasons.forget(&key);
                 self.triggers.wake_removal.notify_one();
             }
-            Change::Current => self.triggers.mark_listed(part),
+            Change::Current => self.triggers.mark_synced(part),
             Change::Behind | Change::Unavailable => {}
         }
     }
 
+    /// Whether a registration, or a Secret that outlives one, names a source of this kind.
+    fn uses_kind(&self, group: &str, kind: &str) -> bool {
+        self.triggers.names_kind(group, kind)
+            || self.index.entries().iter().any(|entry| {
+                let source = entry.generated.as_ref().map(|generated| &generated.source);
+                source.is_some_and(|source| source.group == group && source.kind == kind)
+            })
+    }
+
     fn on_source(&self, event: SourceEvent) {
-        if let SourceEvent::Changed(source) = event {
-            self.triggers.source_changed(&source);
-            self.triggers.reconsider(source);
+        match event {
+            SourceEvent::Changed(source) => {
+                self.triggers.source_changed(&source);
+                self.triggers.discovery_queue.add(&source);
+            }
+            SourceEvent::Undecodable { object, api_version, kind } => {
+                self.events.report_undecodable(object, api_version, kind);
+            }
+            SourceEvent::KindSettled => {}
         }
         self.triggers.wake_removal.notify_one();
     }
@@ -103,15 +126,12 @@ impl Watches {
     /// Kubeconfig Secrets need carry no label, so this sees the metadata of every Secret go by. It
     /// keeps none of it.
     async fn source_secrets(&self, api: Api<PartialObjectMeta<Secret>>) {
-        let mut secrets = watcher(api, watch::config()).default_backoff().touched_objects().boxed();
-        while let Some(secret) = secrets.next().await {
-            match secret {
-                Ok(secret) => self.triggers.secret_changed(&Key::of(&secret)),
-                Err(error) => {
-                    tracing::debug!(error = watch::describe(&error).1, "cannot watch Secrets")
-                }
+        watch::run(api, ListParams::default(), |event| {
+            if let Event::Put(secret) | Event::Deleted(secret) = event {
+                self.triggers.secret_changed(&decode::key_of(&secret));
             }
-        }
+        })
+        .await;
     }
 
     /// The status follows the probe, and a token that the cluster has stopped accepting is replaced.
@@ -136,7 +156,7 @@ impl Watches {
                 () = reload::changed(&mut providers) => {}
             }
             self.triggers.request_all();
-            self.sources.all().into_iter().for_each(|source| self.triggers.reconsider(source));
+            self.sources.all().iter().for_each(|source| self.triggers.discovery_queue.add(source));
             self.triggers.wake_removal.notify_one();
         }
     }

@@ -2,6 +2,7 @@
 //!
 //! Memory follows the number of clusters: no credential and no unrelated Secret is kept.
 
+pub mod argo;
 pub mod watch;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -17,7 +18,7 @@ use tokio::sync::mpsc;
 use crate::cluster::record::{Hold, SourceRef};
 use crate::cluster::{ClusterSecret, Fingerprint, RawSecret, keys, token};
 use crate::forecast::ArgoApps;
-use crate::k8s::watch::Change;
+use crate::k8s::mirror::Change;
 use crate::k8s::{Key, StoredSecret};
 use crate::policy::{Facts, Identity, InstanceView, UniquenessIndex, Write};
 
@@ -344,6 +345,7 @@ impl Index {
     pub fn apply(&self, namespace: &str, change: Change<Secret>) {
         match change {
             Change::Put(secret) => self.store(&Key::of(&secret), Some(secret), None),
+            Change::Undecodable(_) => {}
             Change::Gone(key, last) => self.store(&key, None, last),
             Change::Current => self.update(namespace, |instance| {
                 instance.loaded = true;

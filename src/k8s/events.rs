@@ -10,9 +10,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use kube::api::PostParams;
 use kube::runtime::events::EventType;
 use kube::{Api, Client};
+use tokio::sync::Semaphore;
 
 use super::api_error;
-use crate::cluster::{keys, text};
+use super::decode::Undecodable;
+use crate::cluster::{Fingerprint, keys, text};
 
 /// The API server refuses a longer note.
 const MAX_NOTE_BYTES: usize = 1024;
@@ -37,12 +39,31 @@ impl Events {
         self.publish_as(format!("{}.{:016x}", keys::CONTROLLER, fastrand::u64(..)), new).await
     }
 
+    /// Says that a watch passes an object over. Every replica may say so at every list, and there
+    /// is still one Event.
+    pub fn report_undecodable(&self, object: &Undecodable, api_version: &str, kind: &str) {
+        static WRITERS: Semaphore = Semaphore::const_new(2);
+        tracing::warn!(kind, object = %object.key, field = object.field, "cannot decode an object");
+        let id = Fingerprint::of([object.uid.as_deref().unwrap_or_default(), &object.field]);
+        let name = format!("{}.{}", keys::CONTROLLER, id.hex(8));
+        let about = object.reference(api_version, kind);
+        let note = format!("clusterwarden ignores this object until it is corrected: {object}");
+        let events = self.clone();
+        tokio::spawn(async move {
+            let _permit = WRITERS.acquire().await;
+            let event =
+                NewEvent { about, kind: EventType::Warning, reason: "Undecodable", note: &note };
+            events.publish_as(name, event).await;
+        });
+    }
+
     /// An Event that already has this name is left as it is.
     pub async fn publish_as(&self, name: String, new: NewEvent<'_>) -> bool {
         let note = text::printable(new.note);
         let api = Api::namespaced(
             self.client.clone(),
-            new.about.namespace.as_deref().unwrap_or_default(),
+            // An Event about a cluster-scoped object belongs there.
+            new.about.namespace.as_deref().unwrap_or("default"),
         );
         let event = Event {
             metadata: ObjectMeta { name: Some(name), ..ObjectMeta::default() },

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
-use kube::api::{ApiResource, GroupVersionKind};
+use kube::api::{ApiResource, GroupVersionKind, ListParams};
 use kube::core::DynamicResourceScope;
 use kube::{Api, Client, Resource};
 
-use super::watch::{self, Change, Mirror, Watchable};
-use crate::k8s::api_error;
+use super::decode::Decodable;
+use super::mirror::{Change, Mirror};
+use super::{api_error, watch};
 
 const DISCOVER_EVERY: Duration = Duration::from_secs(2);
 /// Rights are granted more rarely than CRDs arrive, and each refusal fills the audit log.
@@ -75,17 +76,21 @@ pub async fn watch_when_served<K>(
     (group, kind, preferred): (&str, &str, &[&str]),
     mut apply: impl FnMut(Option<&Served>, Change<K>),
 ) where
-    K: Watchable + Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+    K: Decodable + Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
 {
     let mut mirror = Mirror::default();
     let mut unavailable = false;
+    let mut logged = None;
     loop {
         let mut pause = DISCOVER_EVERY;
-        match discover(client, group, kind, preferred).await {
+        let discovered = discover(client, group, kind, preferred).await;
+        logged.take_if(|_| discovered.is_ok());
+        match discovered {
             Ok(Some(served)) => {
                 let mut apply = |change| apply(Some(&served), change);
                 let api = served.api(client, namespace);
-                if mirror.until_refused(api, watch::config(), &mut apply).await == 403 {
+                let report = |event| mirror.on_event(event, &mut apply);
+                if watch::until_refused(api, ListParams::default(), report).await == 403 {
                     apply(Change::Unavailable);
                     pause = FORBIDDEN_RETRY;
                 }
@@ -99,7 +104,13 @@ pub async fn watch_when_served<K>(
             }
             Ok(None) => {}
             Err(error) => {
-                tracing::debug!(group, error = api_error::describe(&error), "discovery failed");
+                let error = api_error::describe(&error);
+                if logged.as_ref() != Some(&error) {
+                    tracing::warn!(group, kind, error, "cannot find out whether a kind is served");
+                    logged = Some(error);
+                }
+                apply(None, Change::Behind);
+                unavailable = false;
             }
         }
         tokio::time::sleep(pause).await;

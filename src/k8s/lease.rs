@@ -15,7 +15,6 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::api_error;
-use crate::cluster::keys;
 
 const DURATION: Duration = Duration::from_secs(15);
 const RENEWAL_DEADLINE: Duration = Duration::from_secs(10);
@@ -25,6 +24,7 @@ const CALL_DEADLINE: Duration = Duration::from_secs(3);
 
 pub struct Election {
     api: Api<Lease>,
+    name: &'static str,
     candidate: Candidate,
 }
 
@@ -72,11 +72,12 @@ impl Candidate {
 }
 
 impl Election {
-    pub fn new(api: Api<Lease>, identity: String) -> Self {
-        Self { api, candidate: Candidate { identity, observed: None } }
+    pub fn new(api: Api<Lease>, name: &'static str, identity: String) -> Self {
+        Self { api, name, candidate: Candidate { identity, observed: None } }
     }
 
-    /// Runs `work` whenever we lead, and drops it when we stop. On `stop`, hands the lease over.
+    /// Runs `work` whenever we lead, and drops it when we stop. On `stop`, or if the work
+    /// ends, hands the lease over and returns.
     pub async fn run<F: Future<Output = ()>>(
         mut self,
         stop: CancellationToken,
@@ -130,7 +131,7 @@ impl Election {
     }
 
     async fn take(&mut self) -> kube::Result<bool> {
-        let existing = self.api.get_opt(keys::LEADER_LEASE).await?;
+        let existing = self.api.get_opt(self.name).await?;
         let current = existing.as_ref().and_then(|lease| lease.spec.clone()).unwrap_or_default();
         let Some(spec) = self.candidate.next_spec(current, Instant::now(), Timestamp::now()) else {
             return Ok(false);
@@ -139,11 +140,10 @@ impl Election {
         let lease = |metadata| Lease { metadata, spec: Some(spec.clone()) };
         match existing {
             Some(existing) => {
-                self.api.replace(keys::LEADER_LEASE, &params, &lease(existing.metadata)).await?
+                self.api.replace(self.name, &params, &lease(existing.metadata)).await?
             }
             None => {
-                let metadata =
-                    ObjectMeta { name: Some(keys::LEADER_LEASE.into()), ..ObjectMeta::default() };
+                let metadata = ObjectMeta { name: Some(self.name.into()), ..ObjectMeta::default() };
                 self.api.create(&params, &lease(metadata)).await?
             }
         };
@@ -152,11 +152,11 @@ impl Election {
     }
 
     async fn release(&self) -> kube::Result<()> {
-        if let Some(mut lease) = self.api.get_opt(keys::LEADER_LEASE).await?
+        if let Some(mut lease) = self.api.get_opt(self.name).await?
             && let Some(spec) = &mut lease.spec
             && spec.holder_identity.take_if(|holder| *holder == self.candidate.identity).is_some()
         {
-            self.api.replace(keys::LEADER_LEASE, &PostParams::default(), &lease).await?;
+            self.api.replace(self.name, &PostParams::default(), &lease).await?;
         }
         Ok(())
     }

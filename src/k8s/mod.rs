@@ -3,15 +3,18 @@
 pub mod api_error;
 pub mod backoff;
 pub mod client;
+pub mod decode;
 pub mod events;
+mod key;
 pub mod kinds;
 pub mod lease;
 pub mod list;
+pub mod mirror;
 pub mod objects;
 pub mod reload;
 mod secret;
 pub mod tls;
 pub mod watch;
 
+pub use key::{Key, Scope};
 pub use secret::StoredSecret;
-pub use watch::{Key, Scope};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::watch;
 use tracing::{error, info};
@@ -25,56 +25,53 @@ pub struct Files<P> {
     pub parse: P,
 }
 
-impl<T, P> Files<P>
-where
-    T: Send + Sync + 'static,
-    P: Fn(&[Vec<u8>]) -> anyhow::Result<T> + Send + 'static,
-{
-    /// Loads the value, or fails. After that, a bad change keeps the last good value, and sets
-    /// `valid` to 0.
-    pub fn watch(self, valid: Gauge) -> anyhow::Result<Current<T>> {
-        let mut loaded = self.read()?;
-        let (sender, receiver) = watch::channel(Arc::new(self.parse(&loaded)?));
-        valid.set(1);
-        tokio::spawn(async move {
-            let mut previous = loaded.clone();
-            loop {
-                tokio::time::sleep(POLL).await;
-                let contents = self.read().unwrap_or_default();
-                // A file being written in place is briefly empty or cut short, and that may
-                // well parse. So act only on what two polls in a row have seen.
-                if std::mem::replace(&mut previous, contents.clone()) != contents
-                    || contents == loaded
-                {
-                    continue;
-                }
-                let value =
-                    if contents.iter().all(|bytes| !bytes.is_empty()) && !contents.is_empty() {
-                        self.parse(&contents)
-                    } else {
-                        Err(anyhow::anyhow!("the {} file is missing or empty", self.what))
-                    };
-                valid.set(value.is_ok().into());
-                match value {
-                    Ok(value) => {
-                        sender.send_replace(Arc::new(value));
-                        info!(file = self.what, "reloaded");
-                    }
-                    Err(cause) => {
-                        error!(
-                            file = self.what,
-                            error = format!("{cause:#}"),
-                            "keeping the last good one"
-                        );
-                    }
-                }
-                loaded = contents;
-            }
-        });
-        Ok(receiver)
+/// A value, with the bytes of each file that it was parsed from.
+pub struct Loaded<T> {
+    pub value: T,
+    pub contents: Vec<Vec<u8>>,
+}
+
+impl<T, P: Fn(&[Vec<u8>]) -> anyhow::Result<T>> Files<P> {
+    pub fn load(&self) -> anyhow::Result<Loaded<T>> {
+        let contents = self.read()?;
+        Ok(Loaded { value: self.parse(&contents)?, contents })
     }
 
-    fn read(&self) -> anyhow::Result<Vec<Vec<u8>>> {
+    /// Runs for ever, and passes on each state of the files other than the one last `seen`. While
+    /// they do not load, `valid` is 0.
+    pub async fn watch(
+        self,
+        mut seen: Vec<Vec<u8>>,
+        valid: Gauge,
+        mut apply: impl FnMut(anyhow::Result<Loaded<T>>),
+    ) {
+        let mut previous = seen.clone();
+        loop {
+            tokio::time::sleep(POLL).await;
+            let contents = self.read().unwrap_or_default();
+            // A file being written in place is briefly empty or cut short, and that may well
+            // parse. So act only on what two polls in a row have seen.
+            if std::mem::replace(&mut previous, contents.clone()) != contents || contents == seen {
+                continue;
+            }
+            let value = if contents.is_empty() || contents.iter().any(Vec::is_empty) {
+                Err(anyhow!("the {} file is missing or empty", self.what))
+            } else {
+                self.parse(&contents)
+            };
+            valid.set(value.is_ok().into());
+            seen = contents.clone();
+            let file = self.what;
+            let cause = value.as_ref().err().map(|cause| format!("{cause:#}"));
+            apply(value.map(|value| Loaded { value, contents }));
+            match cause {
+                None => info!(file, "reloaded"),
+                Some(error) => error!(file, error, "keeping the last good one"),
+            }
+        }
+    }
+
+    pub fn read(&self) -> anyhow::Result<Vec<Vec<u8>>> {
         self.paths.iter().map(|path| read(path)).collect()
     }
 

@@ -47,8 +47,8 @@ impl StoredSecret {
     }
 
     /// Whether the record was written for another Secret than this one.
-    pub fn is_copy(&self) -> bool {
-        self.record().is_copy(&self.uid())
+    pub fn is_restored(&self) -> bool {
+        self.record().is_restored(&self.uid())
     }
 
     /// The registration that generated it.

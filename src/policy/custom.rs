@@ -49,6 +49,10 @@ impl Compiled {
         }
     }
 
+    pub fn pattern_weight(&self) -> usize {
+        self.patterns.iter().map(|pattern| pattern.units_per_byte).sum()
+    }
+
     fn uses(&self, variable: &str) -> bool {
         self.reads.iter().any(|path| path[0] == variable)
     }

@@ -12,6 +12,8 @@ use crate::config::{Budget, File, MetadataRules, Registration, Spec, permits};
 /// The API server refuses to issue a token for less.
 const SHORTEST_TOKEN_TTL: Duration = Duration::from_mins(10);
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+/// Ten bytes of policy can compile to 64 KiB. This keeps all regular expressions under 8 MiB.
+const MAX_PATTERN_WEIGHT: usize = 1024;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PolicyError {
@@ -28,6 +30,11 @@ fn invalid<T>(path: impl Into<String>, problem: impl Into<String>) -> Result<T, 
 
 impl Policy {
     pub fn parse(bytes: &[u8]) -> Result<Self, PolicyError> {
+        Ok(Self::parse_unless_blank(bytes)?.unwrap_or_default())
+    }
+
+    /// `None` if the file holds only white space and comments.
+    pub(crate) fn parse_unless_blank(bytes: &[u8]) -> Result<Option<Self>, PolicyError> {
         let text = text::decode(bytes).map_err(|error| PolicyError::Unreadable {
             line: error.line,
             problem: error.to_string(),
@@ -38,13 +45,14 @@ impl Policy {
             let problem = "the file holds several documents, and a policy is one".into();
             return Err(PolicyError::Unreadable { line: 1, problem });
         }
-        let spec = files.pop().and_then(|file| file.0.spec).unwrap_or_default();
+        let Some(file) = files.pop() else { return Ok(None) };
+        let spec = file.0.spec.unwrap_or_default();
         let custom = compile(&spec)?;
         let policy = Self::new(spec, custom);
         policy.check_rules()?;
         policy.check_instances()?;
         policy.check_registration()?;
-        Ok(policy)
+        Ok(Some(policy))
     }
 
     fn check_rules(&self) -> Result<(), PolicyError> {
@@ -171,14 +179,24 @@ fn check_budget(path: &str, budget: Option<Budget>) -> Result<(), PolicyError> {
 
 fn compile(spec: &Spec) -> Result<Vec<Compiled>, PolicyError> {
     let mut ids = BTreeSet::new();
+    let mut pattern_weight = 0;
     let rules = spec.custom.iter().enumerate().map(|(index, rule)| {
         if !text::is_dns_label(&rule.id) || !ids.insert(&rule.id) {
             let problem = "give each rule an id of its own, in lower case, digits and hyphens";
             return invalid(format!("custom[{index}].id"), problem);
         }
-        Compiled::new(rule).or_else(|problem| {
-            invalid(format!("custom[{index}].expression"), format!("rule {}: {problem}", rule.id))
-        })
+        let path = format!("custom[{index}].expression");
+        let compiled = Compiled::new(rule)
+            .or_else(|problem| invalid(&path, format!("rule {}: {problem}", rule.id)))?;
+        pattern_weight += compiled.pattern_weight();
+        if pattern_weight > MAX_PATTERN_WEIGHT {
+            let problem = format!(
+                "the rules have over {MAX_PATTERN_WEIGHT} regular expressions in all, counting a \
+                 large one as eight; use fewer or simpler ones"
+            );
+            return invalid(path, problem);
+        }
+        Ok(compiled)
     });
     rules.collect()
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use futures::future::AbortHandle;
 use jiff::Timestamp;
 use kube::Client;
 use parking_lot::Mutex;
@@ -50,7 +51,8 @@ pub struct SourceIndex {
 
 #[derive(Default)]
 pub(super) struct WatchedKind {
-    pub started: bool,
+    /// Stops its watch, once that has started.
+    pub stop: Option<AbortHandle>,
     /// It has been listed, or found to be unavailable.
     pub settled: bool,
     pub served: Option<Served>,
@@ -101,7 +103,7 @@ impl SourceIndex {
     pub(super) fn require_watch(&self, group: &str, kind: &str) -> bool {
         let mut kinds = self.kinds.lock();
         let watched = kinds.entry((group.to_owned(), kind.to_owned())).or_default();
-        if !watched.started {
+        if watched.stop.is_none() {
             self.kind_added.notify_one();
         }
         watched.settled

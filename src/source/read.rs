@@ -5,7 +5,7 @@ use kube::Api;
 use kube::api::{DynamicObject, PartialObjectMeta};
 
 use super::{Kind, SourceIndex, crossplane};
-use crate::api::{Problem, Reason};
+use crate::api::{self, Problem, Reason};
 use crate::cluster::record::SourceRef;
 use crate::cluster::text;
 use crate::k8s::kinds::{self, Served};
@@ -25,13 +25,15 @@ impl SourceIndex {
                 Reason::SpecInvalid.because(format!("spec.source: {name} cannot name an object"))
             );
         }
-        if kind == Kind::Secret {
-            return Ok(self.read_secret(source).await?);
-        }
-        if kind == Kind::Crossplane && !crossplane::is_known(source, policy) {
+        let name = (&*source.group, &*source.kind);
+        let has_own_field = [api::SECRET, api::CAPI_CLUSTER, api::CLUSTER_PROFILE].contains(&name);
+        if !has_own_field && !crossplane::is_known(source, policy) {
             return Err(Reason::SpecInvalid.because(
                 "spec.source.crossplane: list this kind under sources.crossplane.kinds in the policy",
             ));
+        }
+        if kind == Kind::Secret {
+            return Ok(self.read_secret(source).await?);
         }
         self.require_watch(&source.group, &source.kind);
         let name = (source.group.to_string(), source.kind.to_string());

@@ -1,10 +1,13 @@
 //! Watches each kind of source, and reports the changes that can affect a Secret.
 
-use futures::future::join_all;
+use std::collections::HashSet;
+use std::time::Duration;
+
+use futures::future::{abortable, join_all};
 use futures::stream::{FuturesUnordered, StreamExt};
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
-use kube::api::{DynamicObject, PartialObjectMeta};
+use kube::api::{DynamicObject, ListParams, PartialObjectMeta};
 use serde_json::json;
 
 use super::index::GroupKind;
@@ -13,14 +16,22 @@ use super::{Kind, ObservedSource, SourceIndex, Tombstone};
 use crate::api;
 use crate::cluster::record::SourceRef;
 use crate::cluster::{Fingerprint, keys};
+use crate::k8s::decode::Undecodable;
 use crate::k8s::kinds::{self, Served};
+use crate::k8s::mirror::{Change, Mirror};
 use crate::k8s::reload::{self, Current};
-use crate::k8s::watch::{self, Change, Mirror};
 use crate::k8s::{Key, Scope};
 use crate::policy::Policy;
 
-pub enum SourceEvent {
+const PRUNE_EVERY: Duration = Duration::from_secs(5);
+
+pub enum SourceEvent<'a> {
     Changed(SourceRef),
+    Undecodable {
+        object: &'a Undecodable,
+        api_version: &'a str,
+        kind: &'a str,
+    },
     /// A kind has been listed, or has become unavailable.
     KindSettled,
 }
@@ -32,38 +43,57 @@ struct Watcher<'a> {
 }
 
 impl SourceIndex {
-    /// Runs for ever, with a watch for each kind that the policy or a registration names.
+    /// Runs for ever, with a watch for each kind that the policy names, and for each that has been
+    /// asked for and `is_used` still.
     pub async fn watch(
         &self,
         scope: &Scope,
         mut policy: Current<Policy>,
+        is_used: impl Fn(&str, &str) -> bool,
         report: impl Fn(SourceEvent) + Sync,
     ) {
         let watcher = Watcher { index: self, scope, report: &report };
         let mut watches = FuturesUnordered::new();
         loop {
-            self.require_watches(&policy.borrow_and_update());
-            for (name, watched) in self.kinds.lock().iter_mut().filter(|(_, it)| !it.started) {
-                watched.started = true;
-                watches.push(watcher.watch_kind(name.clone()));
+            let named = kinds_named_by(&policy.borrow_and_update());
+            for (group, kind) in &named {
+                self.require_watch(group, kind);
+            }
+            let watched: Vec<_> = self.kinds.lock().keys().cloned().collect();
+            for name in watched.iter().filter(|it| !named.contains(it) && !is_used(&it.0, &it.1)) {
+                self.forget_kind(name);
+            }
+            for (name, watched) in self.kinds.lock().iter_mut().filter(|(_, it)| it.stop.is_none())
+            {
+                let (watch, stop) = abortable(watcher.watch_kind(name.clone()));
+                watched.stop = Some(stop);
+                watches.push(watch);
             }
             tokio::select! {
                 () = self.kind_added.notified() => {}
                 () = reload::changed(&mut policy) => {}
+                () = tokio::time::sleep(PRUNE_EVERY) => {}
                 _ = watches.next() => {}
             }
         }
     }
 
-    fn require_watches(&self, policy: &Policy) {
-        let sources = &policy.spec.sources;
-        let labelled = (!sources.secret.namespaces.is_empty()).then_some(api::SECRET);
-        let listed = sources.crossplane.kinds.iter().map(|listed| (&*listed.group, &*listed.kind));
-        for (group, kind) in listed.chain([api::CAPI_CLUSTER, api::CLUSTER_PROFILE]).chain(labelled)
-        {
-            self.require_watch(group, kind);
+    fn forget_kind(&self, name: &GroupKind) {
+        if let Some(stop) = self.kinds.lock().remove(name).and_then(|watched| watched.stop) {
+            stop.abort();
+        }
+        for source in self.all().iter().filter(|it| it.group == name.0 && it.kind == name.1) {
+            self.store(source, None);
         }
     }
+}
+
+fn kinds_named_by(policy: &Policy) -> HashSet<GroupKind> {
+    let sources = &policy.spec.sources;
+    let labelled = (!sources.secret.namespaces.is_empty()).then_some(api::SECRET);
+    let listed = sources.crossplane.kinds.iter().map(|listed| (&*listed.group, &*listed.kind));
+    let all = listed.chain([api::CAPI_CLUSTER, api::CLUSTER_PROFILE]).chain(labelled);
+    all.map(|(group, kind)| (group.to_owned(), kind.to_owned())).collect()
 }
 
 impl Watcher<'_> {
@@ -71,7 +101,7 @@ impl Watcher<'_> {
         let client = &self.index.client;
         let name @ (group, kind) = &name;
         if Kind::of(group) == Kind::Secret {
-            let labelled = watch::config().labels(&format!("{}=true", keys::REGISTER));
+            let labelled = ListParams::default().labels(&format!("{}=true", keys::REGISTER));
             let watches =
                 self.scope.apis::<PartialObjectMeta<Secret>>(client).into_iter().map(|api| {
                     Mirror::run(api, labelled.clone(), |change| {
@@ -93,13 +123,18 @@ impl Watcher<'_> {
 
     fn apply(&self, name: &GroupKind, served: Option<&Served>, change: Change<DynamicObject>) {
         let kind = Kind::of(&name.0);
+        let api_version = served.map_or("v1", |served| &served.resource.api_version);
         match change {
+            // What we knew of it stays, so that it does not seem gone.
+            Change::Undecodable(object) => {
+                let kind = &name.1;
+                (self.report)(SourceEvent::Undecodable { object: &object, api_version, kind });
+            }
             Change::Put(object) => {
                 let Some(namespace) = kind.namespace(&object).filter(|it| self.scope.contains(it))
                 else {
                     return;
                 };
-                let api_version = served.map_or("v1", |served| &served.resource.api_version);
                 let source = reference(name, &namespace, &object.name_any());
                 self.store(source, Some(observe(kind, &object, api_version)));
             }

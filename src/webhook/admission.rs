@@ -25,6 +25,8 @@ pub struct Admission {
     pub policy: Current<Policy>,
     /// Who the API server says we are.
     pub identity: Arc<SetOnce<Requester>>,
+    /// The user of a reconciler that runs in another process.
+    pub reconciler_user: Option<String>,
     pub index: Arc<Index>,
     pub hub: LiveHub,
     pub events: Events,
@@ -34,6 +36,7 @@ pub struct Admission {
 impl Admission {
     fn is_us(&self, requester: &Requester) -> bool {
         self.identity.get().is_some_and(|us| us.username == requester.username)
+            || self.reconciler_user.as_ref() == Some(&requester.username)
     }
 
     pub(super) fn mutate(&self, mut review: Review) -> Verdict {

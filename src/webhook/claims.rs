@@ -121,7 +121,7 @@ pub async fn sweep(claims: Claims) {
     let claims = &claims;
     loop {
         tokio::time::sleep(SWEEP_EVERY).await;
-        let listed = list::paged(claims.leases.clone(), ListParams::default().labels(LABEL));
+        let listed = list::decodable(claims.leases.clone(), ListParams::default().labels(LABEL));
         let swept = listed.try_for_each_concurrent(4, |claim| async move {
             if is_expired(&claim) { claims.delete(&claim).await } else { Ok(()) }
         });

@@ -59,7 +59,7 @@ impl Hub for LiveHub {
     }
 
     async fn has_project(&self, namespace: &str, name: &str) -> bool {
-        index::watch::has_project(&self.client, namespace, name).await
+        index::argo::has_project(&self.client, namespace, name).await
     }
 
     async fn take_claim(

@@ -4,6 +4,7 @@ mod admission;
 pub mod claims;
 mod hub;
 pub mod pki;
+mod policy_review;
 mod respond;
 pub mod review;
 pub mod self_test;

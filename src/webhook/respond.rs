@@ -75,6 +75,12 @@ impl Verdict {
         }
     }
 
+    /// Each cause is a field and what is wrong with it.
+    pub fn unless_invalid(kind: &str, name: &str, causes: &[(String, String)]) -> Self {
+        let status = (!causes.is_empty()).then(|| invalid(kind, name, causes));
+        Self { allowed: status.is_none(), status, ..Self::default() }
+    }
+
     pub fn is_patch(&self) -> bool {
         self.patch.is_some()
     }
@@ -94,15 +100,20 @@ impl Verdict {
     }
 }
 
-/// For any other shape than `Invalid` with causes, kubectl prints the patch that it sent,
-/// credentials and all. kubectl shows only the causes and Argo CD only the message, so both
-/// say everything.
 fn denial(secret: &str, denials: &[&Finding]) -> Value {
     let shown = denials.iter().take(MAX_CAUSES).map(|finding| (&*finding.field, finding.advice()));
     let more = (denials.len() > MAX_CAUSES).then(|| ("data", more(denials.len() - MAX_CAUSES)));
-    let causes: Vec<_> = shown.chain(more).collect();
-    let lines: Vec<_> = causes.iter().map(|(field, advice)| format!("{field}: {advice}")).collect();
-    let causes = causes.iter().map(|(field, advice)| {
+    invalid("Secret", secret, &Vec::from_iter(shown.chain(more)))
+}
+
+/// For any other shape than `Invalid` with causes, kubectl prints the patch that it sent,
+/// credentials and all. kubectl shows only the causes and Argo CD only the message, so both
+/// say everything.
+fn invalid(kind: &str, name: &str, causes: &[(impl AsRef<str>, String)]) -> Value {
+    let causes = causes.iter().map(|(field, advice)| (field.as_ref(), advice));
+    let lines: Vec<_> =
+        causes.clone().map(|(field, advice)| format!("{field}: {advice}")).collect();
+    let causes = causes.map(|(field, advice)| {
         json!({ "reason": "FieldValueInvalid", "field": field, "message": advice })
     });
     json!({
@@ -110,7 +121,7 @@ fn denial(secret: &str, denials: &[&Finding]) -> Value {
         "code": 422,
         "reason": "Invalid",
         "message": lines.join("; "),
-        "details": { "kind": "Secret", "name": text::printable(secret), "causes": causes.collect::<Value>() },
+        "details": { "kind": kind, "name": text::printable(name), "causes": causes.collect::<Value>() },
     })
 }
 

@@ -56,11 +56,7 @@ pub struct Review {
 
 impl Review {
     pub fn parse(body: &[u8]) -> Result<Self, Malformed> {
-        // serde's message can quote the value at fault, so only its position is passed on.
-        let Envelope { request } = serde_json::from_slice(body).map_err(|error| {
-            let kind = if error.is_data() { Malformed::Shape } else { Malformed::Syntax };
-            kind(error.line(), error.column())
-        })?;
+        let Envelope { request } = parse_json(body)?;
         let operation = request.operation;
         match (operation, &request.object, &request.old_object) {
             _ if request.uid.is_empty() => return Err(Malformed::NoUid),
@@ -88,6 +84,14 @@ impl Review {
             secret_uid: secret_uid.unwrap_or_default(),
         })
     }
+}
+
+/// serde's message can quote the value at fault, so only its position is passed on.
+pub(super) fn parse_json<T: de::DeserializeOwned>(body: &[u8]) -> Result<T, Malformed> {
+    serde_json::from_slice(body).map_err(|error| {
+        let kind = if error.is_data() { Malformed::Shape } else { Malformed::Syntax };
+        kind(error.line(), error.column())
+    })
 }
 
 #[derive(Deserialize)]

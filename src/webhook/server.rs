@@ -13,7 +13,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -21,6 +21,7 @@ use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
 use super::Admission;
+use super::policy_review::PolicyReview;
 use super::review::{Malformed, Review};
 use crate::cluster::text;
 use crate::net::{self, Activity, PLAIN_TEXT, respond};
@@ -45,7 +46,7 @@ const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 enum Refusal {
-    #[error("the routes are /mutate and /validate")]
+    #[error("the routes are /mutate, /validate and /validate-policy")]
     Route,
     #[error("send an AdmissionReview with POST")]
     Method,
@@ -53,6 +54,8 @@ enum Refusal {
     TooLarge,
     #[error("the body did not arrive in full within {BODY_DEADLINE:?}")]
     Incomplete,
+    #[error("the review failed; see the log")]
+    Failed,
     #[error(transparent)]
     Malformed(#[from] Malformed),
 }
@@ -64,6 +67,7 @@ impl Refusal {
             Self::Method => (StatusCode::METHOD_NOT_ALLOWED, "method"),
             Self::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
             Self::Incomplete => (StatusCode::REQUEST_TIMEOUT, "incomplete"),
+            Self::Failed => (StatusCode::INTERNAL_SERVER_ERROR, "failed"),
             Self::Malformed(_) => (StatusCode::BAD_REQUEST, "malformed"),
         }
     }
@@ -73,6 +77,7 @@ pub struct Server {
     tls: TlsAcceptor,
     admission: Admission,
     large_bodies: Semaphore,
+    policy_reviews: Arc<Mutex<()>>,
     /// Once cancelled, each response tells its client to connect anew, and so elsewhere.
     shutdown_started: CancellationToken,
 }
@@ -91,7 +96,13 @@ impl Server {
         config.alpn_protocols = vec![b"http/1.1".to_vec()];
         let tls = Arc::new(config).into();
         let large_bodies = Semaphore::new(LARGE_BODIES);
-        Ok(Arc::new(Self { tls, admission, large_bodies, shutdown_started }))
+        Ok(Arc::new(Self {
+            tls,
+            admission,
+            large_bodies,
+            policy_reviews: Arc::default(),
+            shutdown_started,
+        }))
     }
 
     /// Serves until `stop_listening`, then finishes the requests under way.
@@ -167,15 +178,19 @@ impl Server {
 
     async fn review(&self, request: Request<Incoming>) -> Result<Vec<u8>, Refusal> {
         let (head, body) = request.into_parts();
-        let (body, _permit) =
+        let (body, permit) =
             timeout(BODY_DEADLINE, self.read(body)).await.map_err(|_| Refusal::Incomplete)??;
         let route = match head.uri.path() {
             "/mutate" => "mutate",
             "/validate" => "validate",
+            "/validate-policy" => "validate-policy",
             _ => return Err(Refusal::Route),
         };
         if head.method != Method::POST {
             return Err(Refusal::Method);
+        }
+        if route == "validate-policy" {
+            return self.review_policy(body, permit).await;
         }
         let started = Instant::now();
         let mut review = Review::parse(&body)?;
@@ -212,6 +227,21 @@ impl Server {
                 .observe(started.elapsed().as_secs_f64());
         }
         Ok(verdict.into_body(uid))
+    }
+
+    /// On another thread, and one at a time: no review of a Secret waits for a policy to compile.
+    async fn review_policy(
+        &self,
+        body: Vec<u8>,
+        large: Option<SemaphorePermit<'_>>,
+    ) -> Result<Vec<u8>, Refusal> {
+        let turn = self.policy_reviews.clone().lock_owned().await;
+        drop(large);
+        let review = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            PolicyReview::parse(&body).map(|review| review.decide().into_body(review.uid))
+        });
+        Ok(review.await.or(Err(Refusal::Failed))??)
     }
 
     async fn read(

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use kube::Client;
+use tower::ServiceExt;
 
 use super::Failure;
 use super::proxy::ProxyEnvironment;
+use super::response::Reader;
 use crate::cluster::address::{self, Url};
 use crate::cluster::{Endpoint, Redacted};
 use crate::k8s;
 
-const MAX_RESPONSE_BYTES: usize = 4 << 20;
 /// kube panics if the address and a request's path together are too long for a URL.
 const MAX_SERVER_BYTES: usize = 2048;
 
@@ -51,7 +52,10 @@ async fn connect(Endpoint { server, config }: &Endpoint) -> Result<Client, Failu
     client.auth_info.username = text(&config.username);
     client.auth_info.password = text(&config.password).map(Into::into);
     client.default_retry = false;
-    k8s::client::build(&client, &config.tls, MAX_RESPONSE_BYTES).map_err(Failure::Unusable)
+    client.tls_server_name = Some(config.tls.server_name.clone());
+    let transport = k8s::client::transport(&client, k8s::client::tls_config(&config.tls)?)?;
+    let reader = Reader::default();
+    Ok(Client::new(transport.and_then(|response| reader.read(response)), client.default_namespace))
 }
 
 /// The client resolves the name again, but a metadata service would then fail the TLS handshake.

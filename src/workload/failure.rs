@@ -4,6 +4,7 @@ use std::error::Error;
 use std::io;
 
 use crate::api::{Problem, Reason};
+use crate::k8s::client::Unusable;
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum Failure {
@@ -30,6 +31,8 @@ pub enum Failure {
     NoNamespace(String),
     #[error("it does not answer as a Kubernetes API server")]
     NotKubernetes,
+    #[error("its answer is far larger than the request calls for")]
+    TooLarge,
     /// We did not dial.
     #[error("{0}")]
     Unusable(&'static str),
@@ -55,6 +58,9 @@ impl Failure {
     }
 
     fn of_transport(error: &(dyn Error + 'static)) -> Option<Self> {
+        if let Some(ours) = error.downcast_ref::<Self>() {
+            return Some(ours.clone());
+        }
         if let Some(tls) = error.downcast_ref::<rustls::Error>() {
             return Some(Self::Tls(describe_tls(tls)));
         }
@@ -81,6 +87,15 @@ impl Failure {
 
     pub fn is_unreachable(&self) -> bool {
         matches!(self, Self::Dns | Self::Refused | Self::Timeout | Self::Network)
+    }
+}
+
+impl From<Unusable> for Failure {
+    fn from(unusable: Unusable) -> Self {
+        Self::Unusable(match unusable {
+            Unusable::Setting(cause) => cause,
+            Unusable::Plugin(_) => "a credential plugin is never run for a workload cluster",
+        })
     }
 }
 

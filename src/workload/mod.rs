@@ -8,6 +8,7 @@ mod client;
 mod failure;
 pub mod probe;
 mod proxy;
+mod response;
 pub mod rights;
 pub mod token;
 

@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use http::{Method, header};
 use jiff::Timestamp;
+use k8s_openapi::api::authorization::v1::SelfSubjectRulesReview;
 use kube::Client;
-use serde::Serialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Dial, Failure, within_deadline};
@@ -89,9 +91,10 @@ impl From<Failure> for Connectivity {
             Failure::Tls(_) => State::Tls,
             Failure::Unauthorized | Failure::TokenRefused => State::Unauthorized,
             Failure::Forbidden(_) => State::Forbidden,
-            Failure::Status(..) | Failure::NoNamespace(_) | Failure::NotKubernetes => {
-                State::BadResponse
-            }
+            Failure::Status(..)
+            | Failure::NoNamespace(_)
+            | Failure::NotKubernetes
+            | Failure::TooLarge => State::BadResponse,
             Failure::Unusable(_) => State::NotProbed,
         };
         state.because(failure.to_string())
@@ -204,6 +207,12 @@ async fn authenticate(
     endpoint: &Endpoint,
     namespace: Option<&String>,
 ) -> Result<Client, Failure> {
+    #[derive(Deserialize)]
+    struct List {
+        /// Only its presence counts.
+        #[serde(rename = "items")]
+        _items: IgnoredAny,
+    }
     let client = dial.dial(endpoint).await?;
     let path = match namespace {
         Some(name) if text::is_dns_label(name) => {
@@ -212,9 +221,8 @@ async fn authenticate(
         Some(_) => return Err(Failure::Unusable("its namespaces are not valid names")),
         None => "/api/v1/namespaces?limit=1".to_owned(),
     };
-    match call(&client, &path, None, "list resources").await {
-        Ok(list) if list.get("items").is_some() => {}
-        Ok(_) => return Err(Failure::NotKubernetes),
+    match call::<List>(&client, &path, None, "list resources").await {
+        Ok(_) => {}
         // An account that was given only a few kinds is as its owner meant it.
         Err(Failure::Forbidden(_)) if may_list_anything(&client, namespace).await => {}
         Err(failure) => return Err(failure),
@@ -225,20 +233,23 @@ async fn authenticate(
 async fn may_list_anything(client: &Client, namespace: Option<&String>) -> bool {
     let review = json!({ "spec": { "namespace": namespace.map_or("default", String::as_str) } });
     let path = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews";
-    let Ok(answer) = call(client, path, Some(review), "review its rights").await else {
-        return false;
-    };
-    answer["status"]["resourceRules"].as_array().into_iter().flatten().any(|rule| {
-        let mut verbs = rule["verbs"].as_array().into_iter().flatten();
+    let answer = call::<SelfSubjectRulesReview>(client, path, Some(review), "review its rights");
+    let status = answer.await.ok().and_then(|answer| answer.status);
+    status.into_iter().flat_map(|status| status.resource_rules).any(|rule| {
         // Every service account may list trust bundles.
-        verbs.any(|verb| verb == "list" || verb == "*")
-            && rule["resources"] != json!(["clustertrustbundles"])
+        rule.verbs.iter().any(|verb| verb == "list" || verb == "*")
+            && rule.resources.is_none_or(|resources| resources != ["clustertrustbundles"])
     })
 }
 
 pub async fn version(client: &Client) -> Result<Option<String>, Failure> {
-    let answer = call(client, "/version", None, "read its version").await?;
-    Ok(answer["gitVersion"].as_str().and_then(release))
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Version {
+        git_version: Option<String>,
+    }
+    let answer: Version = call(client, "/version", None, "read its version").await?;
+    Ok(answer.git_version.as_deref().and_then(release))
 }
 
 /// Only the numbers are kept, since the rest is whatever text the server likes.
@@ -251,12 +262,12 @@ fn release(git_version: &str) -> Option<String> {
 }
 
 /// A GET, or with a body a POST. A redirect is an answer like any other, and is not followed.
-pub(super) async fn call(
+pub(super) async fn call<T: DeserializeOwned>(
     client: &Client,
     path: &str,
     body: Option<Value>,
     doing: &str,
-) -> Result<Value, Failure> {
+) -> Result<T, Failure> {
     let request = http::Request::builder()
         .method(if body.is_some() { Method::POST } else { Method::GET })
         .uri(path)

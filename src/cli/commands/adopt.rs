@@ -102,10 +102,13 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
 async fn by_server(instance: &Instance, secret: &RawSecret) -> anyhow::Result<Key> {
     let server = secret.server();
     let api = Api::<ClusterRegistration>::all(instance.client.clone());
-    let matching = list::paged(api, ListParams::default()).try_filter_map(async |registration| {
-        let theirs = registration.status.as_ref().and_then(|status| status.server.as_ref());
-        Ok(theirs.filter(|theirs| is_same_server(theirs, &server)).map(|_| Key::of(&registration)))
-    });
+    let matching =
+        list::decodable(api, ListParams::default()).try_filter_map(async |registration| {
+            let theirs = registration.status.as_ref().and_then(|status| status.server.as_ref());
+            Ok(theirs
+                .filter(|theirs| is_same_server(theirs, &server))
+                .map(|_| Key::of(&registration)))
+        });
     let found: Vec<_> =
         matching.try_collect().await.map_err(failed("list ClusterRegistrations".into()))?;
     match &found[..] {

@@ -23,7 +23,11 @@ pub struct Args {
     /// The policy file. Changes take effect without a restart
     #[arg(long, value_name = "FILE")]
     policy: Option<PathBuf>,
-    /// Where to serve /mutate and /validate, over TLS
+    /// A ConfigMap in --namespace that keeps the last policy that loaded. If the file does not
+    /// load at start, that policy is enforced
+    #[arg(long, value_name = "NAME", requires = "policy")]
+    last_good_policy: Option<String>,
+    /// Where to serve the webhook, over TLS
     #[arg(long, value_name = "ADDRESS", default_value = ":10250", value_parser = address)]
     listen: SocketAddr,
     /// Where to serve /metrics, /healthz and /readyz
@@ -47,6 +51,9 @@ pub struct Args {
     /// Run one half alone
     #[arg(long, value_name = "PART")]
     only: Option<Part>,
+    /// With --only webhook, the user that the reconciler runs as [default: the webhook's own]
+    #[arg(long, value_name = "USER", requires = "only")]
+    reconciler_user: Option<String>,
     /// Look for sources and registrations only in these namespaces [default: all]
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     watch_namespaces: Vec<String>,
@@ -69,7 +76,13 @@ enum Part {
 
 pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     // A bad policy is the likelier mistake, so it is reported before a missing kubeconfig.
-    policy_file::load(args.policy.as_deref())?;
+    if args.last_good_policy.is_none() {
+        policy_file::load(args.policy.as_deref())?;
+    }
+    ensure!(
+        args.reconciler_user.is_none() || args.only == Some(Part::Webhook),
+        "--reconciler-user needs --only webhook"
+    );
     let lifetimes = pki::Lifetimes { ca: args.ca_lifetime.0, leaf: args.cert_lifetime.0 };
     ensure!(lifetimes.leaf >= SHORTEST_CERTIFICATE, "--cert-lifetime must be at least 10s");
     ensure!(lifetimes.ca >= lifetimes.leaf, "--ca-lifetime must be at least --cert-lifetime");
@@ -83,6 +96,8 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     logging::init(args.log_format);
     let options = app::Options {
         policy: args.policy,
+        last_good_policy: args.last_good_policy,
+        reconciler_user: args.reconciler_user,
         provider_file: args.clusterprofile_provider_file,
         webhook: (args.only != Some(Part::Reconciler)).then_some((args.listen, certificate)),
         reconcile: args.only != Some(Part::Webhook),

@@ -15,7 +15,8 @@ use serde_json::Value;
 use crate::cli::terminal::output;
 use crate::cluster::{RawSecret, keys};
 use crate::forecast::{Application, ApplicationSet, ArgoApps};
-use crate::index::watch::{ArgoObject, argo_api, to_json};
+use crate::index::argo::{ArgoObject, argo_api, to_json};
+use crate::k8s::decode::Decoded;
 use crate::k8s::{Key, api_error, list};
 use crate::policy::{Facts, Identity, InstanceView, UniquenessIndex, Write};
 
@@ -111,12 +112,15 @@ async fn list_argo(
 
 /// Visits each object of a paged list, and gives up on a hub that falls silent.
 pub async fn for_each<K: Into<T>, T>(
-    objects: impl Stream<Item = kube::Result<K>>,
+    objects: impl Stream<Item = kube::Result<Decoded<K>>>,
     mut visit: impl FnMut(T),
 ) -> Result<(), ReadError> {
     let mut objects = pin!(objects);
     while let Some(object) = in_time(objects.try_next()).await? {
-        visit(object.into());
+        match object {
+            Ok(object) => visit(object.into()),
+            Err(object) => output::note(format_args!("{} is left out: {object}", object.key)),
+        }
     }
     Ok(())
 }

@@ -7,6 +7,7 @@ pub mod writer;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail};
+use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 use secrecy::ExposeSecret;
@@ -85,9 +86,8 @@ impl HubArgs {
 pub fn client(config: Config) -> anyhow::Result<Client> {
     let user = &config.auth_info;
     // Only kube's own TLS takes a certificate from a plugin, and follows a Pod's CA file.
-    let built = if user.exec.is_some() || config.root_cert_file.is_some() {
-        Client::try_from(config)
-            .map_err(|error| text::shorten(&api_error::describe(&error), 300).into_owned())
+    let tls = if user.exec.is_some() || config.root_cert_file.is_some() {
+        config.rustls_client_config().map_err(|error| unusable(api_error::describe(&error)))?
     } else {
         let key = user.client_key_data.as_ref().map(ExposeSecret::expose_secret);
         let tls = Tls {
@@ -101,9 +101,14 @@ pub fn client(config: Config) -> anyhow::Result<Client> {
             .into(),
             key: inline_or_file(key, user.client_key.as_deref())?.into(),
         };
-        k8s::client::build(&config, &tls, usize::MAX).map_err(String::from)
+        k8s::client::tls_config(&tls).map_err(unusable)?
     };
-    built.map_err(|cause| anyhow!("cannot use the kubeconfig's credentials: {cause}"))
+    let transport = k8s::client::transport(&config, tls).map_err(unusable)?;
+    Ok(k8s::client::for_hub(transport, &config.default_namespace))
+}
+
+fn unusable(cause: impl ToString) -> anyhow::Error {
+    anyhow!("cannot use the kubeconfig's credentials: {}", text::shorten(&cause.to_string(), 300))
 }
 
 /// A kubeconfig gives each certificate and key in one of two ways.

@@ -23,19 +23,17 @@ mod tests;
 mod token;
 mod write;
 
-use std::convert::Infallible;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
-use kube::runtime::Controller;
-use kube::runtime::controller::{Action, Config};
+use futures::FutureExt;
 use kube::{Api, Client};
 use tracing::Instrument;
 
 pub use reasons::LastReasons;
 
-use self::limits::{Limits, RECONCILES, Slot};
+use self::limits::{Limits, Slot};
 use self::outcome::Outcome;
 use super::join::Invitations;
 use super::locks::Locks;
@@ -43,13 +41,13 @@ use super::probe::Connections;
 use super::removal::Budgets;
 use super::revocation::Revoker;
 use super::secrets::ClusterSecrets;
-use super::triggers::{Queue, Triggers};
+use super::triggers::Triggers;
 use crate::api::{ClusterRegistration, Problem, Reason};
 use crate::cluster::Requester;
 use crate::index::Index;
 use crate::k8s::events::Events;
 use crate::k8s::reload::Current;
-use crate::k8s::{Key, kinds};
+use crate::k8s::{Key, decode};
 use crate::policy::Policy;
 use crate::source::{ProviderFile, SourceIndex, join};
 
@@ -79,29 +77,30 @@ pub struct Registrar {
 }
 
 impl Registrar {
-    pub async fn run(self: Arc<Self>, queue: Queue) {
-        let reconcile = async |stub: Arc<_>, registrar: Arc<Self>| {
-            let key = Key::of(&*stub);
+    pub async fn run(self: Arc<Self>) {
+        let reconcile = |key: Key| {
+            let registrar = self.clone();
             let span = tracing::info_span!("reconcile", registration = %key);
-            let again = registrar.handle(&key).instrument(span).await;
-            Ok::<_, Infallible>(again.map_or(Action::await_change(), Action::requeue))
+            async move {
+                // A Secret can name a registration that does not exist, or is out of our scope.
+                if registrar.triggers.exists(&key) { registrar.handle(&key).await } else { None }
+            }
+            .instrument(span)
         };
-        Controller::for_stream(futures::stream::pending(), queue.store)
-            .reconcile_on(queue.requests)
-            .with_config(Config::default().concurrency(RECONCILES))
-            .run(reconcile, |_, _, _| Action::await_change(), self)
-            .for_each(async |_| ())
-            .await;
+        self.triggers.reconcile_queue.run(reconcile).await;
     }
 
     /// Reconciles one registration, and says when to do so again if nothing changes.
     pub async fn handle(&self, key: &Key) -> Option<Duration> {
         let _tokens = self.revoker.lock(key).await;
-        let slot = self.limits.slot().await;
+        let slot = self.limits.slot(&key.namespace).await;
         // Boxed only now, so that the reconciles that wait for a slot stay small.
-        let attempt =
-            tokio::time::timeout(DEADLINE, Box::pin(self.read_and_reconcile(key, slot))).await;
-        let outcome = attempt.unwrap_or_else(|_| Err(Reason::HubError.because("timed out")));
+        let attempt = AssertUnwindSafe(Box::pin(self.read_and_reconcile(key, slot))).catch_unwind();
+        let outcome = match tokio::time::timeout(DEADLINE, attempt).await {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(_panic)) => Err(Reason::HubError.because("clusterwarden panicked; report this")),
+            Err(_elapsed) => Err(Reason::HubError.because("timed out")),
+        };
         let outcome = outcome.unwrap_or_else(|problem| {
             tracing::warn!(registration = %key, error = problem.message, "cannot reconcile");
             Some(Outcome::failed(Reason::HubError.because(problem.message)))
@@ -115,12 +114,13 @@ impl Registrar {
         outcome.next_reconcile(earlier_failures)
     }
 
-    async fn read_and_reconcile(
-        &self,
-        key: &Key,
-        slot: Slot<'_>,
-    ) -> Result<Option<Outcome>, Problem> {
-        let found = kinds::optional(self.registrations(&key.namespace).get(&key.name).await)?;
+    async fn read_and_reconcile(&self, key: &Key, slot: Slot) -> Result<Option<Outcome>, Problem> {
+        let found = match decode::get(self.registrations(&key.namespace), &key.name).await? {
+            Some(Err(object)) => {
+                return Ok(Some(status::publish_undecodable(self, &object).await?));
+            }
+            found => found.and_then(Result::ok),
+        };
         match found.filter(|found| found.metadata.deletion_timestamp.is_none()) {
             Some(registration) => reconcile::reconcile(self, &registration, slot).await.map(Some),
             None => {

@@ -9,7 +9,7 @@ use crate::api::{ClusterRegistration, Problem};
 pub async fn reconcile(
     registrar: &Registrar,
     registration: &ClusterRegistration,
-    mut slot: Slot<'_>,
+    mut slot: Slot,
 ) -> Result<Outcome, Problem> {
     let policy = registrar.policy.borrow().clone();
     let hub_id = registrar.revoker.hub_id().await?;

@@ -74,6 +74,10 @@ pub async fn read(
     if let Some(join) = &registration.spec.source.join {
         return read_invitation(registrar, registration, join, reference, owned, policy).await;
     }
+    // Before any read, so that a namespace that may not register can make us watch nothing.
+    if let Some(why) = tenant_refusal(&reference, owned, policy) {
+        return SourceState::Unknown(why).into();
+    }
     let state = match registrar.sources.read(&reference, policy).await {
         Err(problem) => SourceState::Unknown(problem),
         Ok(None) => {
@@ -117,8 +121,13 @@ fn why_skipped(
             "{reference} is labelled to be ignored; a Secret made earlier is retained"
         )))
     } else {
-        tenant::of(&reference.namespace, policy).err().filter(|_| owned.secrets.is_empty())
+        tenant_refusal(reference, owned, policy)
     }
+}
+
+/// A Secret made earlier goes on following its source's credential.
+fn tenant_refusal(reference: &SourceRef, owned: &Owned, policy: &Policy) -> Option<Problem> {
+    tenant::of(&reference.namespace, policy).err().filter(|_| owned.secrets.is_empty())
 }
 
 async fn connect(

@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::api::{Patch, PatchParams};
+use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::runtime::events::EventType;
-use kube::{Resource, ResourceExt};
+use kube::{Api, Resource, ResourceExt};
+use serde::Deserialize;
 use serde_json::json;
 
 use super::Registrar;
@@ -12,6 +13,7 @@ use super::outcome::Outcome;
 use crate::api::condition::{self, CONNECTED, READY};
 use crate::api::{ClusterRegistration, Reason, Status};
 use crate::cluster::{address, field, text};
+use crate::k8s::decode::Undecodable;
 use crate::k8s::events::NewEvent;
 use crate::k8s::{Key, kinds};
 use crate::policy::Policy;
@@ -52,6 +54,36 @@ pub async fn publish(
         registrar.events.publish(NewEvent { about, kind, reason, note: &note }).await;
     }
     Ok(())
+}
+
+/// Says why a registration that we cannot decode is not reconciled. Its Secrets stay as they are.
+pub async fn publish_undecodable(
+    registrar: &Registrar,
+    object: &Undecodable,
+) -> kube::Result<Outcome> {
+    let Undecodable { key, uid, generation, .. } = object;
+    let problem = Reason::SpecInvalid.because(format!("{object}; correct it"));
+    let reason = problem.reason.as_str();
+    let api = Api::<DynamicObject>::namespaced_with(
+        registrar.client.clone(),
+        &key.namespace,
+        &ApiResource::erase::<ClusterRegistration>(&()),
+    );
+    let stored = api.get_status(&key.name).await?;
+    let before = Vec::deserialize(&stored.data["status"]["conditions"]).unwrap_or_default();
+    let mut conditions = before.clone();
+    let message = problem.message.clone();
+    let ready = condition::new(READY, Some(false), reason, message, Timestamp::now());
+    condition::set(&mut conditions, ready, *generation);
+    if conditions != before {
+        let status = json!({ "conditions": conditions, "observedGeneration": generation });
+        let patch = Patch::Merge(json!({ "metadata": { "uid": uid }, "status": status }));
+        api.patch_status(&key.name, &PatchParams::default(), &patch).await?;
+        let about = stored.object_ref(&ApiResource::erase::<ClusterRegistration>(&()));
+        let event = NewEvent { about, kind: EventType::Warning, reason, note: &problem.message };
+        registrar.events.publish(event).await;
+    }
+    Ok(Outcome::failed(problem))
 }
 
 /// `probes` has the result for each Secret that is probed, or is `None` until all have one.

@@ -18,7 +18,7 @@ use crate::cluster::config::{Auth, Config};
 use crate::cluster::{RawSecret, Requester, keys};
 use crate::index::Index;
 use crate::k8s::StoredSecret;
-use crate::k8s::watch::Change;
+use crate::k8s::mirror::Change;
 use crate::policy::Policy;
 use crate::source::Connection;
 use crate::tests::support::policy;

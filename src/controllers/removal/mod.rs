@@ -63,7 +63,7 @@ impl Remover {
                 examined.clear();
             }
             // Nothing wakes us when the registrations have been listed.
-            let idle = if self.triggers.is_listed() { RECHECK } else { DEBOUNCE };
+            let idle = if self.triggers.has_synced() { RECHECK } else { DEBOUNCE };
             held.show(tally(self.index.entries().iter().filter_map(|entry| {
                 let hold = entry.generated.as_ref()?.held?;
                 Some([("argocd", entry.key.namespace.to_string()), ("reason", format!("{hold:?}"))])
@@ -124,7 +124,7 @@ impl Remover {
             generated.discovered || Kind::of(&generated.source.group) != Kind::Secret;
         let lost_source = ends_with_source && self.sources.seems_gone(&generated.source);
         let lost_registration = !generated.discovered
-            && self.triggers.is_listed()
+            && self.triggers.has_synced()
             && !self.triggers.exists(&generated.registration);
         generated.leaving || lost_source || lost_registration
     }

@@ -12,7 +12,7 @@ use super::Remover;
 use super::decide::Presence;
 use crate::api::ClusterRegistration;
 use crate::cluster::text;
-use crate::k8s::{StoredSecret, kinds};
+use crate::k8s::{StoredSecret, decode};
 use crate::source::{Kind, Tombstone};
 
 /// When we asked about each CRD, and when it was created. A CRD is large, so a read is shared by
@@ -64,7 +64,9 @@ impl Remover {
         let Some(key) = key else { return Ok(Presence::Present) };
 
         let api = Api::<ClusterRegistration>::namespaced(self.client.clone(), &key.namespace);
-        let registration = kinds::optional(api.get(&key.name).await)?;
+        let Ok(registration) = decode::get(api, &key.name).await?.transpose() else {
+            return Ok(Presence::Present);
+        };
         let last = registration
             .as_ref()
             .map_or_else(|| self.triggers.tombstones.get(&key), Tombstone::of_registration);

@@ -19,7 +19,7 @@ use crate::cluster::{Endpoint, Requester};
 use crate::controllers::reconciler::{Handles, Reconciler};
 use crate::index::{Index, SecretChange};
 use crate::k8s::events::Events;
-use crate::k8s::watch::Change;
+use crate::k8s::mirror::Change;
 use crate::k8s::{Key, Scope};
 use crate::policy::Policy;
 use crate::workload::{Dial, Failure};
@@ -192,7 +192,7 @@ impl Process {
             events: Events { client, instance: "model".into() },
             metrics: Arc::default(),
         });
-        reconciler.registrar.triggers.mark_listed(0);
+        reconciler.registrar.triggers.mark_synced(0);
         Self { network: network.clone(), reconciler, changes: index.subscribe(), policy }
     }
 

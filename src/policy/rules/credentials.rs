@@ -123,7 +123,8 @@ pub const EXPIRING: Rule = Rule {
     why: "Nothing renews a copied credential. A cluster that has worked for months fails overnight.",
     fix: "renew it, or let a ClusterRegistration keep it current",
     check: |&Subject { secret, facts, .. }, report| {
-        let trusted = secret.remote_config().into_iter().flat_map(|_| secret.authorities());
+        let trusted =
+            secret.remote_config().into_iter().flat_map(|_| secret.authorities()).copied();
         let ca = trusted.max_by_key(|validity| validity.end);
         for (path, validity) in secret.credentials().into_iter().chain([(field::CA, ca)]) {
             if let Some(validity) = validity

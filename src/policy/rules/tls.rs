@@ -58,11 +58,13 @@ fn keypair_invalid(&Subject { secret, .. }: &Subject, report: &mut Report) {
         None if key.is_empty() || config.auth() != Auth::None => return,
         None => (field::CERT, "keyData is set, but certData is not".into()),
         Some(_) if key.is_empty() => (field::KEY, "certData is set, but keyData is not".into()),
-        Some(leaf) => match leaf.and_then(|leaf| leaf.check_key(key)) {
-            Ok(()) => return,
-            Err(error) if error.blames_certificate() => (field::CERT, error.to_string()),
-            Err(error) => (field::KEY, error.to_string()),
-        },
+        Some(leaf) => {
+            match leaf.as_ref().map_err(Clone::clone).and_then(|leaf| leaf.check_key(key)) {
+                Ok(()) => return,
+                Err(error) if error.blames_certificate() => (field::CERT, error.to_string()),
+                Err(error) => (field::KEY, error.to_string()),
+            }
+        }
     };
     report.add(path, problem).value([cert, key]);
 }

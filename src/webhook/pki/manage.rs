@@ -10,6 +10,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
+use kube::api::ListParams;
 use kube::api::PostParams;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
@@ -18,7 +19,7 @@ use super::issue::{Certificates, Lifetimes};
 use super::{Handles, ServedCertificate, trust};
 use crate::cluster::keys;
 use crate::k8s::api_error;
-use crate::k8s::watch::{self, Mirror};
+use crate::k8s::watch;
 
 const SECRET: &str = "clusterwarden-tls";
 const RETRY: Duration = Duration::from_millis(500);
@@ -58,7 +59,7 @@ pub async fn run(handles: Handles, lifetimes: Lifetimes, served: Arc<ServedCerti
         published: None,
     };
     let changed = Notify::new();
-    let named = |name| watch::config().fields(&format!("metadata.name={name}"));
+    let named = |name| ListParams::default().fields(&format!("metadata.name={name}"));
     let steps = async {
         loop {
             let pause = match timeout(STEP_DEADLINE, manager.step()).await {
@@ -76,9 +77,9 @@ pub async fn run(handles: Handles, lifetimes: Lifetimes, served: Arc<ServedCerti
     };
     tokio::join!(
         steps,
-        Mirror::run(secrets, named(SECRET), |_| changed.notify_one()),
-        Mirror::run(validating, named(keys::WEBHOOK_CONFIGURATION), |_| changed.notify_one()),
-        Mirror::run(mutating, named(keys::WEBHOOK_CONFIGURATION), |_| changed.notify_one()),
+        watch::run(secrets, named(SECRET), |_| changed.notify_one()),
+        watch::run(validating, named(keys::WEBHOOK_CONFIGURATION), |_| changed.notify_one()),
+        watch::run(mutating, named(keys::WEBHOOK_CONFIGURATION), |_| changed.notify_one()),
     );
 }
 

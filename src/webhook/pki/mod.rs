@@ -8,6 +8,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, anyhow, ensure};
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use jiff::Timestamp;
 use kube::Client;
 use parking_lot::RwLock;
@@ -20,7 +22,7 @@ pub use issue::Lifetimes;
 
 use crate::cluster::keys;
 use crate::cluster::validity::{self, Validity};
-use crate::k8s::reload::{self, Files};
+use crate::k8s::reload::{Files, Loaded};
 use crate::k8s::tls::crypto;
 use crate::telemetry::metrics::Metrics;
 
@@ -64,14 +66,14 @@ impl ResolvesServerCert for ServedCertificate {
     }
 }
 
-pub fn start(mode: Mode, handles: &Handles) -> anyhow::Result<Arc<ServedCertificate>> {
-    let served = Arc::new(ServedCertificate::default());
-    let certificate = served.clone();
-    let metrics = handles.metrics.clone();
+/// Fails if files are named and do not load. The future keeps the certificate current for ever.
+pub fn start(
+    mode: Mode,
+    handles: Handles,
+    served: Arc<ServedCertificate>,
+) -> anyhow::Result<BoxFuture<'static, ()>> {
     match mode {
-        Mode::SelfManaged(lifetimes) => {
-            tokio::spawn(manage::run(handles.clone(), lifetimes, certificate));
-        }
+        Mode::SelfManaged(lifetimes) => Ok(manage::run(handles, lifetimes, served).boxed()),
         Mode::Files { cert, key } => {
             let host = service_host(&handles.namespace);
             let first_fitted = OnceLock::new();
@@ -83,17 +85,19 @@ pub fn start(mode: Mode, handles: &Handles) -> anyhow::Result<Arc<ServedCertific
                 ensure!(fits || !must_fit, "the certificate is not for {host}");
                 Ok(pair)
             };
-            let mut pair = Files { what: "certificate", paths: vec![cert, key], parse }
-                .watch(metrics.file_valid("certificate"))?;
-            tokio::spawn(async move {
-                loop {
-                    certificate.set(pair.borrow_and_update().clone(), &metrics);
-                    reload::changed(&mut pair).await;
+            let files = Files { what: "certificate", paths: vec![cert, key], parse };
+            let first = files.load()?;
+            served.set(first.value.into(), &handles.metrics);
+            let valid = handles.metrics.file_valid(files.what);
+            valid.set(1);
+            let apply = move |loaded: anyhow::Result<Loaded<CertifiedKey>>| {
+                if let Ok(loaded) = loaded {
+                    served.set(loaded.value.into(), &handles.metrics);
                 }
-            });
+            };
+            Ok(files.watch(first.contents, valid, apply).boxed())
         }
     }
-    Ok(served)
 }
 
 fn service_host(namespace: &str) -> String {

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use super::*;
 use crate::cluster::{Fingerprint, Requester, keys};
 use crate::index::WatchState;
-use crate::k8s::watch::Change;
+use crate::k8s::mirror::Change;
 use crate::policy::Neighbour;
 use crate::tests::support::{Edit, NOTHING, policy, secret, verdicts};
 

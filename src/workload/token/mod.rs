@@ -57,7 +57,7 @@ impl Untried {
 
 /// Discovery is open to every account, whatever its rights, and closed to anonymous callers.
 async fn is_accepted(client: &Client) -> Result<bool, Failure> {
-    match probe::call(client, "/api", None, "discover its API").await {
+    match probe::call::<serde::de::IgnoredAny>(client, "/api", None, "discover its API").await {
         Err(failure) if failure.is_about_credential() => Ok(false),
         answer => answer.map(|_| true),
     }

@@ -58,7 +58,7 @@ pub enum Access {
 
 pub async fn ensure(
     registrar: &Registrar,
-    slot: &mut Slot<'_>,
+    slot: &mut Slot,
     desired: &Desired<'_>,
     plans: &[Planned],
     permit: Option<&Permit<'_>>,
@@ -67,7 +67,7 @@ pub async fn ensure(
     if let Some(permit) = permit {
         let calls = PermittedCalls::new(registrar, desired, plans, permit);
         let (access, has_minted) = if calls.is_needed() {
-            slot.remotely(calls.run()).await
+            slot.release_during(calls.run()).await
         } else {
             (Access::Ready(Credential::copied(permit.route()).into()), false)
         };
@@ -80,7 +80,7 @@ pub async fn ensure(
             .filter(|(it, ttl)| renewal::due(it, *ttl) <= Timestamp::now())
         {
             let renewed =
-                slot.remotely(self_renew(&*registrar.workloads.0, stored, &token, ttl)).await;
+                slot.release_during(self_renew(&*registrar.workloads.0, stored, &token, ttl)).await;
             tokens.renewed.insert(stored.key(), renewed.map_err(Problem::from));
             tokens.has_minted = true;
         }
@@ -91,7 +91,7 @@ pub async fn ensure(
 /// Settles the tokens that this reconcile has minted or replaced, and any that an earlier one left.
 pub async fn retire(
     registrar: &Registrar,
-    slot: &mut Slot<'_>,
+    slot: &mut Slot,
     desired: &Desired<'_>,
     owned: &Owned,
     written: &[Written],
@@ -108,7 +108,7 @@ pub async fn retire(
         return;
     }
     let admin = permit.and_then(|permit| permit.route().mint.as_ref()).map(|mint| &mint.admin);
-    if let Err(problem) = slot.remotely(registrar.revoker.settle(&key, admin)).await {
+    if let Err(problem) = slot.release_during(registrar.revoker.settle(&key, admin)).await {
         tracing::warn!(registration = %key, error = problem.message, "cannot settle a token");
     }
 }
