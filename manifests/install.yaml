@@ -112,8 +112,10 @@ spec:
             properties:
               annotations:
                 additionalProperties:
+                  maxLength: 262144
                   type: string
                 description: Set on the Secret, over those of the source.
+                maxProperties: 1000
                 nullable: true
                 type: object
               clusterResources:
@@ -136,28 +138,36 @@ spec:
                 description: The namespaces of the Argo CD instances to register with.
                   The policy sets the default.
                 items:
+                  maxLength: 63
                   type: string
+                maxItems: 100
                 nullable: true
                 type: array
               labels:
                 additionalProperties:
+                  maxLength: 1024
                   type: string
                 description: Set on the Secret, over those of the source.
+                maxProperties: 1000
                 nullable: true
                 type: object
               name:
                 description: The cluster's name in Argo CD. An existing Secret is
                   never renamed.
+                maxLength: 1024
                 nullable: true
                 type: string
               namespaces:
                 description: Limits Argo CD, and a minted account, to these namespaces.
                 items:
+                  maxLength: 63
                   type: string
+                maxItems: 5000
                 nullable: true
                 type: array
               project:
                 description: The AppProject that the cluster is scoped to.
+                maxLength: 253
                 nullable: true
                 type: string
               reclaimPolicy:
@@ -218,16 +228,20 @@ spec:
                   required:
                   - verbs
                   type: object
+                maxItems: 1000
                 nullable: true
                 type: array
               server:
                 description: Replaces the source's address. The source's CA must verify
                   it.
+                maxLength: 2048
                 nullable: true
                 type: string
               shard:
                 description: The application controller shard that manages the cluster.
                 format: int32
+                maximum: 2147483647
+                minimum: 0
                 nullable: true
                 type: integer
               source:
@@ -239,6 +253,7 @@ spec:
                     nullable: true
                     properties:
                       name:
+                        maxLength: 253
                         type: string
                     required:
                     - name
@@ -248,6 +263,7 @@ spec:
                     nullable: true
                     properties:
                       name:
+                        maxLength: 253
                         type: string
                     required:
                     - name
@@ -258,10 +274,13 @@ spec:
                     nullable: true
                     properties:
                       apiVersion:
+                        maxLength: 317
                         type: string
                       kind:
+                        maxLength: 63
                         type: string
                       name:
+                        maxLength: 253
                         type: string
                     required:
                     - apiVersion
@@ -276,11 +295,13 @@ spec:
                       approved:
                         description: Approves the submission with this digest, from
                           status.invitation.submission.
+                        maxLength: 128
                         nullable: true
                         type: string
                       hubURL:
                         description: The hub's API server, as the joiner reaches it.
                           The policy sets the default.
+                        maxLength: 2048
                         nullable: true
                         type: string
                       requireApproval:
@@ -290,6 +311,7 @@ spec:
                       ttl:
                         description: How long the invitation stays open. The policy
                           sets the default, or else it is 1h.
+                        maxLength: 64
                         nullable: true
                         type: string
                     type: object
@@ -299,14 +321,17 @@ spec:
                     properties:
                       context:
                         description: 'Default: the current context, or the only one.'
+                        maxLength: 1024
                         nullable: true
                         type: string
                       key:
                         description: 'Default: the first of the usual keys, such as
                           value, kubeconfig and config.'
+                        maxLength: 253
                         nullable: true
                         type: string
                       name:
+                        maxLength: 253
                         type: string
                     required:
                     - name
@@ -329,11 +354,13 @@ spec:
                 description: |-
                   The namespace of the cluster that holds a minted account and its token. The policy sets the
                   default, or else it is kube-system.
+                maxLength: 63
                 nullable: true
                 type: string
               tokenTTL:
                 description: Makes a minted token expire and rotate, for instance
                   24h. At least 10m.
+                maxLength: 64
                 nullable: true
                 type: string
             required:
