@@ -7,17 +7,16 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::StreamExt;
-use futures::future::{AbortHandle, abortable};
-use futures::stream::FuturesUnordered;
+use compact_str::CompactString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore, mpsc};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::sync::{Semaphore, mpsc};
+use tokio::time::{Instant, sleep, timeout};
 
+use super::queue::{Item, Queue};
 use crate::cluster::{ClusterSecret, Fingerprint, RawSecret, field};
-use crate::index::Index;
+use crate::index::{Entry, Index};
 use crate::k8s::Key;
 use crate::k8s::backoff::jitter;
 use crate::k8s::reload::{self, Current};
@@ -29,7 +28,7 @@ use crate::workload::probe::{Connectivity, Probe, ProbeFrom};
 const PROBE: Probe =
     Probe { dial: &Network, from: ProbeFrom::Hub, deadline: Duration::from_secs(10) };
 /// Bounds the sockets that silent clusters can hold, and the credentials in memory.
-const CONCURRENCY: usize = 128;
+const WORKERS: usize = 256;
 /// Each read of the hub takes a connection, whose buffers stay for as long as it is pooled.
 const HUB_READS: usize = 4;
 /// A new leader spreads its first visits over this much time for each Secret.
@@ -94,83 +93,100 @@ pub async fn run(handles: Handles) {
     // What an earlier term as leader found is out of date.
     handles.connections.results.lock().clear();
     let results = handles.connections.subscribe();
-    let prober = Prober {
+    let prober = Arc::new(Prober {
         handles,
-        permits: Semaphore::new(CONCURRENCY),
+        queue: Queue::new(WORKERS),
+        due: Mutex::default(),
         hub_reads: Semaphore::new(HUB_READS),
-    };
-    tokio::join!(prober.watch_index(), prober.show(results));
+    });
+    let visits = prober.queue.run(|target| prober.clone().visit(target));
+    tokio::join!(visits, prober.watch_index(), prober.show(results));
+}
+
+/// A Secret, which takes its turn with the others of the namespace that registered it.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct Target {
+    secret: Key,
+    owner: CompactString,
+}
+
+impl Target {
+    fn of(entry: &Entry) -> Self {
+        let owner = entry.generated.as_ref().map_or(&entry.key, |generated| &generated.registration);
+        Self { secret: entry.key.clone(), owner: owner.namespace.clone() }
+    }
+}
+
+impl Item for Target {
+    fn namespace(&self) -> &str {
+        &self.owner
+    }
 }
 
 struct Prober {
     handles: Handles,
-    permits: Semaphore,
+    queue: Queue<Target>,
+    /// When each Secret is next dialled, unless its connection changes before.
+    due: Mutex<HashMap<Key, Instant>>,
     hub_reads: Semaphore,
 }
 
 impl Prober {
-    /// Keeps one watcher for each Secret, and wakes it when the Secret or the policy changes.
+    /// Queues a Secret when it or the policy changes.
     async fn watch_index(&self) {
-        let index = &self.handles.index;
         let mut policy = self.handles.policy.clone();
-        let mut changes = index.subscribe();
-        let mut watchers = FuturesUnordered::new();
-        let mut handles = HashMap::<Key, (Arc<Notify>, AbortHandle)>::new();
-        let all_secrets = || index.entries().into_iter().map(|entry| entry.key.clone());
-        let mut concerned: Vec<_> = all_secrets().collect();
+        let mut changes = self.handles.index.subscribe();
+        self.queue_all();
         loop {
-            let probes = self.handles.policy.borrow().probes_any();
-            let count = concerned.len() as f64;
-            for key in concerned.drain(..) {
-                if !probes || index.entry(&key).is_none() {
-                    if let Some((_, watcher)) = handles.remove(&key) {
-                        watcher.abort();
-                    }
-                    self.handles.connections.store(&key, None);
-                } else if let Some((wake, _)) = handles.get(&key) {
-                    wake.notify_one();
-                } else {
-                    let wake = Arc::default();
-                    let delay = STAGGER.mul_f64(count * fastrand::f64());
-                    let (watcher, handle) =
-                        abortable(self.watch(key.clone(), Arc::clone(&wake), delay));
-                    watchers.push(watcher);
-                    handles.insert(key, (wake, handle));
-                }
-            }
             tokio::select! {
-                Some(change) = changes.recv() => {
-                    concerned.extend(change.entries().take(1).map(|entry| entry.key.clone()));
-                }
-                () = reload::changed(&mut policy) => {
-                    concerned.extend(all_secrets().filter(|key| !handles.contains_key(key)));
-                    concerned.extend(handles.keys().cloned());
-                }
-                Some(_) = watchers.next() => {}
+                Some(change) = changes.recv() => match (&change.before, &change.after) {
+                    (_, Some(entry)) => self.queue.add(&Target::of(entry)),
+                    (Some(entry), None) => self.forget(&entry.key),
+                    (None, None) => {}
+                },
+                () = reload::changed(&mut policy) => self.queue_all(),
             }
         }
     }
 
-    async fn watch(&self, key: Key, wake: Arc<Notify>, delay: Duration) {
-        sleep(delay).await;
-        let mut due = None;
-        loop {
-            let permit = self.permits.acquire().await;
-            // Boxed, so that thousands of idle watchers stay small.
-            due = Box::pin(self.visit(&key, due)).await;
-            drop(permit);
-            match due {
-                Some(due) => tokio::select! {
-                    () = sleep_until(due) => {}
-                    () = wake.notified() => {}
-                },
-                None => wake.notified().await,
+    fn queue_all(&self) {
+        let entries = self.handles.index.entries();
+        // The Secrets of an instance that the policy has dropped leave the index unannounced.
+        let probed: Vec<_> = self.due.lock().keys().cloned().collect();
+        probed.iter().filter(|key| self.handles.index.entry(key).is_none()).for_each(|key| self.forget(key));
+        for entry in &entries {
+            if self.due.lock().contains_key(&entry.key) {
+                self.queue.add(&Target::of(entry));
+            } else {
+                let delay = STAGGER.mul_f64(entries.len() as f64 * fastrand::f64());
+                self.queue.add_after(&Target::of(entry), delay);
             }
         }
+    }
+
+    fn forget(&self, secret: &Key) {
+        self.due.lock().remove(secret);
+        self.handles.connections.store(secret, None);
+    }
+
+    /// Says when to visit again.
+    async fn visit(self: Arc<Self>, target: Target) -> Option<Duration> {
+        let key = &target.secret;
+        // Under another owner, the Secret is in the queue already.
+        self.handles.index.entry(key).filter(|entry| Target::of(entry) == target)?;
+        let is_wanted = self.handles.policy.borrow().probes_any();
+        let due = self.due.lock().get(key).copied();
+        let due = if is_wanted { self.probe_if_due(key, due).await } else { None };
+        let Some(due) = due.filter(|_| self.handles.index.entry(key).is_some()) else {
+            self.forget(key);
+            return None;
+        };
+        self.due.lock().insert(key.clone(), due);
+        Some(due.saturating_duration_since(Instant::now()))
     }
 
     /// Dials if that is due or the connection has changed, and returns when it is next due.
-    async fn visit(&self, key: &Key, due: Option<Instant>) -> Option<Instant> {
+    async fn probe_if_due(&self, key: &Key, due: Option<Instant>) -> Option<Instant> {
         let Handles { client, connections, .. } = &self.handles;
         let api = Api::<Secret>::namespaced(client.clone(), &key.namespace);
         let read = async {
@@ -183,12 +199,8 @@ impl Prober {
             return Some(Instant::now() + jitter(RECHECK));
         };
         let policy = self.handles.policy.borrow().clone();
-        let wanted =
-            found.map(RawSecret::from).and_then(|raw| Some((policy.probe_interval(&raw)?, raw)));
-        let Some((interval, raw)) = wanted else {
-            connections.store(key, None);
-            return None;
-        };
+        let raw = RawSecret::from(found?);
+        let interval = policy.probe_interval(&raw)?;
         let now = Instant::now();
         let before = connections.of(&raw);
         if let Some(due) = due.filter(|due| *due > now && before.is_some()) {

@@ -48,6 +48,15 @@ impl<K: Item> Queue<K> {
         self.added.notify_one();
     }
 
+    /// Leaves a key that is already in the queue as it is.
+    pub fn add_after(&self, key: &K, delay: Duration) {
+        let mut schedule = self.schedule.lock();
+        if !schedule.states.contains_key(key) {
+            schedule.delay(key, Instant::now() + delay);
+            self.added.notify_one();
+        }
+    }
+
     /// Runs for ever. `work` says when to do the key again if nobody asks sooner.
     pub async fn run<F>(&self, work: impl Fn(K) -> F)
     where
@@ -162,9 +171,13 @@ impl<K: Item> Schedule<K> {
         if self.states.remove(key) == Some(State::RunningAndAdded) {
             self.add(key);
         } else if let Some(due) = again {
-            self.states.insert(key.clone(), State::Delayed(due));
-            self.timers.insert((due, key.clone()));
+            self.delay(key, due);
         }
+    }
+
+    fn delay(&mut self, key: &K, due: Instant) {
+        self.states.insert(key.clone(), State::Delayed(due));
+        self.timers.insert((due, key.clone()));
     }
 }
 

@@ -79,6 +79,7 @@ impl SourceIndex {
     }
 
     fn forget_kind(&self, name: &GroupKind) {
+        tracing::info!(group = name.0, kind = name.1, "no longer in use; not watching it");
         if let Some(stop) = self.kinds.lock().remove(name).and_then(|watched| watched.stop) {
             stop.abort();
         }

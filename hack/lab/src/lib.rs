@@ -1,6 +1,7 @@
 //! Real control planes and Argo CD on loopback, for the end-to-end tests and the demo.
 //!
-//! The servers are real; only [`Gateway`], [`Proxy`] and [`Silent`] stand in for what lies between
+//! The servers are real; only [`Gateway`], [`Proxy`], [`Relay`] and [`Silent`] stand in for what
+//! lies between
 //! them. The API is synchronous, objects are [`serde_json::Value`]s, and what
 //! cannot be done panics at the caller's line. Whatever the lab starts ends with the process that
 //! started it, however that ends.
@@ -30,6 +31,7 @@ mod object;
 mod port;
 mod process;
 mod proxy;
+mod relay;
 mod router;
 mod scratch;
 mod silent;
@@ -52,6 +54,7 @@ pub use object::{secret_text, unique, yaml};
 pub use port::free_port;
 pub use process::Process;
 pub use proxy::Proxy;
+pub use relay::Relay;
 pub use router::{Replica, Router};
 pub use scratch::Scratch;
 pub use silent::Silent;

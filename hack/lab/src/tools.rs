@@ -16,10 +16,12 @@ pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("the lab is in hack/lab")
 }
 
-/// A program that `hack/tools` pins, installed on first use.
+/// A program that `hack/tools` pins, installed on first use. One in the folder `LAB_PROGRAMS` takes
+/// its place, which is how `hack/versions` tries other versions.
 #[track_caller]
 pub fn tool(name: &str) -> Command {
-    let path = BIN.join(name);
+    let other = std::env::var_os("LAB_PROGRAMS").map(|folder| Path::new(&folder).join(name));
+    let path = other.filter(|path| path.exists()).unwrap_or_else(|| BIN.join(name));
     assert!(path.exists(), "hack/tools installs no program called {name}");
     isolated(&path)
 }

@@ -31,7 +31,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: The {{ $labels.file }} file is unusable, so a new replica would not start.
+          summary: The {{ $labels.file }} file is unusable, so the last good one is in force.
       - alert: ClusterwardenIndexStale
         expr: max by (argocd) (clusterwarden_index_stale) == 1
         for: 5m

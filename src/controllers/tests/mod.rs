@@ -192,3 +192,24 @@ fn the_invariants_hold_through_edits_failed_calls_and_crashes() {
         "only {tokens} tokens and {crashes} crashes"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_panic_fails_one_reconcile_and_no_other() {
+    let network = Network(Arc::new(World::new(&CLUSTERS).into()));
+    let policy = watch::Sender::new(denying("denied"));
+    let mut process = Process::start(&network, policy.clone());
+    for (cluster, name) in NAMES.into_iter().enumerate() {
+        for step in [Step::Retarget(name, cluster), Step::EditSpec(name, json!({}))] {
+            step.apply(&mut network.0.lock(), &policy);
+        }
+    }
+    network.0.lock().fault = Some((Fault::Panic, usize::MAX));
+    let registered = || {
+        let secrets = network.0.lock().cluster_secrets();
+        Vec::from_iter(secrets.into_iter().filter_map(|secret| secret.metadata.name))
+    };
+    process.pass(&NAMES).await;
+    assert_eq!(registered(), ["cluster-two"]);
+    process.pass(&NAMES).await;
+    assert_eq!(registered(), ["cluster-one", "cluster-two"]);
+}

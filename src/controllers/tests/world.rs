@@ -36,6 +36,8 @@ pub enum Fault {
     ReplyLost,
     /// Neither this call nor any later one of the process is made.
     Crash,
+    /// The next task to dial a workload cluster panics.
+    Panic,
 }
 
 pub struct World {
@@ -142,6 +144,8 @@ impl Dial for Network {
     fn dial<'a>(&'a self, endpoint: &'a Endpoint) -> BoxFuture<'a, Result<Client, Failure>> {
         let index =
             self.0.lock().clusters.iter().position(|it| endpoint.is_at(&it.server)).unwrap();
+        let panics = self.0.lock().fault.take_if(|(fault, _)| *fault == Fault::Panic).is_some();
+        assert!(!panics, "as the test asked");
         let token = endpoint.config.token.expose().clone();
         let client = self.client(move |world, call| world.clusters[index].serve(&token, call));
         Box::pin(async { Ok(client) })

@@ -35,10 +35,18 @@ pub fn read_to_close(mut stream: impl Read) -> String {
 
 /// The whole answer of `/readyz`, which is empty while nothing listens.
 pub fn readiness(warden: &Warden) -> String {
+    probe(warden, "/readyz")
+}
+
+pub fn liveness(warden: &Warden) -> String {
+    probe(warden, "/healthz")
+}
+
+fn probe(warden: &Warden, path: &str) -> String {
     let Ok(mut stream) = TcpStream::connect(("127.0.0.1", warden.metrics_port())) else {
         return String::new();
     };
-    let _ = stream.write_all(b"GET /readyz HTTP/1.1\r\nHost: lab\r\n\r\n");
+    let _ = stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: lab\r\n\r\n").as_bytes());
     read_to_close(stream)
 }
 
