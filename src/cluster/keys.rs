@@ -30,7 +30,7 @@ pub const PROGRAM: &str = "clusterwarden";
 pub const CONTROLLER: &str = "clusterwarden";
 pub const FIELD_MANAGER: &str = "clusterwarden";
 pub const LEADER_LEASE: &str = "clusterwarden";
-/// A replica that runs the webhook alone must not take the reconciler's Lease.
+/// For a webhook whose reconciler runs in another process, and needs the other Lease.
 pub const WEBHOOK_LEASE: &str = "clusterwarden-webhook";
 pub const POLICY_CONFIG_MAP: &str = "clusterwarden";
 pub const SERVICE: &str = "clusterwarden";

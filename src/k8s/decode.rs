@@ -105,6 +105,13 @@ pub fn decode<K: DeserializeOwned>(json: &str) -> kube::Result<Decoded<K>> {
     Ok(Outline::of(json)?.decode(json))
 }
 
+pub fn decode_with_managed_fields<K: DeserializeOwned>(json: &str) -> kube::Result<Decoded<K>> {
+    let mut outline = Outline::of(json)?;
+    outline.metadata.managed_fields = None;
+    // They are left out after all if they are what cannot be decoded.
+    outline.decode(json).map_or_else(|_| decode(json), |object| Ok(Ok(object)))
+}
+
 /// `None` if the object, or its whole kind, is not there.
 pub async fn get<K: Decodable>(api: Api<K>, name: &str) -> kube::Result<Option<Decoded<K>>> {
     let request = Request::new(api.resource_url()).get(name, &GetParams::default());

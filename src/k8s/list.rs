@@ -35,6 +35,15 @@ pub fn paged<K: Decodable>(
     pages(api, params).map_ok(|page| stream::iter(page.objects())).try_flatten()
 }
 
+/// For forecasting a server-side apply, which depends on who manages each field.
+pub fn with_managed_fields<K: Decodable>(
+    api: Api<K>,
+    params: ListParams,
+) -> impl Stream<Item = kube::Result<Decoded<K>>> + Send {
+    let items = pages(api, params).map_ok(|page| stream::iter(page.items.into_iter().flatten().map(Ok)));
+    items.try_flatten().and_then(async |json| decode::decode_with_managed_fields(json.get()))
+}
+
 /// Leaves out what cannot be decoded, for callers whose watch reports that.
 pub fn decodable<K: Decodable>(
     api: Api<K>,

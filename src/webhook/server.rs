@@ -46,7 +46,7 @@ const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 enum Refusal {
-    #[error("the routes are /mutate, /validate and /validate-policy")]
+    #[error("the routes are /mutate and /validate, and for our own objects /validate-policy")]
     Route,
     #[error("send an AdmissionReview with POST")]
     Method,

@@ -10,15 +10,15 @@ use crate::support::stage::{ACCOUNT, Stage, base64, binary, made_up_kubeconfig};
 fn a_webhook_alone_dials_no_cluster_and_leaves_the_lease_to_the_reconciler() {
     let (stage, silent) = (Stage::on(Hub::fresh()), Silent::start());
     let probing = json!({"probe": {"enabled": true, "interval": "1s"}});
-    let webhook = stage.serve_with(probing.clone(), &["--only", "webhook"]);
+    let apart = ["--only", "webhook", "--reconciler-user", ACCOUNT];
+    let webhook = stage.serve_with(probing.clone(), &apart);
     let mut secret = stage.cluster_secret("silent");
     let tls = json!({"caData": base64(stage.hub.ca_pem())});
     secret["stringData"]["server"] = json!(silent.url());
     secret["stringData"]["config"] = json!(json!({"bearerToken": "t", "tlsClientConfig": tls}).to_string());
     stage.create(&secret).ok();
-    until("the webhook has led long enough to audit and to test itself", || {
-        let metrics = webhook.metrics();
-        metrics.contains("clusterwarden_cluster_secrets{") && metrics.contains("clusterwarden_reachable")
+    until("the webhook has led long enough to test itself", || {
+        webhook.metric("clusterwarden_reachable") == Some(1.0)
     });
     assert_eq!(silent.connections(), 0);
     assert!(stage.get(kind::LEASE, "clusterwarden", "clusterwarden").is_none());

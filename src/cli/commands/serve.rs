@@ -51,7 +51,8 @@ pub struct Args {
     /// Run one half alone
     #[arg(long, value_name = "PART")]
     only: Option<Part>,
-    /// With --only webhook, the user that the reconciler runs as [default: the webhook's own]
+    /// With --only webhook, says that a reconciler runs apart, as this user. The webhook then
+    /// leaves the leader's Lease and the audit to it
     #[arg(long, value_name = "USER", requires = "only")]
     reconciler_user: Option<String>,
     /// Look for sources and registrations only in these namespaces [default: all]

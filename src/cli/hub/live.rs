@@ -35,7 +35,7 @@ pub async fn read_cluster_secrets<T: From<Secret>>(
     };
     let labels = Vec::from_iter([keys::CLUSTER_SELECTOR].into_iter().chain(selector)).join(",");
     let mut secrets = Vec::new();
-    let listed = list::paged(api, ListParams::default().labels(&labels));
+    let listed = list::with_managed_fields(api, ListParams::default().labels(&labels));
     match for_each(listed, |secret| secrets.push(secret)).await {
         Ok(()) => Ok(secrets),
         Err(error) if error.status() == Some(400) && selector.is_some() => {
