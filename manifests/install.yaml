@@ -50,6 +50,8 @@ metadata:
   namespace: "clusterwarden"
   labels:
     app.kubernetes.io/name: clusterwarden
+    # A replica of another version does not judge this policy, which may use newer settings.
+    app.kubernetes.io/version: "0.1.0"
 data:
   policy.yaml: |
     apiVersion: clusterwarden.io/v1alpha1
@@ -634,6 +636,19 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, create, update]
+  # Start the ConfigMaps that are named below. RBAC cannot limit a create by name.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  # Save the last policy that loaded, for a new Pod whose own does not.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [clusterwarden-last-good-policy]
+    verbs: [get, update]
+  # Report a rejected policy, and a token that stays when its registration's namespace has gone.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create]
   # Webhook: release claims, and sweep up those that lapsed.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
@@ -647,10 +662,6 @@ rules:
     resources: [secrets]
     resourceNames: [clusterwarden-tls]
     verbs: [get, list, watch, update]
-  # Reconciler: start the records below. RBAC cannot limit a create by name.
-  - apiGroups: [""]
-    resources: [configmaps]
-    verbs: [create]
   # Reconciler: note recent removals, so that a restart does not refill the budget.
   - apiGroups: [""]
     resources: [configmaps]
@@ -661,10 +672,6 @@ rules:
     resources: [configmaps]
     resourceNames: [clusterwarden-tokens]
     verbs: [get, patch]
-  # Reconciler: report a token that stays, when its registration's namespace has gone.
-  - apiGroups: [events.k8s.io]
-    resources: [events]
-    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -749,6 +756,7 @@ spec:
           args:
             - serve
             - --policy=/etc/clusterwarden/policy/policy.yaml
+            - --last-good-policy=clusterwarden-last-good-policy
             - --listen=:10250
             - --metrics-listen=:8080
             - --namespace=clusterwarden
@@ -759,6 +767,7 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2
+          # This fails when one of the process's loops has died or is stuck.
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
@@ -882,6 +891,31 @@ webhooks:
       - name: not-a-break-glass-group
         expression: >-
           !request.userInfo.?groups.orValue([]).exists(group, group in ["clusterwarden:break-glass"])
+  # Denies a policy that does not load. It fails open, so that a policy can be mended in an outage.
+  - name: policy.clusterwarden.io
+    failurePolicy: Ignore
+    sideEffects: None
+    admissionReviewVersions: [v1]
+    timeoutSeconds: 5
+    clientConfig:
+      service:
+        name: clusterwarden
+        namespace: "clusterwarden"
+        port: 443
+        path: /validate-policy
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [configmaps]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    matchConditions:
+      - name: not-a-break-glass-group
+        expression: >-
+          !request.userInfo.?groups.orValue([]).exists(group, group in ["clusterwarden:break-glass"])
+      - name: our-policy
+        expression: >-
+          request.namespace == "clusterwarden" && object.metadata.name == "clusterwarden"
 
 ---
 # RBAC cannot say "once", or "the data but not the labels". The API server enforces this by itself,

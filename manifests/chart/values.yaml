@@ -4,6 +4,14 @@ policy: {}
 
 # Run one component, `webhook` or `reconciler`, with only its rights. Empty runs both.
 only: ""
+# Run both components, as two Deployments with separate rights. Each has `replicas` Pods.
+split: false
+
+# Before an install or upgrade, a hook runs the new image on the new policy.
+# auto:   when Helm sees a Node. `helm template` and Argo CD see none.
+# always: for Argo CD, which runs the hook before each sync.
+# never:  for an installer who may not list Nodes or create Jobs.
+preflight: auto
 
 # Limit the rights, the watches and the webhooks to these namespaces. Empty means all.
 # List Argo CD's namespace and every namespace that holds sources. They must exist.
@@ -36,6 +44,7 @@ join:
 webhookPort: 10250
 metricsPort: 8080
 # For a control plane that cannot reach Pod addresses, as on EKS with an overlay network.
+# Each replica then needs a node of its own, and `webhookPort` must be changed.
 hostNetwork: false
 
 # The `providers` of the standard ClusterProfile provider file, such as

@@ -13,6 +13,8 @@ spec:
       valuesObject:
         image: {repository: registry.example.com/clusterwarden}
         policy: {mode: audit}
+        # Stops a sync whose image cannot be pulled, or whose policy does not load.
+        preflight: always
   destination: {name: in-cluster, namespace: clusterwarden}
   syncPolicy:
     automated: {prune: true, selfHeal: true}

@@ -6,10 +6,10 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Value, json};
 
 use crate::endpoint::Endpoint;
-use crate::identity::Identity;
+use crate::identity::{Credential, Identity};
 use crate::kind::collection_of;
 use crate::object::text;
-use crate::{Kind, Output, Reply, Scratch, run, tool};
+use crate::{KeyPair, Kind, Output, Reply, Scratch, run, tool};
 
 const MERGE_PATCH: &str = "application/merge-patch+json";
 const APPLY_PATCH: &str = "application/apply-patch+yaml";
@@ -25,6 +25,11 @@ pub struct Api {
 impl Api {
     pub(crate) fn new(identity: Identity) -> Self {
         Self { endpoint: identity.connect(), identity: identity.into(), kubeconfig: Arc::default() }
+    }
+
+    /// An API server that something else has started.
+    pub fn connect(url: &str, ca_pem: String, client: KeyPair) -> Self {
+        Self::new(Identity { url: url.into(), ca_pem, credential: Credential::Certificate(client) })
     }
 
     #[track_caller]

@@ -17,6 +17,7 @@ pub const CONFIG_MAP: Kind = namespaced("v1", "ConfigMap", "configmaps");
 pub const NAMESPACE: Kind = global("v1", "Namespace", "namespaces");
 pub const SERVICE: Kind = namespaced("v1", "Service", "services");
 pub const SERVICE_ACCOUNT: Kind = namespaced("v1", "ServiceAccount", "serviceaccounts");
+pub const POD: Kind = namespaced("v1", "Pod", "pods");
 pub const EVENT: Kind = namespaced("v1", "Event", "events");
 pub const DEPLOYMENT: Kind = namespaced("apps/v1", "Deployment", "deployments");
 pub const LEASE: Kind = namespaced("coordination.k8s.io/v1", "Lease", "leases");

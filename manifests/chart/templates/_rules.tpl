@@ -88,6 +88,19 @@
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, create, update]
+# Start the ConfigMaps that are named below. RBAC cannot limit a create by name.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create]
+# Save the last policy that loaded, for a new Pod whose own does not.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [clusterwarden-last-good-policy]
+  verbs: [get, update]
+# Report a rejected policy, and a token that stays when its registration's namespace has gone.
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
 {{- if include "clusterwarden.webhook" . }}
 # Webhook: release claims, and sweep up those that lapsed.
 - apiGroups: [coordination.k8s.io]
@@ -108,10 +121,6 @@
   verbs: [get, list, watch, update]
 {{- end }}
 {{- if include "clusterwarden.reconciler" . }}
-# Reconciler: start the records below. RBAC cannot limit a create by name.
-- apiGroups: [""]
-  resources: [configmaps]
-  verbs: [create]
 # Reconciler: note recent removals, so that a restart does not refill the budget.
 - apiGroups: [""]
   resources: [configmaps]
@@ -122,9 +131,5 @@
   resources: [configmaps]
   resourceNames: [clusterwarden-tokens]
   verbs: [get, patch]
-# Reconciler: report a token that stays, when its registration's namespace has gone.
-- apiGroups: [events.k8s.io]
-  resources: [events]
-  verbs: [create]
 {{- end }}
 {{- end }}

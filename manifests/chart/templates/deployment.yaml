@@ -1,5 +1,13 @@
+{{- define "clusterwarden.deployment" }}
 {{- if eq (int .Values.webhookPort) (int .Values.metricsPort) }}
 {{- fail "webhookPort and metricsPort must differ" }}
+{{- end }}
+{{- $ports := list (int .Values.metricsPort) }}
+{{- if include "clusterwarden.webhook" . }}
+{{- $ports = append $ports (int .Values.webhookPort) }}
+{{- end }}
+{{- if and .Values.hostNetwork (has 10250 $ports) }}
+{{- fail "with hostNetwork, port 10250 is the kubelet's: set webhookPort and metricsPort to ports that are free on the nodes, such as webhookPort=9443" }}
 {{- end }}
 {{- $certificate := include "clusterwarden.mountedCertificate" . -}}
 apiVersion: apps/v1
@@ -9,14 +17,19 @@ metadata:
 spec:
   replicas: {{ .Values.replicas }}
   strategy:
+    {{- if .Values.hostNetwork }}
+    # A new Pod may have to wait for the ports of the one that it replaces.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels:
-      {{- include "clusterwarden.labels" . | nindent 6 }}
+      {{- include "clusterwarden.podLabels" . | nindent 6 }}
   template:
     metadata:
       labels:
-        {{- include "clusterwarden.labels" . | nindent 8 }}
+        {{- include "clusterwarden.podLabels" . | nindent 8 }}
         {{- with .Values.podLabels }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -25,7 +38,7 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      serviceAccountName: clusterwarden
+      serviceAccountName: {{ .account }}
       # Room for the shutdown delay and the drain that follows it.
       terminationGracePeriodSeconds: 30
       # The Service would otherwise set CLUSTERWARDEN_* variables.
@@ -38,11 +51,12 @@ spec:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
         - name: clusterwarden
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ with .Values.image.digest }}@{{ . }}{{ end }}"
+          image: {{ include "clusterwarden.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
             - --policy=/etc/clusterwarden/policy/policy.yaml
+            - --last-good-policy=clusterwarden-last-good-policy
             - --listen=:{{ .Values.webhookPort }}
             - --metrics-listen=:{{ .Values.metricsPort }}
             - --namespace={{ .Release.Namespace }}
@@ -56,6 +70,9 @@ spec:
             {{- end }}
             {{- with .Values.only }}
             - --only={{ . }}
+            {{- end }}
+            {{- if ne .account "clusterwarden" }}
+            - --reconciler-user=system:serviceaccount:{{ .Release.Namespace }}:clusterwarden
             {{- end }}
             {{- with .Values.watchNamespaces }}
             - --watch-namespaces={{ join "," . }}
@@ -72,15 +89,14 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2
+          # This fails when one of the process's loops has died or is stuck.
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+            {{- include "clusterwarden.containerSecurity" . | nindent 12 }}
           # Whole folders, because the kubelet never updates a subPath mount.
           volumeMounts:
             - {name: policy, mountPath: /etc/clusterwarden/policy, readOnly: true}
@@ -101,10 +117,9 @@ spec:
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels:
-              {{- include "clusterwarden.labels" $ | nindent 14 }}
+              {{- include "clusterwarden.podLabels" $ | nindent 14 }}
         {{- end }}
-      {{- range $key := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
-      {{- with get $.Values $key }}
-      {{- dict $key . | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
+      {{- include "clusterwarden.placement" . }}
+{{- end }}
+
+{{- include "clusterwarden.forEachPart" (list . "clusterwarden.deployment") }}

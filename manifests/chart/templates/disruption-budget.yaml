@@ -1,3 +1,4 @@
+{{- define "clusterwarden.disruptionBudget" }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -8,4 +9,7 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      {{- include "clusterwarden.labels" . | nindent 6 }}
+      {{- include "clusterwarden.podLabels" . | nindent 6 }}
+{{- end }}
+
+{{- include "clusterwarden.forEachPart" (list . "clusterwarden.disruptionBudget") }}

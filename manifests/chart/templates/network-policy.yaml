@@ -1,4 +1,4 @@
-{{- if .Values.networkPolicy.enabled -}}
+{{- define "clusterwarden.networkPolicy" }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -6,7 +6,7 @@ metadata:
 spec:
   podSelector:
     matchLabels:
-      {{- include "clusterwarden.labels" . | nindent 6 }}
+      {{- include "clusterwarden.podLabels" . | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
     {{- if include "clusterwarden.webhook" . }}
@@ -21,4 +21,8 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+{{- end }}
+
+{{- if .Values.networkPolicy.enabled }}
+{{- include "clusterwarden.forEachPart" (list . "clusterwarden.networkPolicy") }}
 {{- end }}

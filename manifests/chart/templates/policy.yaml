@@ -2,11 +2,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   {{- include "clusterwarden.metadata" . | nindent 2 }}
+    # A replica of another version does not judge this policy, which may use newer settings.
+    app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 data:
-  policy.yaml: |
-    apiVersion: clusterwarden.io/v1alpha1
-    kind: Policy
-    {{- dict "spec" .Values.policy | toYaml | nindent 4 }}
-  {{- with .Values.clusterProfileProviders }}
-  providers.json: {{ dict "providers" . | toJson | quote }}
-  {{- end }}
+  {{- include "clusterwarden.files" . | nindent 2 }}

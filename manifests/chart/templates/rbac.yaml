@@ -16,24 +16,25 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: {{ $kind }}
-  name: clusterwarden
+  name: {{ .root.account }}
 subjects:
   - kind: ServiceAccount
-    name: clusterwarden
+    name: {{ .root.account }}
     namespace: {{ .root.Release.Namespace | quote }}
 {{- end }}
 
 {{- define "clusterwarden.grantMetadata" }}
-{{- include "clusterwarden.clusterMetadata" .root }}
+{{- include "clusterwarden.clusterMetadata" (dict "name" .root.account) }}
 {{- with .namespace }}
 namespace: {{ quote . }}
 {{- end }}
-{{- end -}}
+{{- end }}
 
+{{- define "clusterwarden.account" }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "clusterwarden.metadata" . | nindent 2 }}
+  {{- include "clusterwarden.metadata" (dict "name" .account "Release" .Release) | nindent 2 }}
 
 {{- $watched := include "clusterwarden.rules.watched" . }}
 {{- $cluster := include "clusterwarden.rules.cluster" . }}
@@ -61,3 +62,6 @@ metadata:
   {{- include "clusterwarden.grant" (dict "root" . "rules" $cluster) }}
 {{- end }}
 {{- include "clusterwarden.grant" (dict "root" . "namespace" .Release.Namespace "rules" $own) }}
+{{- end }}
+
+{{- include "clusterwarden.forEachPart" (list . "clusterwarden.account") }}

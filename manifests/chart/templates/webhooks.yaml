@@ -6,9 +6,8 @@ annotations:
 {{- end }}
 {{- end }}
 
-{{- /* What all the entries share: where to call, for which Secrets, and for whom. */}}
-{{- define "clusterwarden.entry" }}
-{{- $values := .root.Values -}}
+{{- /* Where to call. */}}
+{{- define "clusterwarden.call" -}}
 admissionReviewVersions: [v1]
 timeoutSeconds: 5
 clientConfig:
@@ -17,9 +16,28 @@ clientConfig:
     namespace: {{ .root.Release.Namespace | quote }}
     port: 443
     path: {{ .path }}
-  {{- if eq $values.certificates.mode "files" }}
-  caBundle: {{ b64enc $values.certificates.caBundle }}
+  {{- if eq .root.Values.certificates.mode "files" }}
+  caBundle: {{ b64enc .root.Values.certificates.caBundle }}
   {{- end }}
+{{- end }}
+
+{{- define "clusterwarden.unlessBreakingGlass" }}
+{{- with .Values.breakGlass.groups }}
+- name: not-a-break-glass-group
+  expression: >-
+    !request.userInfo.?groups.orValue([]).exists(group, group in {{ toJson . }})
+{{- end }}
+{{- with .Values.breakGlass.users }}
+- name: not-a-break-glass-user
+  expression: >-
+    !(request.userInfo.username in {{ toJson . }})
+{{- end }}
+{{- end }}
+
+{{- /* What the entries for Secrets share: where to call, for which Secrets, and for whom. */}}
+{{- define "clusterwarden.entry" }}
+{{- $values := .root.Values }}
+{{- include "clusterwarden.call" . }}
 rules:
   - apiGroups: [""]
     apiVersions: [v1]
@@ -37,15 +55,8 @@ matchConditions:
     expression: >-
       request.namespace in {{ append . $.root.Release.Namespace | uniq | toJson }}
   {{- end }}
-  {{- with $values.breakGlass.groups }}
-  - name: not-a-break-glass-group
-    expression: >-
-      !request.userInfo.?groups.orValue([]).exists(group, group in {{ toJson . }})
-  {{- end }}
-  {{- with $values.breakGlass.users }}
-  - name: not-a-break-glass-user
-    expression: >-
-      !(request.userInfo.username in {{ toJson . }})
+  {{- with include "clusterwarden.unlessBreakingGlass" .root | trim }}
+  {{- nindent 2 . }}
   {{- end }}
 {{- end }}
 {{- end }}
@@ -82,4 +93,22 @@ webhooks:
     failurePolicy: Ignore
     sideEffects: NoneOnDryRun
     {{- include "clusterwarden.entry" (dict "root" . "path" "/validate" "operations" "DELETE") | nindent 4 }}
+  # Denies a policy that does not load. It fails open, so that a policy can be mended in an outage.
+  - name: policy.clusterwarden.io
+    failurePolicy: Ignore
+    sideEffects: None
+    {{- include "clusterwarden.call" (dict "root" . "path" "/validate-policy") | nindent 4 }}
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [configmaps]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    matchConditions:
+      {{- with include "clusterwarden.unlessBreakingGlass" . | trim }}
+      {{- nindent 6 . }}
+      {{- end }}
+      - name: our-policy
+        expression: >-
+          request.namespace == {{ quote .Release.Namespace }} && object.metadata.name == "clusterwarden"
 {{- end }}

@@ -1,0 +1,81 @@
+//! Installing and uninstalling.
+
+use std::time::Instant;
+
+use lab::{kind, secret_text, until};
+
+use crate::node::{CHART, IMAGE, Node, US, broken_secret, cluster_secret, custom_rule, text};
+use crate::traffic::Traffic;
+
+#[test]
+fn a_release_installs_registers_a_cluster_and_uninstalls() {
+    let node = Node::hub();
+    let start = Instant::now();
+    node.install(&[]);
+    println!("`helm install --wait`, up to the first denial: {:.1?}", start.elapsed());
+    let start = Instant::now();
+    let secret = node.register();
+    println!("From a new Cluster to `Connected`: {:.1?}", start.elapsed());
+    assert_eq!(node.tokens().len(), 1);
+
+    node.helm(&["uninstall", US, "--wait"]).ok();
+    node.assert_no_webhooks();
+    until("every Pod is gone", || node.list(kind::POD, US).is_empty());
+    assert_eq!(node.generated_secret(), secret);
+    assert_eq!(node.list(kind::REGISTRATION, "").len(), 1);
+    let config = lab::yaml(&secret_text(&secret, "config"));
+    let review = serde_json::json!({
+        "apiVersion": "authentication.k8s.io/v1",
+        "kind": "TokenReview",
+        "spec": {"token": config["bearerToken"]},
+    });
+    assert_eq!(node.create(&review).ok()["status"]["authenticated"], true);
+}
+
+#[test]
+fn an_install_that_cannot_work_registers_no_webhook() {
+    let node = Node::hub();
+
+    // Nothing listens on this port of the node.
+    let unpullable = "--set=image.repository=127.0.0.1:1/clusterwarden";
+    let output = node.helm(&["install", US, CHART, unpullable, "--timeout=20s"]);
+    assert!(output.code != 0 && output.stderr.contains("clusterwarden-preflight"), "{output:?}");
+    until("an Event gives the cause", || {
+        node.list(kind::EVENT, US).iter().any(|it| text(it, "/message").contains("Failed to pull"))
+    });
+    node.assert_no_webhooks();
+    node.helm(&["uninstall", US]).ok();
+
+    let output = node.helm(&["install", US, CHART, IMAGE, &custom_rule("cluster.projetc != ''")]);
+    assert!(output.code != 0 && output.stderr.contains("projetc"), "{output:?}");
+    node.assert_no_webhooks();
+    node.helm(&["uninstall", US]).ok();
+
+    node.install(&[]);
+}
+
+#[test]
+fn plain_manifests_move_to_helm() {
+    let node = Node::hub();
+    node.kubectl(&["apply", "--filename=manifests/install.yaml"], "").ok();
+    node.await_replacement(&[]);
+    node.await_denial("config-syntax", &broken_secret());
+    let (secret, tokens) = (node.register(), node.tokens());
+
+    Traffic::during(&node, |traffic| {
+        traffic.flawless("Moving from `install.yaml` to Helm", || {
+            let old = node.pod_names(US);
+            // These are the flags in docs/install.md.
+            node.install(&["--take-ownership", "--server-side=false"]);
+            node.await_replacement(&old);
+        });
+    });
+    node.await_reconcile(US);
+    assert_eq!((node.generated_secret(), node.tokens()), (secret, tokens));
+
+    // Later upgrades need no flag, even for fields that kubectl once set.
+    node.upgrade(&["--set=replicas=1", &custom_rule("cluster.name != 'banned'")]).ok();
+    node.await_denial("custom/mine", &cluster_secret("banned"));
+    node.helm(&["uninstall", US, "--wait"]).ok();
+    node.assert_no_webhooks();
+}
