@@ -50,8 +50,9 @@ metadata:
   namespace: "clusterwarden"
   labels:
     app.kubernetes.io/name: clusterwarden
-    # A replica of another version does not judge this policy, which may use newer settings.
-    app.kubernetes.io/version: "0.1.0"
+  annotations:
+    # The running replicas do not check a policy that comes with another image.
+    clusterwarden.io/image: "clusterwarden:0.1.0"
 data:
   policy.yaml: |
     apiVersion: clusterwarden.io/v1alpha1

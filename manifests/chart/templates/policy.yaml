@@ -2,7 +2,8 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   {{- include "clusterwarden.metadata" . | nindent 2 }}
-    # A replica of another version does not judge this policy, which may use newer settings.
-    app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+  annotations:
+    # The running replicas do not check a policy that comes with another image.
+    clusterwarden.io/image: {{ include "clusterwarden.image" . | quote }}
 data:
   {{- include "clusterwarden.files" . | nindent 2 }}
