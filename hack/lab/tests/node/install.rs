@@ -4,7 +4,9 @@ use std::time::Instant;
 
 use lab::{kind, secret_text, until};
 
-use crate::node::{CHART, IMAGE, Node, US, broken_secret, cluster_secret, custom_rule, text};
+use crate::node::{
+    CHART, IMAGE, Node, US, broken_secret, cluster_secret, custom_rule, program, text,
+};
 use crate::traffic::Traffic;
 
 #[test]
@@ -57,7 +59,7 @@ fn an_install_that_cannot_work_registers_no_webhook() {
 #[test]
 fn plain_manifests_move_to_helm() {
     let node = Node::hub();
-    node.kubectl(&["apply", "--filename=manifests/install.yaml"], "").ok();
+    program("kubectl", &["apply", "--filename=manifests/install.yaml"], "").ok();
     node.await_replacement(&[]);
     node.await_denial("config-syntax", &broken_secret());
     let (secret, tokens) = (node.register(), node.tokens());
