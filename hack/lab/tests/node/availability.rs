@@ -1,6 +1,6 @@
 //! Admission goes on while Pods come and go.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use lab::{kind, until};
 use serde_json::json;
@@ -9,44 +9,58 @@ use crate::node::{Node, US, container, program, text};
 use crate::traffic::Traffic;
 
 const RECONCILER: &str = "clusterwarden-reconciler";
+/// How long Kubernetes may go on sending calls to a process that has died.
+const ENDPOINT_LAG: Duration = Duration::from_secs(10);
 
 #[test]
 fn admission_outlasts_a_roll_out_and_the_loss_of_a_pod() {
     let node = Node::hub();
     node.install(&[]);
     let secret = node.register();
-    let delete_leader = |flags: &[&str]| {
-        let leader = node.leader(US, US);
-        node.kubectl(&[&["delete", "pod", &leader], flags].concat(), "").ok();
-        node.await_replacement(&[leader]);
+    // The API server keeps its connections open, so one replica may be getting every call.
+    let delete_each = |flags: &[&str]| {
+        for pod in node.pod_names(US) {
+            let id = container_id(&node, &pod);
+            node.kubectl(&[&["delete", "pod", &pod], flags].concat(), "").ok();
+            node.await_replacement(&[pod]);
+            until("its process has ended", || !tasks(&["list", "--quiet"]).contains(&id));
+        }
     };
     Traffic::during(&node, |traffic| {
         traffic.flawless("`kubectl rollout restart`", || node.roll_out());
-        traffic.flawless("The leader's Pod is deleted", || delete_leader(&[]));
-        traffic.flawless("It is deleted with `--force --grace-period=0`", || {
-            delete_leader(&["--force", "--grace-period=0"]);
+        traffic.flawless("Each Pod is deleted in turn", || delete_each(&[]));
+        traffic.flawless("The same, with `--force --grace-period=0`", || {
+            delete_each(&["--force", "--grace-period=0"]);
         });
 
-        // Calls go on reaching a dead process until Kubernetes takes it out of the Service.
-        let leader = node.leader(US, US);
-        let status = || container(&node.get(kind::POD, US, &leader).unwrap()).clone();
-        let (running, start) = (status(), Instant::now());
-        let counts = traffic.phase("Its process gets SIGKILL", || {
-            let id = text(&running, "/containerID").trim_start_matches("containerd://");
-            program("ctr", &["--namespace=k8s.io", "tasks", "kill", "--signal=SIGKILL", id], "")
-                .ok();
-            until("the container is back", || {
-                let status = status();
-                status["restartCount"] == 1 && status["ready"] == true
+        for pod in node.pod_names(US) {
+            let (id, start) = (container_id(&node, &pod), Instant::now());
+            let counts = traffic.phase("A replica's process gets SIGKILL", || {
+                tasks(&["kill", "--signal=SIGKILL", &id]);
+                until("the container is back", || {
+                    let pod = node.get(kind::POD, US, &pod).unwrap();
+                    container(&pod)["restartCount"] == 1 && container(&pod)["ready"] == true
+                });
             });
-        });
-        assert!(counts.wrong.is_empty(), "{counts:#?}");
-        if let Some((last, _)) = counts.failed.last() {
-            println!("The last failure came {:.1?} after SIGKILL.", *last - start);
+            assert!(counts.wrong.is_empty(), "{counts:#?}");
+            if let Some((last, _)) = counts.failed.last() {
+                println!("The last failure came {:.1?} after SIGKILL.", *last - start);
+                assert!(*last - start < ENDPOINT_LAG, "{counts:#?}");
+            }
         }
         traffic.flawless("After that, until reconciling resumes", || node.await_reconcile(US));
     });
     assert_eq!(node.generated_secret(), secret);
+}
+
+fn container_id(node: &Node, pod: &str) -> String {
+    let pod = node.get(kind::POD, US, pod).unwrap();
+    text(container(&pod), "/containerID").strip_prefix("containerd://").unwrap().into()
+}
+
+/// Runs `ctr tasks`, which acts on the containers' processes without the kubelet.
+fn tasks(args: &[&str]) -> String {
+    program("ctr", &[&["--namespace=k8s.io", "tasks"], args].concat(), "").ok()
 }
 
 #[test]
