@@ -3,6 +3,7 @@
 use lab::{ControlPlane, kind, repository, run, tool, until, yaml};
 
 const ACCOUNT: &str = "--as=system:serviceaccount:guard:clusterwarden";
+const WEBHOOK_ACCOUNT: &str = "--as=system:serviceaccount:guard:clusterwarden-webhook";
 
 #[test]
 fn the_chart_installs_upgrades_and_uninstalls() {
@@ -19,13 +20,14 @@ fn the_chart_installs_upgrades_and_uninstalls() {
         helm(&["upgrade", "--install", "clusterwarden", "manifests/chart", "--set", values])
     };
     // The authorizer learns of a role a moment after it is written.
-    let expect = |answer: &str, question: &str| {
+    let expect_of = |account: &str, answer: &str, question: &str| {
         let args: Vec<_> =
-            ["auth", "can-i", ACCOUNT].into_iter().chain(question.split(' ')).collect();
-        until(&format!("can-i {question} is {answer}"), || {
+            ["auth", "can-i", account].into_iter().chain(question.split(' ')).collect();
+        until(&format!("can-i {account} {question} is {answer}"), || {
             admin.kubectl(&args, "").stdout.trim() == answer
         });
     };
+    let expect = |answer: &str, question: &str| expect_of(ACCOUNT, answer, question);
     let webhook = || admin.get(kind::VALIDATING_WEBHOOK, "", "clusterwarden");
     admin.create_namespace("guard").ok();
 
@@ -34,6 +36,20 @@ fn the_chart_installs_upgrades_and_uninstalls() {
     expect("yes", "delete secrets --all-namespaces");
     expect("yes", "patch validatingwebhookconfigurations/clusterwarden");
     expect("no", "patch validatingwebhookconfigurations/other");
+
+    upgrade("split=true").ok();
+    for (question, reconciler, webhook) in [
+        ("patch validatingwebhookconfigurations/clusterwarden", "no", "yes"),
+        ("update configmaps/clusterwarden-last-good-policy --namespace=guard", "yes", "yes"),
+        ("update configmaps/clusterwarden --namespace=guard", "no", "no"),
+        ("patch configmaps/clusterwarden-tokens --namespace=guard", "yes", "no"),
+        ("update secrets --namespace=default", "yes", "no"),
+        ("create clusterregistrations --namespace=default", "yes", "no"),
+        ("create roles --namespace=clusterwarden-join", "yes", "no"),
+    ] {
+        expect(reconciler, question);
+        expect_of(WEBHOOK_ACCOUNT, webhook, question);
+    }
 
     upgrade("only=webhook,policy.mode=audit").ok();
     assert_eq!(webhook().unwrap()["webhooks"][0]["failurePolicy"], "Ignore");
@@ -63,6 +79,8 @@ fn the_chart_installs_upgrades_and_uninstalls() {
     }
 
     assert!(upgrade("watchNamespaces={default}").stderr.contains("Argo CD's namespace, argocd"));
+    assert!(upgrade("split=true,only=webhook").stderr.contains("leave only empty"));
+    assert!(upgrade("hostNetwork=true").stderr.contains("port 10250 is the kubelet's"));
 
     let crds = admin.list(kind::CRD, "").len();
     helm(&["uninstall", "clusterwarden"]).ok();
@@ -112,6 +130,17 @@ fn every_option_renders_the_same_bytes_each_time() {
         find("Certificate", "clusterwarden")["spec"]["secretName"],
         pod["spec"]["volumes"][1]["secret"]["secretName"]
     );
+}
+
+#[test]
+fn helm_template_renders_the_hook_only_on_request() {
+    let has_hook = |values: &str| {
+        let mut helm = tool("helm");
+        helm.current_dir(repository()).args(["template", "manifests/chart", "--set", values]);
+        run(helm, "").ok().contains("helm.sh/hook")
+    };
+    assert!(!has_hook("preflight=auto"));
+    assert!(has_hook("preflight=always"));
 }
 
 #[test]

@@ -3,14 +3,14 @@
 use std::time::{Duration, Instant};
 
 use lab::{kind, until};
-use serde_json::json;
 
 use crate::node::{Node, US, container, program, text};
-use crate::traffic::Traffic;
+use crate::traffic::{Counts, Traffic};
 
-const RECONCILER: &str = "clusterwarden-reconciler";
 /// How long Kubernetes may go on sending calls to a process that has died.
 const ENDPOINT_LAG: Duration = Duration::from_secs(10);
+/// The same for a frozen process: three readiness probes must fail, and the last call time out.
+const FREEZE_LAG: Duration = Duration::from_secs(25);
 
 #[test]
 fn admission_outlasts_a_roll_out_and_the_loss_of_a_pod() {
@@ -42,64 +42,31 @@ fn admission_outlasts_a_roll_out_and_the_loss_of_a_pod() {
                     container(&pod)["restartCount"] == 1 && container(&pod)["ready"] == true
                 });
             });
-            assert!(counts.wrong.is_empty(), "{counts:#?}");
-            if let Some((last, _)) = counts.failed.last() {
-                println!("The last failure came {:.1?} after SIGKILL.", *last - start);
-                assert!(*last - start < ENDPOINT_LAG, "{counts:#?}");
-            }
+            assert_recovered(&counts, start, ENDPOINT_LAG);
         }
         traffic.flawless("After that, until reconciling resumes", || node.await_reconcile(US));
     });
     assert_eq!(node.generated_secret(), secret);
 }
 
-fn container_id(node: &Node, pod: &str) -> String {
-    let pod = node.get(kind::POD, US, pod).unwrap();
-    text(container(&pod), "/containerID").strip_prefix("containerd://").unwrap().into()
-}
-
-/// Runs `ctr tasks`, which acts on the containers' processes without the kubelet.
-fn tasks(args: &[&str]) -> String {
-    program("ctr", &[&["--namespace=k8s.io", "tasks"], args].concat(), "").ok()
-}
-
 #[test]
-fn a_split_release_guards_and_registers_with_separate_rights() {
+fn a_frozen_replica_leaves_the_service_and_is_restarted() {
     let node = Node::hub();
     node.install(&[]);
     Traffic::during(&node, |traffic| {
-        traffic.flawless("`helm upgrade --set split=true`", || {
-            let old = node.pod_names(US);
-            node.upgrade(&["--set=split=true"]).ok();
-            node.await_replacement(&old);
+        traffic.flawless("Before the freeze", || ());
+        let pod = node.pod_names(US).into_iter().max_by_key(|pod| reviews(&node, pod)).unwrap();
+        let start = Instant::now();
+        let counts = traffic.phase("The busier replica gets SIGSTOP", || {
+            tasks(&["kill", "--signal=SIGSTOP", &container_id(&node, &pod)]);
+            let restarted = "--for=jsonpath={.status.containerStatuses[0].restartCount}=1";
+            node.kubectl(&["wait", "pod", &pod, restarted, "--timeout=2m"], "").ok();
+            node.await_replacement(&[]);
         });
+        assert_recovered(&counts, start, FREEZE_LAG);
     });
-
-    // The webhook recognises the reconciler, although the two run as different accounts.
-    let secret = node.register();
-    let mut edited = secret.clone();
-    edited["stringData"] = json!({"server": "https://elsewhere.example:6443"});
-    let reply = node.replace(&edited);
-    assert!(reply.message().contains("[generated-edit]"), "{reply:?}");
-
-    node.await_reconcile(RECONCILER);
-    let leader = node.leader("clusterwarden-webhook", US);
-    until("the self-test passes", || node.metrics(&leader).contains("clusterwarden_enforcing 1"));
-    for pod in [node.pod_names(US), node.pod_names(RECONCILER)].concat() {
-        let log = node.kubectl(&["logs", &pod], "").ok();
-        assert!(log.contains("started") && !log.to_lowercase().contains("forbidden"), "{log}");
-    }
-
-    let tokens = node.tokens();
-    Traffic::during(&node, |traffic| {
-        traffic.flawless("`helm upgrade --set split=false`", || {
-            let old = node.pod_names(US);
-            node.upgrade(&["--set=split=false"]).ok();
-            node.await_replacement(&old);
-        });
-    });
-    node.await_reconcile(US);
-    assert_eq!((node.generated_secret(), node.tokens()), (secret, tokens));
+    let events = node.list(kind::EVENT, US);
+    assert!(events.iter().any(|it| text(it, "/message").contains("failed liveness probe")));
 }
 
 #[test]
@@ -111,4 +78,29 @@ fn a_roll_out_on_the_host_network_ends_when_every_node_is_full() {
     let pod = &node.pods(US)[0];
     assert_eq!(pod["status"]["podIP"], pod["status"]["hostIP"]);
     node.register();
+}
+
+#[track_caller]
+fn assert_recovered(counts: &Counts, signalled: Instant, within: Duration) {
+    assert!(counts.wrong.is_empty(), "{counts:#?}");
+    if let Some((last, _)) = counts.failed.last() {
+        println!("The last failure came {:.1?} after the signal.", *last - signalled);
+        assert!(*last - signalled < within, "{counts:#?}");
+    }
+}
+
+fn reviews(node: &Node, pod: &str) -> u64 {
+    let metrics = node.metrics(pod);
+    let series = metrics.lines().filter(|line| line.starts_with("clusterwarden_admissions_total"));
+    series.map(|line| line.rsplit_once(' ').unwrap().1.parse::<u64>().unwrap()).sum()
+}
+
+fn container_id(node: &Node, pod: &str) -> String {
+    let pod = node.get(kind::POD, US, pod).unwrap();
+    text(container(&pod), "/containerID").strip_prefix("containerd://").unwrap().into()
+}
+
+/// Runs `ctr tasks`, which acts on the containers' processes without the kubelet.
+fn tasks(args: &[&str]) -> String {
+    program("ctr", &[&["--namespace=k8s.io", "tasks"], args].concat(), "").ok()
 }

@@ -53,7 +53,14 @@ fn an_install_that_cannot_work_registers_no_webhook() {
     node.assert_no_webhooks();
     node.helm(&["uninstall", US]).ok();
 
+    // An upgrade to such an image changes nothing.
     node.install(&[]);
+    let template = || node.get(kind::DEPLOYMENT, US, US).unwrap()["spec"]["template"].take();
+    let before = template();
+    let output = node.upgrade(&[unpullable, "--timeout=10s"]);
+    assert!(output.code != 0 && output.stderr.contains("clusterwarden-preflight"), "{output:?}");
+    assert_eq!(template(), before);
+    node.upgrade(&[]).ok();
 }
 
 #[test]

@@ -7,4 +7,5 @@ mod earlier_release;
 mod install;
 mod node;
 mod policy;
+mod split;
 mod traffic;

@@ -1,16 +1,16 @@
 //! A policy that does not load never becomes an outage.
 
-use lab::{kind, until};
+use lab::{Output, kind, until};
 use serde_json::json;
 
 use crate::node::{Node, US, cluster_secret, container, custom_rule, text};
 use crate::traffic::Traffic;
 
 const LAST_GOOD: &str = "clusterwarden-last-good-policy";
+const WEBHOOK: &str = "policy.clusterwarden.io";
 const GOOD: &str = "cluster.name != 'banned'";
 const MISSPELLED: &str = "cluster.nmae != 'banned'";
-/// Part of our message, which an echo of the policy would not have.
-const COMPLAINT: &str = "custom";
+const COMPLAINT: &str = "there is no field nmae; did you mean name?";
 
 #[test]
 fn a_bad_policy_is_refused_and_one_that_gets_in_is_not_used() {
@@ -19,23 +19,24 @@ fn a_bad_policy_is_refused_and_one_that_gets_in_is_not_used() {
     let stored = || node.get(kind::CONFIG_MAP, US, US).unwrap();
     let (good, pods) = (stored(), node.pod_names(US));
 
-    let output = node.upgrade(&[&custom_rule(MISSPELLED)]);
-    println!("{}", output.stderr);
-    assert!(output.code != 0 && output.stderr.contains(COMPLAINT), "{output:?}");
-    assert!(output.stderr.contains("pre-upgrade"), "{output:?}");
+    let refused = |output: Output, by: &str| {
+        let explained = output.stderr.contains(by) && output.stderr.contains(COMPLAINT);
+        assert!(output.code != 0 && explained, "{output:?}");
+    };
+    refused(node.upgrade(&[&custom_rule(MISSPELLED)]), "pre-upgrade");
+    refused(node.upgrade(&[&custom_rule(MISSPELLED), "--set=preflight=never"]), WEBHOOK);
 
+    let policy = text(&good, "/data/policy.yaml").replace("cluster.name", "cluster.nmae");
     let bad = json!({
         "apiVersion": "v1",
         "kind": "ConfigMap",
-        "metadata": {"name": US, "labels": good["metadata"]["labels"]},
-        "data": {"policy.yaml": text(&good, "/data/policy.yaml").replace("cluster.name", "cluster.nmae")},
+        "metadata": {"name": US, "annotations": good["metadata"]["annotations"]},
+        "data": {"policy.yaml": policy},
     });
     let apply = |flags: &[&str]| {
         node.kubectl(&[&["apply", "--filename=-"], flags].concat(), &bad.to_string())
     };
-    let output = apply(&[]);
-    assert!(output.code != 0 && output.stderr.contains("policy.clusterwarden.io"), "{output:?}");
-    assert!(output.stderr.contains(COMPLAINT), "{output:?}");
+    refused(apply(&[]), WEBHOOK);
     assert_eq!((stored(), node.pod_names(US)), (good, pods));
 
     until("the good policy is saved", || node.get(kind::CONFIG_MAP, US, LAST_GOOD).is_some());
