@@ -14,3 +14,4 @@ jobs:
       - run: rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt && rustup default 1.95
       # hack/tools installs the servers with the runner's conda.
       - run: hack/test
+      - run: hack/node

@@ -74,8 +74,9 @@ fn plain_manifests_move_to_helm() {
     Traffic::during(&node, |traffic| {
         traffic.flawless("Moving from `install.yaml` to Helm", || {
             let old = node.pod_names(US);
-            // These are the flags in docs/install.md.
-            node.install(&["--take-ownership", "--server-side=false"]);
+            // This is the command in docs/install.md.
+            let flags = ["--take-ownership", "--server-side=false", "--wait"];
+            node.helm(&[&["upgrade", "--install", US, CHART, IMAGE][..], &flags].concat()).ok();
             node.await_replacement(&old);
         });
     });
