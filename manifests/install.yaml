@@ -787,7 +787,8 @@ spec:
             - {name: policy, mountPath: /etc/clusterwarden/policy, readOnly: true}
       volumes:
         - name: policy
-          configMap: {name: clusterwarden}
+          # If it has been deleted, a new Pod still starts, with the last good policy.
+          configMap: {name: clusterwarden, optional: true}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1

@@ -105,7 +105,8 @@ spec:
             {{- end }}
       volumes:
         - name: policy
-          configMap: {name: clusterwarden}
+          # If it has been deleted, a new Pod still starts, with the last good policy.
+          configMap: {name: clusterwarden, optional: true}
         {{- with $certificate }}
         - name: tls
           secret: {secretName: {{ quote . }}}

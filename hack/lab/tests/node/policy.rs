@@ -45,16 +45,17 @@ fn a_bad_policy_is_refused_and_one_that_gets_in_is_not_used() {
     Traffic::during(&node, |traffic| {
         traffic.flawless("A roll-out with a policy that does not load", || node.roll_out());
     });
-    let reply = node.dry_run(&cluster_secret("banned"));
-    assert!(reply.message().contains("[custom/mine]"), "{reply:?}");
-    for pod in node.pod_names(US) {
-        let metrics = node.metrics(&pod);
-        assert!(metrics.contains(r#"clusterwarden_config_valid{file="policy"} 0"#), "{metrics}");
-    }
+    assert_last_good_is_enforced(&node);
     until("an Event says so", || {
         let events = node.list(kind::EVENT, US);
         events.iter().any(|it| it["reason"] == "PolicyRejected" && it["type"] == "Warning")
     });
+
+    node.delete(kind::CONFIG_MAP, US, US).ok();
+    Traffic::during(&node, |traffic| {
+        traffic.flawless("A roll-out with the policy's ConfigMap deleted", || node.roll_out());
+    });
+    assert_last_good_is_enforced(&node);
 
     // With nothing saved, a new Pod does not start, and so cannot enforce a looser policy.
     node.kubectl(&["scale", "deployment", US, "--replicas=0"], "").ok();
@@ -66,6 +67,16 @@ fn a_bad_policy_is_refused_and_one_that_gets_in_is_not_used() {
     });
 
     // The policy can be mended during that outage.
-    node.upgrade(&[&custom_rule("cluster.name != 'other'"), "--force-conflicts"]).ok();
+    node.upgrade(&[&custom_rule("cluster.name != 'other'")]).ok();
     node.await_denial("custom/mine", &cluster_secret("other"));
+}
+
+#[track_caller]
+fn assert_last_good_is_enforced(node: &Node) {
+    let reply = node.dry_run(&cluster_secret("banned"));
+    assert!(reply.message().contains("[custom/mine]"), "{reply:?}");
+    for pod in node.pod_names(US) {
+        let metrics = node.metrics(&pod);
+        assert!(metrics.contains(r#"clusterwarden_config_valid{file="policy"} 0"#), "{metrics}");
+    }
 }
