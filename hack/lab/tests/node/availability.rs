@@ -9,8 +9,6 @@ use crate::traffic::{Counts, Traffic};
 
 /// How long Kubernetes may go on sending calls to a process that has died.
 const ENDPOINT_LAG: Duration = Duration::from_secs(10);
-/// The same for a frozen process: three readiness probes must fail, and the last call time out.
-const FREEZE_LAG: Duration = Duration::from_secs(25);
 
 #[test]
 fn admission_outlasts_a_roll_out_and_the_loss_of_a_pod() {
@@ -42,7 +40,8 @@ fn admission_outlasts_a_roll_out_and_the_loss_of_a_pod() {
                     container(&pod)["restartCount"] == 1 && container(&pod)["ready"] == true
                 });
             });
-            assert_recovered(&counts, start, ENDPOINT_LAG);
+            let lag = failed_for(&counts, start);
+            assert!(counts.wrong.is_empty() && lag < ENDPOINT_LAG, "{counts:#?}");
         }
         traffic.flawless("After that, until reconciling resumes", || node.await_reconcile(US));
     });
@@ -59,11 +58,14 @@ fn a_frozen_replica_leaves_the_service_and_is_restarted() {
         let start = Instant::now();
         let counts = traffic.phase("The busier replica gets SIGSTOP", || {
             tasks(&["kill", "--signal=SIGSTOP", &container_id(&node, &pod)]);
+            node.kubectl(&["wait", "pod", &pod, "--for=condition=Ready=false"], "").ok();
             let restarted = "--for=jsonpath={.status.containerStatuses[0].restartCount}=1";
             node.kubectl(&["wait", "pod", &pod, restarted, "--timeout=2m"], "").ok();
             node.await_replacement(&[]);
         });
-        assert_recovered(&counts, start, FREEZE_LAG);
+        // Each connection that was open to it costs one write, whenever it is next used.
+        failed_for(&counts, start);
+        assert!(counts.wrong.is_empty() && counts.failed.len() * 10 < counts.right, "{counts:#?}");
     });
     let events = node.list(kind::EVENT, US);
     assert!(events.iter().any(|it| text(it, "/message").contains("failed liveness probe")));
@@ -80,13 +82,11 @@ fn a_roll_out_on_the_host_network_ends_when_every_node_is_full() {
     node.register();
 }
 
-#[track_caller]
-fn assert_recovered(counts: &Counts, signalled: Instant, within: Duration) {
-    assert!(counts.wrong.is_empty(), "{counts:#?}");
-    if let Some((last, _)) = counts.failed.last() {
-        println!("The last failure came {:.1?} after the signal.", *last - signalled);
-        assert!(*last - signalled < within, "{counts:#?}");
-    }
+/// How long after a signal the last write failed.
+fn failed_for(counts: &Counts, signalled: Instant) -> Duration {
+    let lag = counts.failed.last().map_or(Duration::ZERO, |(last, _)| *last - signalled);
+    println!("Writes failed for {lag:.1?} after the signal.");
+    lag
 }
 
 fn reviews(node: &Node, pod: &str) -> u64 {

@@ -7,7 +7,7 @@ use crate::node::{Node, US, cluster_secret, container, custom_rule, text};
 use crate::traffic::Traffic;
 
 const LAST_GOOD: &str = "clusterwarden-last-good-policy";
-const WEBHOOK: &str = "policy.clusterwarden.io";
+const DENIAL: &str = "clusterwarden cannot load this policy";
 const GOOD: &str = "cluster.name != 'banned'";
 const MISSPELLED: &str = "cluster.nmae != 'banned'";
 const COMPLAINT: &str = "there is no field nmae; did you mean name?";
@@ -24,7 +24,7 @@ fn a_bad_policy_is_refused_and_one_that_gets_in_is_not_used() {
         assert!(output.code != 0 && explained, "{output:?}");
     };
     refused(node.upgrade(&[&custom_rule(MISSPELLED)]), "pre-upgrade");
-    refused(node.upgrade(&[&custom_rule(MISSPELLED), "--set=preflight=never"]), WEBHOOK);
+    refused(node.upgrade(&[&custom_rule(MISSPELLED), "--set=preflight=never"]), DENIAL);
 
     let policy = text(&good, "/data/policy.yaml").replace("cluster.name", "cluster.nmae");
     let bad = json!({
@@ -36,7 +36,7 @@ fn a_bad_policy_is_refused_and_one_that_gets_in_is_not_used() {
     let apply = |flags: &[&str]| {
         node.kubectl(&[&["apply", "--filename=-"], flags].concat(), &bad.to_string())
     };
-    refused(apply(&[]), WEBHOOK);
+    refused(apply(&[]), DENIAL);
     assert_eq!((stored(), node.pod_names(US)), (good, pods));
 
     until("the good policy is saved", || node.get(kind::CONFIG_MAP, US, LAST_GOOD).is_some());

@@ -17,7 +17,7 @@ const MANAGED_BY: &str = "/metadata/annotations/clusterwarden.io~1managed-by";
 
 #[derive(Debug, Default)]
 pub struct Counts {
-    right: usize,
+    pub right: usize,
     /// When the API server could not get a verdict, and what it said.
     pub failed: Vec<(Instant, String)>,
     pub wrong: Vec<String>,
