@@ -149,7 +149,8 @@ pub async fn run(
     info!(version = env!("CARGO_PKG_VERSION"), "started");
 
     let leases = Api::namespaced(app.client.clone(), &app.namespace);
-    let lease = if app.reconciler_user.is_some() { keys::WEBHOOK_LEASE } else { keys::LEADER_LEASE };
+    let lease =
+        if app.reconciler_user.is_some() { keys::WEBHOOK_LEASE } else { keys::LEADER_LEASE };
     let supervisor = app.supervisor.clone();
     let work = move || app.clone().lead(runs_webhook, options.reconcile.then(|| providers.clone()));
     let election = Election::new(leases, lease, replica).run(shutdown_started.clone(), work);

@@ -112,7 +112,8 @@ struct Target {
 
 impl Target {
     fn of(entry: &Entry) -> Self {
-        let owner = entry.generated.as_ref().map_or(&entry.key, |generated| &generated.registration);
+        let owner =
+            entry.generated.as_ref().map_or(&entry.key, |generated| &generated.registration);
         Self { secret: entry.key.clone(), owner: owner.namespace.clone() }
     }
 }
@@ -153,7 +154,10 @@ impl Prober {
         let entries = self.handles.index.entries();
         // The Secrets of an instance that the policy has dropped leave the index unannounced.
         let probed: Vec<_> = self.due.lock().keys().cloned().collect();
-        probed.iter().filter(|key| self.handles.index.entry(key).is_none()).for_each(|key| self.forget(key));
+        probed
+            .iter()
+            .filter(|key| self.handles.index.entry(key).is_none())
+            .for_each(|key| self.forget(key));
         for entry in &entries {
             if self.due.lock().contains_key(&entry.key) {
                 self.queue.add(&Target::of(entry));

@@ -40,7 +40,8 @@ pub fn with_managed_fields<K: Decodable>(
     api: Api<K>,
     params: ListParams,
 ) -> impl Stream<Item = kube::Result<Decoded<K>>> + Send {
-    let items = pages(api, params).map_ok(|page| stream::iter(page.items.into_iter().flatten().map(Ok)));
+    let items =
+        pages(api, params).map_ok(|page| stream::iter(page.items.into_iter().flatten().map(Ok)));
     items.try_flatten().and_then(async |json| decode::decode_with_managed_fields(json.get()))
 }
 

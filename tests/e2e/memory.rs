@@ -18,7 +18,8 @@ fn assert_growth_below(warden: &Warden, before_kib: u64, limit_mib: u64) {
 }
 
 fn add_secret(stage: &Stage, name: &str, server: &str, authority: &Authority) {
-    let config = json!({"bearerToken": "token", "tlsClientConfig": {"caData": base64(authority.pem())}});
+    let config =
+        json!({"bearerToken": "token", "tlsClientConfig": {"caData": base64(authority.pem())}});
     let mut secret = stage.cluster_secret(name);
     secret["stringData"]["server"] = json!(format!("{server}/{name}"));
     secret["stringData"]["config"] = json!(config.to_string());
@@ -44,7 +45,8 @@ fn clusters_that_send_too_much_or_stall_take_little() {
     for (name, clusters, server) in &peers {
         (0..*clusters).for_each(|n| add_secret(&stage, &format!("{name}{n}"), server, &authority));
     }
-    let cluster = json!({"server": peers[2].2, "certificate-authority-data": base64(authority.pem())});
+    let cluster =
+        json!({"server": peers[2].2, "certificate-authority-data": base64(authority.pem())});
     register(&stage, "minted", &kubeconfig(cluster, json!({"token": "token"})), json!({}));
     register(&stage, "sound", &lab::workload().kubeconfig_text(), json!({}));
     stage.await_reason("sound", "Registered");
@@ -65,7 +67,8 @@ fn large_applications_take_little() {
     stage.create(&secret).ok();
     let before = empty.process().peak_rss_kib();
     assert!(empty.terminate().success());
-    let source = json!({"repoURL": "https://git.example", "helm": {"values": "x".repeat(494 << 10)}});
+    let source =
+        json!({"repoURL": "https://git.example", "helm": {"values": "x".repeat(494 << 10)}});
     for number in 0..100 {
         let application = json!({
             "apiVersion": "argoproj.io/v1alpha1",

@@ -63,8 +63,8 @@ fn the_index_stays_stale_for_as_long_as_the_hub_hangs() {
 fn a_stuck_thread_fails_the_liveness_probe_while_the_webhook_answers() {
     let (stage, scratch) = (Stage::new(), Scratch::new());
     let providers = scratch.write("providers.json", r#"{"providers": []}"#);
-    let warden =
-        stage.serve_with(json!({}), &["--clusterprofile-provider-file", providers.to_str().unwrap()]);
+    let warden = stage
+        .serve_with(json!({}), &["--clusterprofile-provider-file", providers.to_str().unwrap()]);
     assert!(liveness(&warden).starts_with("HTTP/1.1 200"));
     // Opening a pipe blocks, as opening a file on a volume that hangs does.
     let pipe = providers.with_extension("pipe");
@@ -92,7 +92,9 @@ fn a_discovery_error_is_logged_and_does_not_keep_a_replica_unready() {
         },
     });
     stage.kubectl(&["create", "-f", "-"], &broken.to_string()).ok();
-    until("discovery fails", || stage.request("GET", "/apis/argoproj.io/v1alpha1", None).code == 503);
+    until("discovery fails", || {
+        stage.request("GET", "/apis/argoproj.io/v1alpha1", None).code == 503
+    });
     let warden = stage.serve(json!({}));
     let log = warden.log();
     let warning = log.lines().find(|line| line.contains("whether a kind is served")).unwrap();

@@ -15,7 +15,8 @@ fn a_webhook_alone_dials_no_cluster_and_leaves_the_lease_to_the_reconciler() {
     let mut secret = stage.cluster_secret("silent");
     let tls = json!({"caData": base64(stage.hub.ca_pem())});
     secret["stringData"]["server"] = json!(silent.url());
-    secret["stringData"]["config"] = json!(json!({"bearerToken": "t", "tlsClientConfig": tls}).to_string());
+    secret["stringData"]["config"] =
+        json!(json!({"bearerToken": "t", "tlsClientConfig": tls}).to_string());
     stage.create(&secret).ok();
     until("the webhook has led long enough to test itself", || {
         webhook.metric("clusterwarden_reachable") == Some(1.0)
@@ -41,7 +42,8 @@ fn a_webhook_takes_the_named_users_writes_for_the_reconcilers() {
     let _webhook = stage.serve_with(policy, &["--only", "webhook", "--reconciler-user", other]);
     generated["data"]["server"] = json!(base64("https://moved.example"));
     let edit_as = |user: &str| {
-        let args = ["replace", "--dry-run=server", "--as-group=system:masters", "--as", user, "-f", "-"];
+        let args =
+            ["replace", "--dry-run=server", "--as-group=system:masters", "--as", user, "-f", "-"];
         stage.kubectl(&args, &generated.to_string())
     };
     assert!(edit_as("someone").stderr.contains("[generated-edit]"), "{:?}", edit_as("someone"));

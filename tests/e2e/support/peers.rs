@@ -40,7 +40,9 @@ fn always_sending(authority: &Authority, answer: String) -> String {
             let mut stream = rustls::StreamOwned::new(session, socket);
             let answer = answer.clone();
             std::thread::spawn(move || {
-                let _ = stream.read(&mut [0; 16 << 10]).and_then(|_| stream.write_all(answer.as_bytes()));
+                let _ = stream
+                    .read(&mut [0; 16 << 10])
+                    .and_then(|_| stream.write_all(answer.as_bytes()));
                 // Until the client hangs up.
                 let _ = stream.read_to_end(&mut Vec::new());
             });
