@@ -62,9 +62,11 @@ fn a_new_replica_enforces_the_last_policy_that_loaded() {
 #[test]
 fn with_no_good_policy_to_go_back_to_a_replica_does_not_start() {
     let stage = Stage::on(Hub::fresh());
-    let garbled = json!({"binaryData": {"policy": base64("spec: 1")}});
+    let garbled = json!({"policy": base64("spec: 1")});
     for (saved, also) in [(json!({}), ""), (garbled, "the last good policy in ConfigMap")] {
-        stage.patch(kind::CONFIG_MAP, NAMESPACE, LAST_GOOD, &saved).ok();
+        let metadata = json!({"name": LAST_GOOD, "namespace": NAMESPACE});
+        let config_map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "binaryData": saved});
+        stage.apply(&config_map).ok();
         let warden = stage.hub.spawn(binary(), &misspelled(&stage), ARGS);
         assert_eq!(warden.process().wait_exit().code(), Some(2));
         assert!(warden.log().contains("nmae") && warden.log().contains(also), "{}", warden.log());

@@ -36,8 +36,9 @@ fn a_webhook_takes_the_named_users_writes_for_the_reconcilers() {
     let policy = json!({"registration": {"credentials": "Copy"}});
     let both = stage.serve(policy.clone());
     register(&stage, "alpha", &made_up_kubeconfig("alpha", "token"), json!({}));
-    let mut generated = stage.await_secret("cluster-alpha", |_| true);
+    stage.await_reason("alpha", "Registered");
     assert!(both.terminate().success());
+    let mut generated = stage.secret("cluster-alpha").unwrap();
 
     let _webhook = stage.serve_with(policy, &["--only", "webhook", "--reconciler-user", other]);
     generated["data"]["server"] = json!(base64("https://moved.example"));

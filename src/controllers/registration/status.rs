@@ -13,7 +13,7 @@ use super::outcome::Outcome;
 use crate::api::condition::{self, CONNECTED, READY};
 use crate::api::{ClusterRegistration, Reason, Status};
 use crate::cluster::{address, field, text};
-use crate::k8s::decode::Undecodable;
+use crate::k8s::decode::{self, Undecodable};
 use crate::k8s::events::NewEvent;
 use crate::k8s::{Key, kinds};
 use crate::policy::Policy;
@@ -64,13 +64,12 @@ pub async fn publish_undecodable(
     let Undecodable { key, uid, generation, .. } = object;
     let problem = Reason::SpecInvalid.because(format!("{object}; correct it"));
     let reason = problem.reason.as_str();
-    let api = Api::<DynamicObject>::namespaced_with(
-        registrar.client.clone(),
-        &key.namespace,
-        &ApiResource::erase::<ClusterRegistration>(&()),
-    );
-    let stored = api.get_status(&key.name).await?;
-    let before = Vec::deserialize(&stored.data["status"]["conditions"]).unwrap_or_default();
+    let resource = ApiResource::erase::<ClusterRegistration>(&());
+    let client = registrar.client.clone();
+    let api = Api::<DynamicObject>::namespaced_with(client, &key.namespace, &resource);
+    let stored = decode::get(api.clone(), &key.name).await?.and_then(Result::ok);
+    let before = stored.and_then(|it| Vec::deserialize(&it.data["status"]["conditions"]).ok());
+    let before = before.unwrap_or_default();
     let mut conditions = before.clone();
     let message = problem.message.clone();
     let ready = condition::new(READY, Some(false), reason, message, Timestamp::now());
@@ -79,7 +78,7 @@ pub async fn publish_undecodable(
         let status = json!({ "conditions": conditions, "observedGeneration": generation });
         let patch = Patch::Merge(json!({ "metadata": { "uid": uid }, "status": status }));
         api.patch_status(&key.name, &PatchParams::default(), &patch).await?;
-        let about = stored.object_ref(&ApiResource::erase::<ClusterRegistration>(&()));
+        let about = object.reference(&resource.api_version, &resource.kind);
         let event = NewEvent { about, kind: EventType::Warning, reason, note: &problem.message };
         registrar.events.publish(event).await;
     }
