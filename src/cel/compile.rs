@@ -1,19 +1,26 @@
 //! Checks an expression when the policy loads, and notes what it reads.
 
 use std::mem;
+use std::sync::Arc;
 
 use cel::IdedExpr;
-use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
+use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators};
+use serde_json::Value;
 
 use super::instrument::instrument;
-use super::meter::{self, Pattern};
-use super::view;
+use super::parse::{MAX_DEPTH, parse, too_deep};
+use super::pattern::Pattern;
+use super::run::{self, Tables};
 use crate::cluster::text;
 
-const MAX_LENGTH: usize = 4096;
-/// Evaluation recurses twice for each level, at 38 KiB a time in a debug build, and must fit the
-/// 2 MiB stack of a worker thread.
-const MAX_DEPTH: usize = 16;
+/// Starts the name of a loop's variable in the compiled tree, so that it can hide no input from a
+/// variable that is evaluated inside the loop.
+pub const LOCAL: char = '$';
+const VARIABLES: &str = "variables";
+/// Maps whose keys are the author's, and so cannot be checked when the policy loads.
+const OPEN_MAPS: [&str; 2] = ["labels", "annotations"];
+/// No loop's variable ever had these names. A stored rule may use the name of any later input.
+const FIRST_INPUTS: [&str; 3] = ["cluster", "previous", "requester"];
 /// `replace` and `join` multiply their input by the length of this argument.
 const MAX_INSERTED: usize = 16;
 
@@ -43,52 +50,70 @@ const FUNCTIONS: &[&str] = &[
     "value",
 ];
 
-pub struct Output {
-    pub program: IdedExpr,
-    pub patterns: Vec<Pattern>,
+#[derive(Debug)]
+pub struct Program {
+    pub tree: IdedExpr,
+    pub depth: usize,
     pub reads: Vec<Vec<String>>,
+    pub pattern_weight: usize,
 }
 
-pub fn compile(source: &str) -> Result<Output, String> {
-    if source.len() > MAX_LENGTH {
-        return Err(format!("it is longer than {MAX_LENGTH} bytes; split it into several rules"));
-    }
-    // The generated parser needs far more stack than the tree that it returns.
-    let parse = || {
-        let parser = meter::ENV.parser().max_recursion_depth(2 * MAX_DEPTH as u16);
-        parser.parse(source).map_err(|failure| match failure.errors.first() {
-            Some(error) if error.msg.contains("Recursion limit") => too_deep(),
-            Some(error) => format!("at column {}: {}", error.pos.1, text::shorten(&error.msg, 120)),
-            None => "it is not CEL".into(),
-        })
+/// Adds the expression's patterns to `tables`.
+pub fn compile(source: &str, sample: &Value, tables: &mut Tables) -> Result<Program, String> {
+    let mut tree = parse(source)?;
+    let inherited = tables.patterns.len();
+    let mut walk = Walk { sample, tables, locals: Vec::new(), found: Found::default() };
+    walk.visit(&mut tree, 0)?;
+    let Found { depth, reads, roots, loop_variables } = walk.found;
+    let hides = |name: &&String| {
+        roots.contains(name) || FIRST_INPUTS.contains(&name.as_str()) && sample.get(name).is_some()
     };
-    let parsed = std::thread::scope(|scope| {
-        let parser = std::thread::Builder::new().stack_size(64 << 20).spawn_scoped(scope, parse);
-        parser.ok().and_then(|parser| parser.join().ok())
-    });
-    let mut program = parsed.ok_or("it is not CEL")??;
-    let mut walk = Walk { sample: view::sample(), ..Walk::default() };
-    walk.visit(&mut program, 0)?;
-    instrument(&mut program);
-    Ok(Output { program, patterns: walk.patterns, reads: walk.reads })
+    if let Some(name) = loop_variables.iter().find(hides) {
+        return Err(format!("a loop's variable may not be called {name}"));
+    }
+    instrument(&mut tree);
+    let pattern_weight = tables.patterns.iter().skip(inherited).map(|it| it.steps_per_byte).sum();
+    Ok(Program { tree, depth, reads, pattern_weight })
+}
+
+pub fn is_untyped(input: &Value) -> bool {
+    input.is_null() || input.as_object().is_some_and(|fields| fields.is_empty())
+}
+
+struct Walk<'a> {
+    sample: &'a Value,
+    tables: &'a mut Tables,
+    /// The variables of the enclosing loops.
+    locals: Vec<String>,
+    found: Found,
 }
 
 #[derive(Default)]
-struct Walk {
-    sample: serde_json::Value,
-    /// The variables of the enclosing loops.
-    locals: Vec<String>,
-    patterns: Vec<Pattern>,
+struct Found {
+    depth: usize,
     reads: Vec<Vec<String>>,
+    /// The inputs that the expression itself names, and `variables`.
+    roots: Vec<String>,
+    loop_variables: Vec<String>,
 }
 
-impl Walk {
+impl Walk<'_> {
     fn visit(&mut self, node: &mut IdedExpr, depth: usize) -> Result<(), String> {
         if depth > MAX_DEPTH {
             return Err(too_deep());
         }
-        if let Some(path) = self.view_path(node) {
+        self.found.depth = self.found.depth.max(depth);
+        if let Some(path) = self.input_path(node) {
+            self.found.depth = self.found.depth.max(depth + lookups(node));
             return self.read(path);
+        }
+        if let Expr::Select(select) = &node.expr
+            && matches!(&select.operand.expr, Expr::Ident(name) if name == VARIABLES)
+            && !self.is_local(VARIABLES)
+            && !select.test
+        {
+            node.expr = self.variable(&select.field, depth)?;
+            return Ok(());
         }
         match &mut node.expr {
             Expr::Call(call) => self.call(call, depth + 1),
@@ -101,20 +126,46 @@ impl Walk {
                 }
                 EntryExpr::StructField(_) => Ok(()),
             }),
-            Expr::Comprehension(each) => {
-                // The meter takes these names to mean the view.
-                if view::VARIABLES.contains(&each.iter_var.as_str()) {
-                    return Err(format!("a loop's variable may not be called {}", each.iter_var));
-                }
-                self.visit(&mut each.iter_range, depth + 1)?;
-                self.locals.extend([each.iter_var.clone(), each.accu_var.clone()]);
-                self.visit(&mut each.loop_step, depth + 1)?;
-                self.locals.truncate(self.locals.len() - 2);
+            Expr::Comprehension(each) => self.each(each, depth + 1),
+            Expr::Struct(_) => Err("there are no message types to construct".into()),
+            Expr::Ident(name) if name.starts_with('@') => Ok(()),
+            Expr::Ident(name) if self.is_local(name) => {
+                name.insert(0, LOCAL);
                 Ok(())
             }
-            Expr::Struct(_) => Err("there are no message types to construct".into()),
-            Expr::Ident(_) | Expr::Literal(_) | Expr::Unspecified => Ok(()),
+            Expr::Ident(_) => Err("read a variable as variables.<name>".into()),
+            Expr::Literal(_) | Expr::Unspecified => Ok(()),
         }
+    }
+
+    fn each(&mut self, each: &mut ComprehensionExpr, depth: usize) -> Result<(), String> {
+        self.visit(&mut each.iter_range, depth)?;
+        self.found.loop_variables.push(each.iter_var.clone());
+        self.locals.extend([each.iter_var.clone(), each.accu_var.clone()]);
+        self.visit(&mut each.loop_step, depth)?;
+        self.locals.truncate(self.locals.len() - 2);
+        each.iter_var.insert(0, LOCAL);
+        Ok(())
+    }
+
+    fn variable(&mut self, name: &str, depth: usize) -> Result<Expr, String> {
+        let declared = self.tables.variables.iter();
+        let Some((index, variable)) = declared.clone().enumerate().find(|(_, it)| it.name == name)
+        else {
+            return Err(match declared.len() {
+                0 => format!("there is no variable {name}; declare it before it is read"),
+                _ => unknown("variable", name, declared.map(|it| it.name.as_str())),
+            });
+        };
+        self.found.roots.push(VARIABLES.into());
+        // A chain of variables would otherwise double the list at each link.
+        for path in &variable.program.reads {
+            if !self.found.reads.contains(path) {
+                self.found.reads.push(path.clone());
+            }
+        }
+        let args = vec![number(index), number(depth)];
+        Ok(Expr::Call(CallExpr { func_name: run::VARIABLE.into(), target: None, args }))
     }
 
     fn call(&mut self, call: &mut CallExpr, depth: usize) -> Result<(), String> {
@@ -133,9 +184,9 @@ impl Walk {
             }
             // Asking for one label reads only that one, so the others can change freely.
             (operators::IN, [key, map]) => {
-                if let (Some(key), Some(path)) = (literal(key), self.view_path(map))
+                if let (Some(key), Some(path)) = (literal(key), self.input_path(map))
                     && path.len() == 2
-                    && view::OPEN_MAPS.contains(&path[1].as_str())
+                    && OPEN_MAPS.contains(&path[1].as_str())
                 {
                     return self.read([path, vec![key.into()]].concat());
                 }
@@ -147,8 +198,12 @@ impl Walk {
         operands.try_for_each(|operand| self.visit(operand, depth))
     }
 
-    fn view_path(&self, node: &IdedExpr) -> Option<Vec<String>> {
-        constant_path(node).filter(|path| !self.locals.contains(&path[0]))
+    fn is_local(&self, name: &str) -> bool {
+        self.locals.iter().any(|local| local == name)
+    }
+
+    fn input_path(&self, node: &IdedExpr) -> Option<Vec<String>> {
+        constant_path(node).filter(|path| !self.is_local(&path[0]) && path[0] != VARIABLES)
     }
 
     /// Turns `text.matches("pattern")` into a call that names a compiled pattern by its index.
@@ -159,20 +214,15 @@ impl Walk {
             return Err("matches takes a pattern".into());
         };
         let source = literal(pattern).ok_or("the pattern of matches must be a literal")?;
-        let regex = Pattern::new(source).map_err(|error| {
-            let cause = error.to_string();
-            let cause = cause.lines().last().unwrap_or_default();
-            format!("the pattern {} is refused: {cause}", text::quoted(source))
-        })?;
-        let index = Expr::Literal(LiteralValue::Int((self.patterns.len() as i64).into()));
-        self.patterns.push(regex);
-        call.func_name = meter::MATCHES.into();
-        call.args = vec![mem::take(text), IdedExpr { id: 0, expr: index }];
+        let index = number(self.tables.patterns.len());
+        self.tables.patterns.push(Arc::new(Pattern::new(source)?));
+        call.func_name = run::MATCHES.into();
+        call.args = vec![mem::take(text), index];
         Ok(())
     }
 
     fn read(&mut self, path: Vec<String>) -> Result<(), String> {
-        let mut known = &self.sample;
+        let mut known = self.sample;
         for (index, key) in path.iter().enumerate() {
             let Some(fields) = known.as_object() else {
                 return Err(format!("{} has no fields", path[..index].join(".")));
@@ -181,20 +231,36 @@ impl Walk {
             known = fields
                 .get(key)
                 .ok_or_else(|| unknown(noun, key, fields.keys().map(String::as_str)))?;
-            if view::OPEN_MAPS.contains(&key.as_str()) {
+            if index == 0 && is_untyped(known) {
+                break;
+            }
+            if OPEN_MAPS.contains(&key.as_str()) {
                 if path.len() > index + 2 {
                     return Err(format!("write a key that has dots as {key}[\"a.b\"]"));
                 }
                 break;
             }
         }
-        self.reads.push(path);
+        self.found.roots.push(path[0].clone());
+        self.found.reads.push(path);
         Ok(())
     }
 }
 
-fn too_deep() -> String {
-    format!("it is more than {MAX_DEPTH} operations deep; split it up")
+fn number(number: usize) -> IdedExpr {
+    IdedExpr { id: 0, expr: Expr::Literal(LiteralValue::Int((number as i64).into())) }
+}
+
+/// The levels of stack that a constant path takes. A run of plain fields takes none of its own.
+fn lookups(node: &IdedExpr) -> usize {
+    match &node.expr {
+        Expr::Call(call) => 1 + call.args.first().map_or(0, lookups),
+        Expr::Select(select) => match lookups(&select.operand) {
+            0 => 0,
+            below => 1 + below,
+        },
+        _ => 0,
+    }
 }
 
 fn unknown<'a>(noun: &str, name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {

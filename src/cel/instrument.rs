@@ -1,7 +1,7 @@
 //! Rewrites an expression to pay for its work.
 //!
 //! The CEL crate has no cost limit, so every value that an operator, a function or a loop
-//! consumes is routed through [`meter::CHARGE`]. All functions offered run in time linear in what
+//! consumes is routed through [`run::CHARGE`]. All functions offered run in time linear in what
 //! they are charged, and every turn of a loop passes a charge whose failure ends the loop.
 
 use std::mem;
@@ -9,7 +9,8 @@ use std::mem;
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
 
-use super::{meter, view};
+use super::compile::LOCAL;
+use super::run;
 
 /// The tree must have passed the checks in `compile`, which bound its depth.
 pub fn instrument(node: &mut IdedExpr) {
@@ -41,6 +42,7 @@ pub fn instrument(node: &mut IdedExpr) {
 
 fn instrument_call(call: &mut CallExpr) {
     match (&*call.func_name, &mut call.args[..]) {
+        (run::VARIABLE, _) => {}
         (operators::INDEX | operators::OPT_INDEX | operators::OPT_SELECT, [container, key]) => {
             look_into(container);
             consume(key);
@@ -61,13 +63,18 @@ fn instrument_call(call: &mut CallExpr) {
     }
 }
 
-/// Looking into the view copies nothing, so reading one label does not pay for them all.
+/// Looking into an input or a variable copies nothing, so reading one label does not pay for them all.
 fn look_into(container: &mut IdedExpr) {
     let mut root = &*container;
     while let Expr::Select(select) = &root.expr {
         root = &select.operand;
     }
-    if !matches!(&root.expr, Expr::Ident(name) if view::VARIABLES.contains(&name.as_str())) {
+    let is_borrowed = match &root.expr {
+        Expr::Ident(name) => !name.starts_with([LOCAL, '@']),
+        Expr::Call(call) => call.func_name == run::VARIABLE,
+        _ => false,
+    };
+    if !is_borrowed {
         consume(container);
     }
 }
@@ -79,7 +86,7 @@ fn consume(node: &mut IdedExpr) {
 
 fn charge(node: &mut IdedExpr) {
     let args = vec![mem::take(node)];
-    node.expr = Expr::Call(CallExpr { func_name: meter::CHARGE.into(), target: None, args });
+    node.expr = Expr::Call(CallExpr { func_name: run::CHARGE.into(), target: None, args });
 }
 
 fn is_null(node: &IdedExpr) -> bool {

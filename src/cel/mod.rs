@@ -1,6 +1,19 @@
-//! CEL expressions over a view of a cluster Secret, each with a limit on its cost.
+//! CEL expressions over JSON inputs, each with a limit on its cost.
 
-pub mod compile;
+mod compile;
+mod expression;
+mod failure;
+mod inputs;
 mod instrument;
-pub mod meter;
+mod meter;
+mod parse;
+mod pattern;
+mod run;
+mod scope;
 pub mod view;
+
+pub use expression::Expression;
+pub use failure::Failure;
+pub use inputs::Inputs;
+pub use meter::Budget;
+pub use scope::{Returns, Scope};

@@ -1,11 +1,7 @@
 //! The team's own rules, in CEL.
 
-use std::sync::Arc;
-
-use cel::{IdedExpr, Value};
-
 use super::rules::{Detection, Severity, Subject};
-use crate::cel::{compile, meter, view};
+use crate::cel::{Budget, Expression, Inputs, Returns, Scope, view};
 use crate::cluster::{Fingerprint, field, text};
 use crate::config::{CustomRule, RuleAction};
 
@@ -16,17 +12,14 @@ pub struct Compiled {
     message: String,
     fix: String,
     severity: Severity,
-    program: IdedExpr,
-    patterns: Arc<[meter::Pattern]>,
-    /// What it reads, such as `["cluster", "labels", "env"]`.
-    reads: Vec<Vec<String>>,
+    expression: Expression,
 }
 
 impl Compiled {
     pub fn new(rule: &CustomRule) -> Result<Self, String> {
-        let compile::Output { program, patterns, reads } = compile::compile(&rule.expression)?;
+        let expression = Scope::new(view::sample()).compile(&rule.expression, Returns::Bool)?;
         let source = rule.expression.split_whitespace().collect::<Vec<_>>().join(" ");
-        let compiled = Self {
+        Ok(Self {
             id: format!("custom/{}", rule.id),
             message: rule.message.clone().unwrap_or_else(|| "the team's rule is not met".into()),
             fix: rule.fix.clone().unwrap_or_else(|| format!("make this true: {source}")),
@@ -35,30 +28,20 @@ impl Compiled {
                 Some(RuleAction::Warn) => Severity::Warn,
                 Some(RuleAction::Off) => Severity::Off,
             },
-            program,
-            patterns: patterns.into(),
-            reads,
-        };
-        // CEL has no type checker here, so a trial run stands in for one. A missing key may be
-        // the sample's fault; a wrong type is not.
-        match meter::run(&compiled.program, &compiled.patterns, &view::sample()) {
-            Ok(Value::Bool(_)) => Ok(compiled),
-            Ok(_) => Err("it must give true or false".into()),
-            Err(failure) if failure.is_certain() => Err(failure.to_string()),
-            Err(_) => Ok(compiled),
-        }
+            expression,
+        })
     }
 
     pub fn pattern_weight(&self) -> usize {
-        self.patterns.iter().map(|pattern| pattern.units_per_byte).sum()
+        self.expression.pattern_weight()
     }
 
     fn uses(&self, variable: &str) -> bool {
-        self.reads.iter().any(|path| path[0] == variable)
+        self.expression.reads().iter().any(|path| path[0] == variable)
     }
 
     fn secret_fields(&self) -> impl Iterator<Item = String> {
-        let of_cluster = self.reads.iter().filter(|path| path[0] == view::CLUSTER);
+        let of_cluster = self.expression.reads().iter().filter(|path| path[0] == view::CLUSTER);
         of_cluster.map(|path| view::secret_field(path))
     }
 
@@ -71,11 +54,14 @@ impl Compiled {
         if !subject.secret.unseen.is_empty() && self.secret_fields().any(is_unseen) {
             return None;
         }
-        let (message, fix) = match meter::run(&self.program, &self.patterns, variables) {
-            Ok(Value::Bool(true)) => return None,
-            Ok(Value::Bool(false)) => (self.message.clone(), self.fix.as_str()),
-            other => {
-                let cause = other.map_or_else(|e| e.to_string(), |_| "it gave no boolean".into());
+        let (message, fix) = match self
+            .expression
+            .is_true(&Inputs::new(variables), &Budget::new(Budget::DEFAULT))
+        {
+            Ok(true) => return None,
+            Ok(false) => (self.message.clone(), self.fix.as_str()),
+            Err(failure) => {
+                let cause = failure.to_string();
                 let message =
                     format!("the rule could not be evaluated: {}", text::shorten(&cause, 200));
                 (
@@ -86,7 +72,8 @@ impl Compiled {
         };
         // A rule about the change itself, or who makes it, has no earlier finding to inherit.
         let about_the_request = self.uses(view::PREVIOUS) || self.uses(view::REQUESTER);
-        let read = self.reads.iter().map(|path| view::authored(variables, path).to_string());
+        let read =
+            self.expression.reads().iter().map(|path| view::authored(variables, path).to_string());
         Some(Detection {
             rule: &self.id,
             severity: self.severity,
