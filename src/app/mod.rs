@@ -15,7 +15,7 @@ use kube::{Api, Client};
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::SetOnce;
+use tokio::sync::{SetOnce, watch};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
@@ -24,6 +24,7 @@ use self::settings::Settings;
 use self::supervisor::Supervisor;
 use crate::cluster::{Requester, keys};
 use crate::controllers;
+use crate::index::guardrails::{self, Guardrails};
 use crate::index::{self, Index};
 use crate::k8s::Scope;
 use crate::k8s::events::Events;
@@ -38,7 +39,7 @@ use crate::webhook::{self, pki};
 use crate::workload::Network;
 
 pub struct Options {
-    pub policy: Option<PathBuf>,
+    pub policy: Vec<PathBuf>,
     pub provider_file: Option<PathBuf>,
     /// Names the ConfigMap that keeps the last of those two files that loaded.
     pub last_good_policy: Option<String>,
@@ -61,6 +62,7 @@ struct App {
     namespace: String,
     scope: Scope,
     policy: Current<Policy>,
+    guardrails: watch::Receiver<Guardrails>,
     index: Arc<Index>,
     connections: Arc<controllers::probe::Connections>,
     metrics: Arc<Metrics>,
@@ -90,8 +92,18 @@ pub async fn run(
         metrics: metrics.clone(),
         supervisor: supervisor.clone(),
     };
-    let policy = settings.start(options.policy).await?;
-    let providers = settings.start(options.provider_file).await?;
+    let files: Current<Policy> = settings.start(options.policy).await?;
+    let providers = settings.start(Vec::from_iter(options.provider_file)).await?;
+    let handles = guardrails::Handles {
+        client: client.clone(),
+        policy: watch::Sender::new(files.borrow().clone()),
+        files: files.clone(),
+        guardrails: watch::Sender::default(),
+        metrics: metrics.clone(),
+    };
+    let policy = handles.policy.subscribe();
+    let guardrails = handles.guardrails.subscribe();
+    supervisor.spawn("guardrails", guardrails::run(handles));
     let app = App {
         events,
         supervisor: supervisor.clone(),
@@ -100,6 +112,7 @@ pub async fn run(
         namespace: options.namespace,
         scope: options.scope,
         policy,
+        guardrails,
         index: Arc::default(),
         connections: Arc::default(),
         identity: Arc::default(),
@@ -128,11 +141,12 @@ pub async fn run(
     }
     app.start_watches();
     let runs_webhook = serving.is_some();
-    let App { index, identity, .. } = app.clone();
+    let App { index, identity, guardrails, .. } = app.clone();
     let unready = shutdown_started.clone();
     let waiting_for = move || {
         let waits = [
             (unready.is_cancelled(), "shutting down"),
+            (!guardrails.borrow().is_loaded, "the Guardrails have not been read"),
             (!index.is_loaded(), "the index of cluster Secrets is not loaded"),
             (
                 certificate.as_ref().is_some_and(|served| !served.is_set()),
@@ -181,13 +195,14 @@ impl App {
         webhook::Admission {
             policy: self.policy.clone(),
             identity: self.identity.clone(),
+            guardrails: self.guardrails.clone(),
+            recorder: webhook::Recorder::new(self.events.clone(), self.metrics.clone()),
             reconciler_user: self.reconciler_user.clone(),
             index: self.index.clone(),
             hub: webhook::LiveHub {
                 claims: Claims::new(&client, &self.namespace, self.index.clone()),
                 client,
             },
-            events: self.events.clone(),
             metrics: self.metrics.clone(),
         }
     }
@@ -220,6 +235,7 @@ impl App {
         let _leading = Leading(self.metrics.clone());
         self.metrics.leader.set(1);
         self.index.loaded().await;
+        let _ = self.guardrails.clone().wait_for(|guardrails| guardrails.is_loaded).await;
         let identity = self.identity.wait().await.clone();
         let mut tasks = JoinSet::new();
         let mut spawn = |name, task: BoxFuture<'static, ()>| {
@@ -228,6 +244,7 @@ impl App {
         // A reconciler in another process audits too, and one is enough.
         if self.reconciler_user.is_none() {
             let handles = controllers::audit::Handles {
+                guardrails: self.guardrails.clone(),
                 client: self.client.clone(),
                 policy: self.policy.clone(),
                 index: self.index.clone(),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::{ConfigMap, ObjectReference};
 use kube::api::ObjectMeta;
@@ -15,6 +15,7 @@ use tokio::sync::watch;
 
 use super::supervisor::Supervisor;
 use crate::cluster::{Fingerprint, keys};
+use crate::config::read::InputFile;
 use crate::k8s::api_error;
 use crate::k8s::backoff::Backoff;
 use crate::k8s::events::{Events, NewEvent};
@@ -31,23 +32,38 @@ pub trait Setting: Default + Send + Sync + 'static {
     /// Names it in logs and metrics, and is its key in the ConfigMap.
     const NAME: &'static str;
 
-    /// `None` if the file holds no document.
-    fn parse_document(bytes: &[u8]) -> anyhow::Result<Option<Self>>;
+    /// `None` if the files hold no document.
+    fn from_files(files: &[InputFile]) -> anyhow::Result<Option<Self>>;
+
+    fn as_one_file(files: &[InputFile]) -> Vec<u8>;
 }
 
 impl Setting for Policy {
     const NAME: &'static str = "policy";
 
-    fn parse_document(bytes: &[u8]) -> anyhow::Result<Option<Self>> {
-        Ok(Self::parse_unless_blank(bytes)?)
+    fn from_files(files: &[InputFile]) -> anyhow::Result<Option<Self>> {
+        let policy = Self::from_files(files)?;
+        for warning in policy.iter().flat_map(|policy| &policy.warnings) {
+            tracing::warn!(file = Self::NAME, "{warning}");
+        }
+        Ok(policy)
+    }
+
+    fn as_one_file(files: &[InputFile]) -> Vec<u8> {
+        Self::as_one_file(files)
     }
 }
 
 impl Setting for ProviderFile {
     const NAME: &'static str = "providers";
 
-    fn parse_document(bytes: &[u8]) -> anyhow::Result<Option<Self>> {
-        Self::parse(bytes).map(Some)
+    fn from_files(files: &[InputFile]) -> anyhow::Result<Option<Self>> {
+        let [InputFile { name, bytes, .. }] = files else { bail!("name one provider file") };
+        Self::parse(bytes).map(Some).with_context(|| format!("providers {name}"))
+    }
+
+    fn as_one_file(files: &[InputFile]) -> Vec<u8> {
+        files.iter().flat_map(|file| file.bytes.clone()).collect()
     }
 }
 
@@ -55,8 +71,8 @@ impl Setting for ProviderFile {
 #[error("the file is empty")]
 struct Blank;
 
-fn parse<T: Setting>(contents: &[Vec<u8>]) -> anyhow::Result<T> {
-    Ok(T::parse_document(&contents[0])?.ok_or(Blank)?)
+fn parse<T: Setting>(files: &[InputFile]) -> anyhow::Result<T> {
+    Ok(T::from_files(files)?.ok_or(Blank)?)
 }
 
 #[derive(Clone)]
@@ -72,17 +88,19 @@ pub struct Settings {
 
 impl Settings {
     /// Loads a file, or else the last good one, or fails. After that it follows the file.
-    pub async fn start<T: Setting>(&self, path: Option<PathBuf>) -> anyhow::Result<Current<T>> {
-        let Some(path) = path else { return Ok(watch::channel(Arc::default()).1) };
-        let files = Files { what: T::NAME, paths: vec![path], parse: parse::<T> };
+    pub async fn start<T: Setting>(&self, paths: Vec<PathBuf>) -> anyhow::Result<Current<T>> {
+        if paths.is_empty() {
+            return Ok(watch::channel(Arc::default()).1);
+        }
+        let files = Files { what: T::NAME, paths, parse: parse::<T> };
         let valid = self.metrics.file_valid(T::NAME);
         valid.set(1);
         let (good_bytes, to_save) = watch::channel(None);
         let (rejection, to_report) = watch::channel(None);
-        let mut seen = files.read().unwrap_or_default();
+        let mut seen = reload::read_all(&files.paths).unwrap_or_default();
         let first = match files.load() {
             Ok(Loaded { value, contents }) => {
-                good_bytes.send_replace(contents.first().cloned());
+                good_bytes.send_replace(Some(T::as_one_file(&contents)));
                 seen = contents;
                 value
             }
@@ -96,14 +114,14 @@ impl Settings {
                 }
                 Ok(None) if cause.is::<Blank>() => T::default(),
                 Ok(None) => return Err(cause),
-                Err(also) => anyhow::bail!("{cause:#}; and {also:#}"),
+                Err(also) => bail!("{cause:#}; and {also:#}"),
             },
         };
         let (current, receiver) = watch::channel(Arc::new(first));
         let reloads = files.watch(seen, valid, move |loaded| match loaded {
-            Ok(Loaded { value, mut contents }) => {
+            Ok(Loaded { value, contents }) => {
                 current.send_replace(Arc::new(value));
-                good_bytes.send_replace(contents.pop());
+                good_bytes.send_replace(Some(T::as_one_file(&contents)));
                 rejection.send_replace(None);
             }
             Err(cause) => drop(rejection.send_replace(Some(format!("{cause:#}")))),
@@ -130,7 +148,12 @@ impl Settings {
         let stored = stored.map_err(|error| anyhow::anyhow!(api_error::describe(&error)));
         let stored = stored.with_context(context)?;
         let bytes = stored.and_then(|stored| stored.binary_data?.remove(T::NAME));
-        bytes.map(|bytes| parse(&[bytes.0])).transpose().with_context(context)
+        bytes
+            .map(|bytes| {
+                parse(&[InputFile { name: name.clone(), bytes: bytes.0, is_in_folder: false }])
+            })
+            .transpose()
+            .with_context(context)
     }
 
     /// As binary data, since a file need not be UTF-8.

@@ -1,5 +1,6 @@
 //! What a custom rule sees. It holds no credential, and its fields are a promise to users.
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::cluster::address::{self, Url};
@@ -8,22 +9,32 @@ use crate::cluster::{ClusterSecret, RawSecret, Requester, field, keys};
 pub const CLUSTER: &str = "cluster";
 pub const PREVIOUS: &str = "previous";
 pub const REQUESTER: &str = "requester";
-pub const VARIABLES: [&str; 3] = [CLUSTER, PREVIOUS, REQUESTER];
+pub const OPERATION: &str = "operation";
+pub const NOW: &str = "now";
 
 /// Maps whose keys are the author's, and so cannot be checked when the policy loads.
 pub const OPEN_MAPS: [&str; 2] = ["labels", "annotations"];
 
-pub fn of(
-    secret: &ClusterSecret,
-    previous: Option<&ClusterSecret>,
-    requester: Option<&Requester>,
-) -> Value {
+/// A write, as rules see it.
+pub struct Request<'a> {
+    pub secret: &'a ClusterSecret,
+    pub previous: Option<&'a ClusterSecret>,
+    pub requester: Option<&'a Requester>,
+    pub operation: &'a str,
+    pub now: Timestamp,
+    /// Names the tenant that a namespace of registrations belongs to.
+    pub tenant_of: &'a dyn Fn(&str) -> String,
+}
+
+pub fn of(request: &Request) -> Value {
     json!({
-        CLUSTER: cluster(secret),
-        PREVIOUS: previous.map(cluster),
-        REQUESTER: requester.map(|requester| {
-            json!({ "username": requester.username, "groups": requester.groups })
+        CLUSTER: cluster(request.secret, request.tenant_of),
+        PREVIOUS: request.previous.map(|previous| cluster(previous, request.tenant_of)),
+        REQUESTER: request.requester.map(|who| {
+            json!({ "username": who.username, "groups": who.groups, "isReconciler": who.is_us })
         }),
+        OPERATION: request.operation,
+        NOW: request.now,
     })
 }
 
@@ -34,14 +45,23 @@ pub fn sample() -> Value {
     raw.set(field::NAME, "sample");
     raw.set(field::SHARD, "1");
     let secret = ClusterSecret::from(raw);
-    let mut view = of(&secret, Some(&secret), Some(&Requester::default()));
+    let mut view = of(&Request {
+        secret: &secret,
+        previous: Some(&secret),
+        requester: Some(&Requester::default()),
+        operation: "UPDATE",
+        now: Timestamp::UNIX_EPOCH,
+        tenant_of: &|_| String::new(),
+    });
     for variable in [CLUSTER, PREVIOUS] {
         view[variable]["lifetimeSeconds"] = 3600.into();
     }
     view
 }
 
-fn cluster(secret: &ClusterSecret) -> Value {
+pub fn cluster(secret: &ClusterSecret, tenant_of: &dyn Fn(&str) -> String) -> Value {
+    let source = secret.record().map(|record| record.source);
+    let tenant = source.as_ref().map(|source| tenant_of(&source.namespace));
     let config = &secret.reading.config;
     let (aws, exec) = (config.aws.clone().unwrap_or_default(), config.exec.as_ref());
     let mut annotations = secret.annotations.clone();
@@ -53,6 +73,9 @@ fn cluster(secret: &ClusterSecret) -> Value {
         "labels": secret.labels,
         "annotations": annotations,
         "managedBy": secret.annotation(keys::MANAGED_BY).unwrap_or_default(),
+        "generated": source.is_some(),
+        "source": source.unwrap_or_default(),
+        "tenant": tenant.unwrap_or_default(),
         "name": secret.text(field::NAME),
         "server": address::redact(&secret.server()),
         "url": url(secret.url()),
@@ -113,6 +136,7 @@ pub fn secret_field(path: &[String]) -> String {
         ["labels", key, ..] => field::label(key),
         ["annotations", key, ..] => field::annotation(key),
         ["managedBy"] => field::annotation(keys::MANAGED_BY),
+        ["generated" | "source" | "tenant", ..] => field::annotation(keys::RECORD),
         [map @ ("labels" | "annotations")] => format!("metadata.{map}"),
         ["secret", ..] => "metadata.name".into(),
         ["server" | "url" | "inCluster", ..] => field::SERVER.into(),

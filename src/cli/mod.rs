@@ -1,9 +1,10 @@
 //! The command line. Each command has a file in `commands`, and what they share is here.
 
 mod args;
+mod choose_policy;
 mod commands;
+mod files;
 mod hub;
-mod policy_file;
 mod report;
 mod summary;
 mod terminal;
@@ -17,7 +18,7 @@ use clap::{Parser, Subcommand};
 
 use self::commands::{
     add, adopt, approve, audit, check, completions, explain, generate, get, invite, join, list,
-    pause, release, rm, serve, set,
+    pause, release, rm, serve, set, test,
 };
 use self::terminal::output;
 
@@ -36,6 +37,7 @@ enum Command {
     Serve(serve::Args),
     Check(check::Args),
     Audit(audit::Args),
+    Test(test::Args),
     Explain(explain::Args),
     List(list::Args),
     Get(get::Args),
@@ -86,6 +88,7 @@ pub fn run() -> ExitCode {
         Command::Serve(args) => block_on(serve::run(args, &hub)),
         Command::Check(args) => check::run(args, &hub),
         Command::Audit(args) => block_on(audit::run(args, &hub)),
+        Command::Test(args) => test::run(args),
         Command::Explain(args) => explain::run(args),
         Command::List(args) => block_on(list::run(args, &hub)),
         Command::Get(args) => block_on(get::run(args, &hub)),

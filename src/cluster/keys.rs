@@ -33,6 +33,9 @@ pub const LEADER_LEASE: &str = "clusterwarden";
 /// For a webhook whose reconciler runs in another process, and needs the other Lease.
 pub const WEBHOOK_LEASE: &str = "clusterwarden-webhook";
 pub const POLICY_CONFIG_MAP: &str = "clusterwarden";
+pub const LAST_GOOD_CONFIG_MAP: &str = "clusterwarden-last-good-policy";
+/// The key of the policy in its ConfigMap.
+pub const POLICY_FILE: &str = "policy.yaml";
 pub const SERVICE: &str = "clusterwarden";
 /// Names both the ValidatingWebhookConfiguration and the MutatingWebhookConfiguration.
 pub const WEBHOOK_CONFIGURATION: &str = "clusterwarden";

@@ -9,7 +9,9 @@ use crate::cluster::Metadata;
 #[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Selector {
+    /// Labels that must all have these values.
     pub match_labels: Metadata,
+    /// Requirements that must all hold.
     pub match_expressions: Vec<Requirement>,
 }
 

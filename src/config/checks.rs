@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::cluster::selector::Selector;
 use crate::cluster::{Metadata, Requester};
-use crate::config::pattern::{Day, Glob, ServerPattern, any_matches};
+use crate::config::pattern::{Cidr, Day, Glob, ServerPattern, any_matches};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -19,7 +19,20 @@ pub enum Profile {
     Restricted,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+// Ordered from the strictest to the most lenient.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Deserialize,
+    JsonSchema,
+    clap::ValueEnum,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
     #[default]
@@ -30,7 +43,7 @@ pub enum Mode {
     Audit,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RuleAction {
     Deny,
@@ -38,6 +51,16 @@ pub enum RuleAction {
     // Helm and other YAML 1.1 tools turn a bare `off` into `false` on the way here.
     #[serde(alias = "false")]
     Off,
+}
+
+impl JsonSchema for RuleAction {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "RuleAction".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({ "type": ["string", "boolean"], "enum": ["deny", "warn", "off", false] })
+    }
 }
 
 pub type RuleActions = BTreeMap<String, RuleAction>;
@@ -52,6 +75,8 @@ pub struct MetadataRules {
     pub required: AllowedValues,
     /// Added where absent.
     pub defaults: Metadata,
+    /// Added where absent, each from a CEL expression over `cluster`. An empty result adds nothing.
+    pub computed: Metadata,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -66,6 +91,14 @@ pub struct ManagedBy {
 pub struct Servers {
     /// Patterns such as `https://*.example.com:6443`.
     pub allowed: Option<Vec<ServerPattern>>,
+    /// Ranges such as `10.20.0.0/14`. A server whose host is an address in one is allowed too.
+    pub cidrs: Option<Vec<Cidr>>,
+}
+
+impl Servers {
+    pub fn is_limited(&self) -> bool {
+        self.allowed.is_some() || self.cidrs.is_some()
+    }
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -89,36 +122,69 @@ pub struct AllowedExec {
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+pub struct Variable {
+    /// Rules and later variables read it as `variables.<name>`.
+    pub name: String,
+    /// CEL over the same inputs as a rule.
+    pub expression: String,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct CustomRule {
     /// Findings are named `custom/<id>`.
     pub id: String,
-    /// CEL over `cluster`, `previous` and `requester`. True means the Secret is fine.
+    /// CEL over `cluster`, `previous`, `requester`, `operation`, `now` and `variables`. True means
+    /// the Secret is fine.
     pub expression: String,
+    /// Says what is wrong.
     pub message: Option<String>,
+    /// CEL that gives the message. If it fails or is empty, `message` is used.
+    pub message_expression: Option<String>,
+    /// Says what to do about it.
     pub fix: Option<String>,
-    /// Default `deny`.
+    /// deny, warn or off. Default deny.
     pub action: Option<RuleAction>,
+    /// The writes that it judges. Default CREATE and UPDATE. DELETE also covers removing the type
+    /// label.
+    pub operations: Option<Vec<Operation>>,
+}
+
+/// To Argo CD, gaining the type label is a creation and losing it a deletion.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "UPPERCASE")]
+#[strum(serialize_all = "UPPERCASE")]
+pub enum Operation {
+    Create,
+    Update,
+    Delete,
 }
 
 /// Drops findings. Every condition given must hold; `users` and `groups` count as one.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Exemption {
+    /// Patterns for the ids of the rules.
     pub rules: Vec<Glob>,
     /// Patterns for `namespace/name`.
     #[serde(deserialize_with = "given")]
     pub secrets: Option<Vec<Glob>>,
+    /// Patterns for the user who writes.
     #[serde(deserialize_with = "given")]
     pub users: Option<Vec<Glob>>,
+    /// Patterns for a group of that user.
     #[serde(deserialize_with = "given")]
     pub groups: Option<Vec<Glob>>,
     /// The last day, in UTC, on which it applies.
     pub until: Option<Day>,
+    /// Shown in reports and by `audit`.
     pub reason: Option<String>,
 }
 
 /// Commenting out a list's last entry must leave an exemption for nobody, not one for everybody.
-fn given<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Vec<Glob>>, D::Error> {
+pub(super) fn given<'de, D: serde::Deserializer<'de>>(
+    from: D,
+) -> Result<Option<Vec<Glob>>, D::Error> {
     Vec::deserialize(from).map(Some)
 }
 

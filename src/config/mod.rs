@@ -3,8 +3,12 @@
 //! Users store these files: add optional fields, and never rename one or change its default.
 
 mod checks;
-pub mod lenient;
+pub mod document;
+mod guardrail;
+mod lenient;
 pub mod pattern;
+pub mod policy_test;
+pub mod read;
 mod registration;
 mod sources;
 
@@ -12,6 +16,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use checks::*;
+pub use guardrail::*;
 pub use registration::*;
 pub use sources::*;
 
@@ -58,6 +63,8 @@ pub struct Spec {
     pub managed_by: ManagedBy,
     pub servers: Servers,
     pub exec: ExecRules,
+    /// Named expressions that the custom rules share.
+    pub variables: Vec<Variable>,
     /// Your own rules, in CEL.
     pub custom: Vec<CustomRule>,
     pub exemptions: Vec<Exemption>,
@@ -112,4 +119,6 @@ pub struct Protected {
 pub struct Audit {
     /// How often every Secret is read again. Default 10m.
     pub interval: Option<HumanDuration>,
+    /// Whether to keep the findings in reports, where their CRD is installed. Default true.
+    pub reports: Option<bool>,
 }

@@ -2,9 +2,11 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::net::IpAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
+use ipnet::IpNet;
 use jiff::SpanRelativeTo;
 use wildmatch::WildMatch;
 
@@ -102,6 +104,23 @@ enum Shape {
 }
 
 impl ServerPattern {
+    /// Why it does not match what its author meant. Earlier releases loaded such patterns.
+    pub fn misreading(&self) -> Option<String> {
+        let (_, rest) = self.text.split_once("://")?;
+        let (authority, path) = rest.split_once('/').unwrap_or((rest, ""));
+        let is_address = authority.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+        let bits = path.split([':', '/']).next().unwrap_or_default();
+        let is_ipv6 = authority.starts_with('[') && authority.matches(':').count() > 1;
+        let cause = if is_address && bits.parse::<u8>().is_ok() {
+            "is read as one address with a path, not as a range"
+        } else if authority.contains(['[', ']']) && !is_ipv6 {
+            "never matches, since only * and ? are wildcards"
+        } else {
+            return None;
+        };
+        Some(format!("{} {cause}; list a range under servers.cidrs", text::quoted(&self.text)))
+    }
+
     pub fn matches(&self, server: &Server) -> bool {
         match (&self.shape, server) {
             (Shape::Arn(pattern), Server::EksArn(arn)) => pattern.matches(arn),
@@ -150,11 +169,11 @@ impl FromStr for ServerPattern {
         if host.is_empty() || host.contains(['@', ' ']) {
             return Err(wrong("has no usable host"));
         }
-        if host.parse::<std::net::IpAddr>().is_ok()
+        if host.parse::<IpAddr>().is_ok()
             && path.strip_prefix('/').is_some_and(|bits| bits.parse::<u8>().is_ok())
         {
             return Err(format!(
-                "{} is a CIDR range; write it like https://10.*:6443",
+                "{} is a CIDR range; list it under servers.cidrs",
                 text::quoted(pattern)
             ));
         }
@@ -172,6 +191,41 @@ impl FromStr for ServerPattern {
 impl fmt::Display for ServerPattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
+    }
+}
+
+/// A range of addresses, such as `10.20.0.0/14`.
+#[derive(Debug, Clone, Copy)]
+pub struct Cidr(IpNet);
+from_string!(Cidr, "string");
+
+impl Cidr {
+    /// A name is never resolved, since its owner could point it anywhere. Nor does a spelling such as
+    /// `010.0.0.1` count, which programs read in different ways.
+    pub fn contains(self, server: &Server) -> bool {
+        let address = server.url().and_then(|url| url.host.parse::<IpAddr>().ok());
+        address.is_some_and(|address| self.0.contains(&address.to_canonical()))
+    }
+}
+
+impl FromStr for Cidr {
+    type Err = String;
+
+    fn from_str(range: &str) -> Result<Self, String> {
+        let quoted = text::quoted(range);
+        match range.parse::<IpNet>() {
+            Ok(net) if net == net.trunc() => Ok(Self(net)),
+            Ok(net) => {
+                Err(format!("{quoted} does not start its range; did you mean {}?", net.trunc()))
+            }
+            Err(_) => Err(format!("{quoted} is not a range such as 10.20.0.0/14")),
+        }
+    }
+}
+
+impl fmt::Display for Cidr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
     }
 }
 

@@ -182,6 +182,8 @@ pub struct Probe {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Tenant {
+    /// What rules see as `cluster.tenant`. Default: the namespace of each registration.
+    pub name: Option<String>,
     /// The first tenant that lists a namespace governs it.
     pub namespaces: Vec<Glob>,
     /// The instances it may register with, and does by default. Default: those of `registration`.

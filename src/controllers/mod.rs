@@ -20,3 +20,4 @@ mod triggers;
 mod watches;
 
 pub use reconciler::{Handles, run};
+pub use registration::preview;

@@ -3,6 +3,7 @@
 //! Memory follows the number of clusters: no credential and no unrelated Secret is kept.
 
 pub mod argo;
+pub mod guardrails;
 pub mod watch;
 
 use std::collections::{BTreeSet, HashMap, HashSet};

@@ -94,7 +94,7 @@ pub fn about_secret(namespace: &str, name: &str, uid: &str) -> ObjectReference {
         kind: Some("Secret".into()),
         namespace: Some(namespace.to_owned()),
         name: Some(name.to_owned()),
-        uid: Some(uid.to_owned()),
+        uid: Some(uid.to_owned()).filter(|uid| !uid.is_empty()),
         ..ObjectReference::default()
     }
 }

@@ -1,20 +1,21 @@
-//! Finds the Secrets in manifests, as kubectl and the API server would read them.
+//! Finds the Secrets and ClusterRegistrations in manifests, as kubectl and the API server would read them.
 //!
 //! Everything here is pure. A manifest holds credentials, so no [`Problem`] quotes one.
 
-mod document;
 mod lines;
 mod object;
 mod placeholder;
+mod registration;
 mod scalar;
 mod secret;
 mod syntax;
 mod tree;
 
-pub use document::{Document, split};
 pub use lines::Lines;
+pub use registration::RegistrationManifest;
 
 use crate::cluster::{RawSecret, text};
+pub use crate::config::document::{Document, split};
 
 /// Room for 10,000 Secrets as `kubectl get` prints them.
 pub const MAX_FILE_BYTES: usize = 128 << 20;
@@ -54,6 +55,7 @@ impl From<text::NotText> for Problem {
 #[derive(Debug, Default)]
 pub struct Contents {
     pub manifests: Vec<Manifest>,
+    pub registrations: Vec<RegistrationManifest>,
     pub problems: Vec<Problem>,
 }
 
@@ -62,6 +64,7 @@ impl FromIterator<Contents> for Contents {
         let mut all = Self::default();
         for part in parts {
             all.manifests.extend(part.manifests);
+            all.registrations.extend(part.registrations);
             all.problems.extend(part.problems);
         }
         all

@@ -3,7 +3,7 @@
 use super::placeholder::is_encrypted;
 use super::secret::{Draft, Encoding};
 use super::tree::{Node, Value};
-use super::{Contents, Problem};
+use super::{Contents, Problem, RegistrationManifest};
 use crate::cluster::{field, keys};
 
 /// `implied_kind` is for the items of a typed list, which need not state their own.
@@ -25,6 +25,9 @@ pub fn collect(object: &Node, implied_kind: Option<&str>, contents: &mut Content
             Some(problem) => return contents.problems.push(problem),
             None => secret(object),
         },
+        (Some("clusterwarden.io"), "ClusterRegistration") => {
+            return contents.registrations.push(RegistrationManifest::new(object));
+        }
         (Some("bitnami.com"), "SealedSecret") => sealed_secret(object),
         (Some("external-secrets.io"), "ExternalSecret") => external_secret(object),
         // Unless told otherwise, SOPS encrypts every value. The keys still tell a Secret.

@@ -51,6 +51,7 @@ pub fn apply(
         let manager = implied_manager(previous, requester);
         secret.annotations.entry(keys::MANAGED_BY.to_owned()).or_insert_with(|| manager.to_owned());
     }
+    settings.computed.add_absent(secret, policy);
 }
 
 /// Who manages a Secret that does not say.

@@ -1,61 +1,58 @@
-//! Turns the bytes of a policy file into a [`Policy`], or into an error that says what to change.
+//! Checks a Policy document, and says what to change in one that is wrong.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::custom::Compiled;
+use super::computed::ComputedDefaults;
+use super::custom::{self, Compiled};
 use super::{Policy, Settings, rules};
+use crate::cluster::selector::{Operator, Selector};
 use crate::cluster::{keys, text};
-use crate::config::lenient::Lenient;
-use crate::config::{Budget, File, MetadataRules, Registration, Spec, permits};
+use crate::config::document::Document;
+use crate::config::pattern::ServerPattern;
+use crate::config::read::{self, Invalid};
+use crate::config::{
+    Budget, Exemption, File, Instance, MetadataRules, Registration, RuleActions, Spec, permits,
+};
 
 /// The API server refuses to issue a token for less.
 const SHORTEST_TOKEN_TTL: Duration = Duration::from_mins(10);
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
-/// Ten bytes of policy can compile to 64 KiB. This keeps all regular expressions under 8 MiB.
-const MAX_PATTERN_WEIGHT: usize = 1024;
+/// Keeps the regular expressions of all rules under 8 MiB.
+const MAX_PATTERNS: usize = 1024;
 
-#[derive(Debug, thiserror::Error)]
-pub enum PolicyError {
-    #[error("line {line}: {problem}")]
-    Unreadable { line: usize, problem: String },
-    #[error("spec.{path}: {problem}")]
-    Invalid { path: String, problem: String },
-}
-
-fn invalid<T>(path: impl Into<String>, problem: impl Into<String>) -> Result<T, PolicyError> {
-    let printable = |text: String| text::printable(&text).into_owned();
-    Err(PolicyError::Invalid { path: printable(path.into()), problem: printable(problem.into()) })
+fn invalid<T>(path: impl std::fmt::Display, problem: impl AsRef<str>) -> Result<T, Invalid> {
+    Err(Invalid::in_spec(path, problem))
 }
 
 impl Policy {
-    pub fn parse(bytes: &[u8]) -> Result<Self, PolicyError> {
-        Ok(Self::parse_unless_blank(bytes)?.unwrap_or_default())
+    pub(super) fn from_document(document: &Document) -> Result<Self, Invalid> {
+        let file: File = read::parse(document)?;
+        let mut policy =
+            Self::check(file.spec.unwrap_or_default()).map_err(|error| error.within(document))?;
+        policy.warnings = misread(&policy.spec).map(|found| found.within(document)).collect();
+        Ok(policy)
     }
 
-    /// `None` if the file holds only white space and comments.
-    pub(crate) fn parse_unless_blank(bytes: &[u8]) -> Result<Option<Self>, PolicyError> {
-        let text = text::decode(bytes).map_err(|error| PolicyError::Unreadable {
-            line: error.line,
-            problem: error.to_string(),
-        })?;
-        let mut files: Vec<Lenient<File>> =
-            serde_saphyr::from_multiple(&text).map_err(unreadable)?;
-        if files.len() > 1 {
-            let problem = "the file holds several documents, and a policy is one".into();
-            return Err(PolicyError::Unreadable { line: 1, problem });
+    fn check(spec: Spec) -> Result<Self, Invalid> {
+        let custom = custom::compile(&spec.variables, &spec.custom, MAX_PATTERNS)?;
+        let general = computed_defaults(&spec, "", &Instance::default())?.into();
+        let mut of_instances = Vec::new();
+        for (index, instance) in spec.instances.iter().enumerate() {
+            let path = format!("instances[{index}].");
+            check_rule_names(&format!("{path}rules"), &instance.rules, &custom)?;
+            let has_own = instance.labels.is_some() || instance.annotations.is_some();
+            let own = has_own.then(|| computed_defaults(&spec, &path, instance)).transpose()?;
+            of_instances.push(own.map(Into::into));
         }
-        let Some(file) = files.pop() else { return Ok(None) };
-        let spec = file.0.spec.unwrap_or_default();
-        let custom = compile(&spec)?;
-        let policy = Self::new(spec, custom);
+        let policy = Self::new(spec, custom, general, of_instances);
         policy.check_rules()?;
         policy.check_instances()?;
         policy.check_registration()?;
-        Ok(Some(policy))
+        Ok(policy)
     }
 
-    fn check_rules(&self) -> Result<(), PolicyError> {
+    fn check_rules(&self) -> Result<(), Invalid> {
         let spec = &self.spec;
         if spec.version.is_some_and(|version| !(1..=rules::VERSION).contains(&version)) {
             return invalid(
@@ -63,32 +60,8 @@ impl Policy {
                 format!("this release knows up to {}, counting from 1", rules::VERSION),
             );
         }
-        let built_in = rules::ALL.iter().map(|rule| rule.id);
-        let ids: Vec<&str> = built_in.chain(self.custom.iter().map(|rule| &*rule.id)).collect();
-        let unknown = |id: &str| match text::closest(id, ids.iter().copied()) {
-            Some(near) => format!("there is no rule {}; did you mean {near}?", text::quoted(id)),
-            None => {
-                format!("there is no rule {}; `clusterwarden explain` lists them", text::quoted(id))
-            }
-        };
-        let mut named = self.instances().iter().flat_map(|instance| instance.rules.keys());
-        if let Some(id) = named.find(|id| !ids.contains(&id.as_str())) {
-            return invalid("rules", unknown(id));
-        }
-        for (index, exemption) in spec.exemptions.iter().enumerate() {
-            let path = format!("exemptions[{index}]");
-            if exemption.rules.is_empty() {
-                return invalid(path, "list the rules that it exempts from");
-            }
-            if let Some(glob) = exemption.rules.iter().find(|g| !ids.iter().any(|id| g.matches(id)))
-            {
-                return invalid(path, unknown(&glob.to_string()));
-            }
-            let mut secrets = exemption.secrets.iter().flatten().map(ToString::to_string);
-            if let Some(bare) = secrets.find(|glob| !glob.contains('/') && !glob.starts_with('*')) {
-                return invalid(path, format!("write the Secret {bare} as NAMESPACE/{bare}"));
-            }
-        }
+        check_rule_names("rules", &spec.rules, &self.custom)?;
+        check_exemptions(&spec.exemptions, &self.custom)?;
         let overrides = self.spec.overrides.iter().enumerate();
         let probes = overrides.map(|(index, o)| (format!("overrides[{index}].probe"), &o.probe));
         for (path, probe) in probes.chain([("probe".to_owned(), &self.spec.probe)]) {
@@ -103,7 +76,7 @@ impl Policy {
         Ok(())
     }
 
-    fn check_instances(&self) -> Result<(), PolicyError> {
+    fn check_instances(&self) -> Result<(), Invalid> {
         let mut seen = BTreeSet::new();
         for Settings { namespace, .. } in self.instances() {
             if !text::is_dns_label(namespace) {
@@ -116,17 +89,10 @@ impl Policy {
                 return invalid("instances", format!("{namespace} is listed twice"));
             }
         }
-        // No instance has this name, so it gets the general settings, which all may override.
-        let general = self.settings("*");
-        for Settings { labels, annotations, .. } in self.instances().iter().chain([general]) {
-            check_metadata("labels", labels)?;
-            check_metadata("annotations", annotations)?;
-            check_label_values("labels.defaults", &labels.defaults)?;
-        }
         Ok(())
     }
 
-    fn check_registration(&self) -> Result<(), PolicyError> {
+    fn check_registration(&self) -> Result<(), Invalid> {
         self.check_settings("registration", &self.spec.registration)?;
         let mut names = BTreeSet::new();
         for (index, entry) in self.spec.overrides.iter().enumerate() {
@@ -143,7 +109,7 @@ impl Policy {
         Ok(())
     }
 
-    fn check_settings(&self, path: &str, settings: &Registration) -> Result<(), PolicyError> {
+    fn check_settings(&self, path: &str, settings: &Registration) -> Result<(), Invalid> {
         if settings.token_ttl.is_some_and(|ttl| ttl.0 < SHORTEST_TOKEN_TTL) {
             return invalid(format!("{path}.tokenTTL"), "Kubernetes issues no token under 10m");
         }
@@ -156,7 +122,7 @@ impl Policy {
         self.check_listed(path, settings.instances.as_deref())
     }
 
-    fn check_listed(&self, path: &str, instances: Option<&[String]>) -> Result<(), PolicyError> {
+    fn check_listed(&self, path: &str, instances: Option<&[String]>) -> Result<(), Invalid> {
         let path = format!("{path}.instances");
         if instances.is_some_and(<[_]>::is_empty) {
             return invalid(path, "name at least one instance, or leave it out");
@@ -168,7 +134,7 @@ impl Policy {
     }
 }
 
-fn check_budget(path: &str, budget: Option<Budget>) -> Result<(), PolicyError> {
+fn check_budget(path: &str, budget: Option<Budget>) -> Result<(), Invalid> {
     match budget {
         Some(budget) if budget.percent > 100 => {
             invalid(format!("{path}.percent"), "must be 0 to 100")
@@ -177,34 +143,120 @@ fn check_budget(path: &str, budget: Option<Budget>) -> Result<(), PolicyError> {
     }
 }
 
-fn compile(spec: &Spec) -> Result<Vec<Compiled>, PolicyError> {
-    let mut ids = BTreeSet::new();
-    let mut pattern_weight = 0;
-    let rules = spec.custom.iter().enumerate().map(|(index, rule)| {
-        if !text::is_dns_label(&rule.id) || !ids.insert(&rule.id) {
-            let problem = "give each rule an id of its own, in lower case, digits and hyphens";
-            return invalid(format!("custom[{index}].id"), problem);
-        }
-        let path = format!("custom[{index}].expression");
-        let compiled = Compiled::new(rule)
-            .or_else(|problem| invalid(&path, format!("rule {}: {problem}", rule.id)))?;
-        pattern_weight += compiled.pattern_weight();
-        if pattern_weight > MAX_PATTERN_WEIGHT {
-            let problem = format!(
-                "the rules have over {MAX_PATTERN_WEIGHT} regular expressions in all, counting a \
-                 large one as eight; use fewer or simpler ones"
-            );
-            return invalid(path, problem);
-        }
-        Ok(compiled)
-    });
-    rules.collect()
+/// Checks the metadata rules that apply to an instance, and compiles their computed defaults.
+fn computed_defaults(
+    spec: &Spec,
+    path: &str,
+    instance: &Instance,
+) -> Result<ComputedDefaults, Invalid> {
+    let pick = |name: &str, own: &'_ Option<MetadataRules>, general: &MetadataRules| match own {
+        Some(own) => (format!("{path}{name}"), own.clone()),
+        None => (name.to_owned(), general.clone()),
+    };
+    let labels = pick("labels", &instance.labels, &spec.labels);
+    let annotations = pick("annotations", &instance.annotations, &spec.annotations);
+    check_metadata(&labels.0, &labels.1)?;
+    check_metadata(&annotations.0, &annotations.1)?;
+    check_label_values(&format!("{}.defaults", labels.0), &labels.1.defaults)?;
+    ComputedDefaults::compile((&labels.0, &labels.1), (&annotations.0, &annotations.1))
 }
 
-fn check_metadata(path: &str, rules: &MetadataRules) -> Result<(), PolicyError> {
-    let mut named = rules.required.keys().chain(rules.defaults.keys());
+/// The server patterns that load, and do not mean what they seem to.
+fn misread(spec: &Spec) -> impl Iterator<Item = Invalid> {
+    let instances = spec.instances.iter().enumerate().flat_map(|(index, instance)| {
+        let path = format!("instances[{index}].servers.allowed");
+        instance.servers.iter().flat_map(move |servers| misread_patterns(&path, &servers.allowed))
+    });
+    let tenants = spec.tenants.iter().enumerate().flat_map(|(index, tenant)| {
+        misread_patterns(&format!("tenants[{index}].servers"), &tenant.servers)
+    });
+    misread_patterns("servers.allowed", &spec.servers.allowed).chain(instances).chain(tenants)
+}
+
+pub(super) fn misread_patterns<'a>(
+    path: &str,
+    patterns: &'a Option<Vec<ServerPattern>>,
+) -> impl Iterator<Item = Invalid> + use<'a> {
+    let path = path.to_owned();
+    patterns.iter().flatten().enumerate().filter_map(move |(index, pattern)| {
+        Some(Invalid::in_spec(format!("{path}[{index}]"), pattern.misreading()?))
+    })
+}
+
+fn rule_ids(custom: &[Compiled]) -> impl Iterator<Item = &str> + Clone {
+    rules::ALL.iter().map(|rule| rule.id).chain(custom.iter().map(|rule| &*rule.id))
+}
+
+fn unknown_rule(id: &str, custom: &[Compiled]) -> String {
+    let quoted = text::quoted(id);
+    match text::closest(id, rule_ids(custom)) {
+        Some(near) => format!("there is no rule {quoted}; did you mean {near}?"),
+        None => format!("there is no rule {quoted}; `clusterwarden explain` lists them"),
+    }
+}
+
+pub(super) fn check_rule_names(
+    path: &str,
+    actions: &RuleActions,
+    custom: &[Compiled],
+) -> Result<(), Invalid> {
+    match actions.keys().find(|&id| !rule_ids(custom).any(|known| known == id)) {
+        Some(id) => invalid(path, unknown_rule(id, custom)),
+        None => Ok(()),
+    }
+}
+
+pub(super) fn check_exemptions(
+    exemptions: &[Exemption],
+    custom: &[Compiled],
+) -> Result<(), Invalid> {
+    for (index, exemption) in exemptions.iter().enumerate() {
+        let path = format!("exemptions[{index}]");
+        if exemption.rules.is_empty() {
+            return invalid(path, "list the rules that it exempts from");
+        }
+        if let Some(glob) =
+            exemption.rules.iter().find(|g| !rule_ids(custom).any(|id| g.matches(id)))
+        {
+            return invalid(path, unknown_rule(&glob.to_string(), custom));
+        }
+        let mut secrets = exemption.secrets.iter().flatten().map(ToString::to_string);
+        if let Some(bare) = secrets.find(|glob| !glob.contains('/') && !glob.starts_with('*')) {
+            return invalid(path, format!("write the Secret {bare} as NAMESPACE/{bare}"));
+        }
+    }
+    Ok(())
+}
+
+/// A selector that can never match would enforce nothing, and say nothing.
+pub(super) fn check_selector(path: &str, selector: &Selector) -> Result<(), Invalid> {
+    check_label_values(&format!("{path}.matchLabels"), &selector.match_labels)?;
+    for (index, requirement) in selector.match_expressions.iter().enumerate() {
+        let path = format!("{path}.matchExpressions[{index}]");
+        let takes_values = matches!(requirement.operator, Operator::In | Operator::NotIn);
+        if takes_values == requirement.values.is_empty() {
+            return invalid(path, "In and NotIn need values, and the other operators take none");
+        }
+        for value in requirement.values.iter().map(String::as_str).chain([""]) {
+            check_label_values(&path, &[(requirement.key.clone(), value.into())].into())?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn check_metadata(path: &str, rules: &MetadataRules) -> Result<(), Invalid> {
+    let mut named = rules.required.keys().chain(rules.defaults.keys()).chain(rules.computed.keys());
     if let Some(key) = named.find(|key| !text::is_metadata_key(key)) {
         return invalid(path, format!("Kubernetes refuses the key {}", text::quoted(key)));
+    }
+    for key in rules.computed.keys() {
+        let path = format!("{path}.computed.{key}");
+        if key.starts_with("clusterwarden.io/") && key != keys::PROTECTED {
+            return invalid(path, "clusterwarden sets this itself");
+        }
+        if rules.defaults.contains_key(key) {
+            return invalid(path, "it has a fixed default too; keep one of them");
+        }
     }
     for (key, value) in &rules.defaults {
         let path = format!("{path}.defaults.{key}");
@@ -218,49 +270,11 @@ fn check_metadata(path: &str, rules: &MetadataRules) -> Result<(), PolicyError> 
     Ok(())
 }
 
-fn check_label_values(path: &str, labels: &crate::cluster::Metadata) -> Result<(), PolicyError> {
+fn check_label_values(path: &str, labels: &crate::cluster::Metadata) -> Result<(), Invalid> {
     match labels.iter().find(|(k, v)| !text::is_metadata_key(k) || !text::is_label_value(v)) {
         Some((key, value)) => {
             invalid(path, format!("Kubernetes refuses the label {key}: {}", text::quoted(value)))
         }
         None => Ok(()),
     }
-}
-
-fn unreadable(error: serde_saphyr::Error) -> PolicyError {
-    let line = error.location().map_or(1, |place| place.line() as usize);
-    let message = error.without_snippet().to_string();
-    let problem = message.rsplit_once(" at line ").map_or(&*message, |(problem, _)| problem);
-    let problem = suggest(problem).unwrap_or_else(|| reword(problem));
-    PolicyError::Unreadable { line, problem: text::printable(&problem).into_owned() }
-}
-
-/// The YAML parser's messages are written for the programmer who calls it.
-fn reword(problem: &str) -> String {
-    let repeated = problem.strip_prefix("duplicate mapping key: ");
-    if let Some((key, _)) = repeated.and_then(|rest| rest.rsplit_once(", set ")) {
-        return format!("{key} is given twice");
-    }
-    match problem {
-        "expected mapping start" => "expected a mapping, like {key: value}",
-        "expected sequence start" => "expected a list, like [a, b]",
-        _ if problem.ends_with("expected a nonzero u32") => "must be at least 1",
-        "alias references unknown anchor" => "a value that starts with * needs quotes",
-        other => other,
-    }
-    .into()
-}
-
-/// Adds the likeliest meaning to serde's "unknown field `x`, expected one of a, b".
-fn suggest(problem: &str) -> Option<String> {
-    let (unknown, known) = problem.strip_prefix("unknown ")?.split_once(", expected ")?;
-    let (_, typed) = unknown.strip_suffix('`')?.split_once('`')?;
-    let known: Vec<_> =
-        known.trim_start_matches("one of ").split(", ").map(|k| k.trim_matches('`')).collect();
-    let known: Vec<_> = known.into_iter().filter(|name| *name != "false").collect();
-    let unknown = unknown.replacen("variant", "value", 1);
-    Some(match text::closest(typed, known.iter().copied()) {
-        Some(near) => format!("unknown {unknown}; did you mean `{near}`?"),
-        None => format!("unknown {unknown}; expected one of {}", known.join(", ")),
-    })
 }

@@ -3,11 +3,15 @@
 //! Everything here is pure. The time, the requester and neighbouring clusters arrive as
 //! [`Facts`]; rules detect, and the [`Policy`] decides what a finding leads to.
 
+mod computed;
 mod custom;
 pub mod defaults;
+mod detect;
 mod evaluate;
 mod facts;
+mod files;
 mod finding;
+mod guardrail;
 mod instance;
 mod load;
 mod protection;
@@ -15,9 +19,10 @@ mod resolve;
 pub mod rules;
 mod uniqueness;
 
-pub use evaluate::{evaluate, evaluate_deletion, evaluate_stored, report_unlabelled};
+pub use evaluate::{Judgement, evaluate, evaluate_deletion, evaluate_stored, report_unlabelled};
 pub use facts::{Facts, Neighbour};
-pub use finding::{Action, Finding};
+pub use finding::{Action, Exempted, Finding};
+pub use guardrail::{Guardrail, MAX_GUARDRAILS};
 pub use instance::{InstanceView, Write};
 pub use protection::is_protected;
 pub use resolve::{Policy, RegistrationSettings, Settings};

@@ -1,15 +1,23 @@
 //! Which cluster Secrets are protected.
 
-use super::Policy;
+use super::{Policy, Settings};
 use crate::cluster::{RawSecret, keys};
+use crate::config::Mode;
 
-/// By its annotation, or by a selector of the policy unless the annotation says `"false"`.
+/// By the Policy, or by a Guardrail that is set to enforce.
 pub fn is_protected(secret: &RawSecret, policy: &Policy) -> bool {
-    secret.asks_for_protection() || is_selected(secret, policy) && !is_opted_out(secret)
+    let guardrails = policy.guardrails_of(secret).filter(|it| it.spec.mode == Mode::Enforce);
+    let mut all = guardrails.map(|it| &it.settings).chain([policy.settings(&secret.namespace)]);
+    all.any(|settings| is_protected_by(secret, settings))
 }
 
-pub(super) fn is_selected(secret: &RawSecret, policy: &Policy) -> bool {
-    policy.spec.protected.selectors.iter().any(|selector| selector.matches(&secret.labels))
+/// By its annotation, or by a selector unless the annotation says `"false"`.
+pub(super) fn is_protected_by(secret: &RawSecret, settings: &Settings) -> bool {
+    secret.asks_for_protection() || (is_selected(secret, settings) && !is_opted_out(secret))
+}
+
+pub(super) fn is_selected(secret: &RawSecret, settings: &Settings) -> bool {
+    settings.protected.iter().any(|selector| selector.matches(&secret.labels))
 }
 
 pub(super) fn is_opted_out(secret: &RawSecret) -> bool {

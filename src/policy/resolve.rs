@@ -1,14 +1,20 @@
 //! The policy with its defaults and overrides worked out.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::Guardrail;
+use super::computed::ComputedDefaults;
 use super::custom::Compiled;
 use crate::cluster::record::ReclaimPolicy;
+use crate::cluster::selector::Selector;
 use crate::cluster::{Metadata, RawSecret, grant};
-use crate::config::pattern::{Glob, ServerPattern, Version, any_matches};
+use crate::config::pattern::{Glob, Version, any_matches};
+use crate::config::read::Invalid;
 use crate::config::{
     AllowedExec, Budget, Cloud, Credentials, Instance, MetadataRules, Mode, Names, Override,
-    Profile, Propagation, RegistrationMode, RuleActions, Spec, Tenant,
+    Profile, Propagation, RegistrationMode, RuleActions, Servers, Spec, Tenant,
 };
 
 const DEFAULT_INSTANCE: &str = "argocd";
@@ -17,16 +23,22 @@ const DEFAULT_CHECK_INTERVAL: Duration = Duration::from_mins(1);
 const DEFAULT_GRACE: Duration = Duration::from_secs(30);
 const DEFAULT_AUDIT_INTERVAL: Duration = Duration::from_mins(10);
 
-#[derive(Debug)]
+/// The Policy, with the Guardrails that add to it.
+#[derive(Debug, Clone)]
 pub struct Policy {
-    pub spec: Spec,
-    pub(super) custom: Vec<Compiled>,
+    pub spec: Arc<Spec>,
+    pub guardrails: Vec<Arc<Guardrail>>,
+    /// What loads, but is probably a mistake.
+    pub warnings: Vec<Invalid>,
+    pub(super) custom: Arc<[Compiled]>,
+    /// Replaces the mode of every instance and Guardrail.
+    pub(super) forced_mode: Option<Mode>,
     instances: Vec<Settings>,
     elsewhere: Settings,
 }
 
-/// What applies to the cluster Secrets of one namespace.
-#[derive(Debug)]
+/// What applies to the cluster Secrets of one namespace, or what one Guardrail asks of them.
+#[derive(Debug, Clone)]
 pub struct Settings {
     pub namespace: String,
     pub version: Version,
@@ -37,8 +49,10 @@ pub struct Settings {
     pub labels: MetadataRules,
     pub annotations: MetadataRules,
     pub managers: Option<Vec<Glob>>,
-    pub servers: Option<Vec<ServerPattern>>,
+    pub servers: Servers,
     pub exec: Option<Vec<AllowedExec>>,
+    pub protected: Vec<Selector>,
+    pub computed: Arc<ComputedDefaults>,
 }
 
 /// What applies to one registration.
@@ -70,19 +84,83 @@ pub struct RegistrationSettings<'a> {
 
 impl Default for Policy {
     fn default() -> Self {
-        Self::new(Spec::default(), Vec::new())
+        Self::new(Spec::default(), Vec::new(), Arc::default(), Vec::new())
     }
 }
 
 impl Policy {
-    pub(super) fn new(spec: Spec, custom: Vec<Compiled>) -> Self {
-        let settings = |instance| Settings::new(&spec, instance);
-        let default = Instance::default();
-        let instances = match &spec.instances[..] {
-            [] => vec![settings(&default)],
-            listed => listed.iter().map(settings).collect(),
-        };
-        Self { elsewhere: settings(&default), instances, custom, spec }
+    /// `own_computed` has an entry for each listed instance, if that does not use `computed`.
+    pub(super) fn new(
+        spec: Spec,
+        custom: Vec<Compiled>,
+        computed: Arc<ComputedDefaults>,
+        own_computed: Vec<Option<Arc<ComputedDefaults>>>,
+    ) -> Self {
+        let elsewhere = Settings::new(&spec, &Instance::default(), computed.clone());
+        let listed = spec.instances.iter().zip(own_computed).map(|(instance, own)| {
+            Settings::new(&spec, instance, own.unwrap_or_else(|| computed.clone()))
+        });
+        let instances =
+            if spec.instances.is_empty() { vec![elsewhere.clone()] } else { listed.collect() };
+        Self {
+            spec: spec.into(),
+            guardrails: Vec::new(),
+            warnings: Vec::new(),
+            custom: custom.into(),
+            forced_mode: None,
+            instances,
+            elsewhere,
+        }
+    }
+
+    pub fn with_guardrails(mut self, more: impl IntoIterator<Item = Arc<Guardrail>>) -> Self {
+        self.guardrails.extend(more);
+        self
+    }
+
+    /// Whether both come from one reading of the same Policy and Guardrails.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let parts = |policy: &Self| Vec::from_iter(policy.guardrails.iter().map(Arc::as_ptr));
+        Arc::ptr_eq(&self.spec, &other.spec) && parts(self) == parts(other)
+    }
+
+    /// The same policy with one mode everywhere, if one is given.
+    pub fn with_mode(mut self, mode: Option<Mode>) -> Self {
+        for settings in self.instances.iter_mut().chain([&mut self.elsewhere]) {
+            settings.mode = mode.unwrap_or(settings.mode);
+        }
+        Self { forced_mode: mode, ..self }
+    }
+
+    /// Every custom rule, named as [`Finding::qualified_rule`](super::Finding::qualified_rule) does.
+    pub fn custom_rules(&self) -> Vec<String> {
+        let of_guardrails = self.guardrails.iter().flat_map(|guardrail| {
+            guardrail.custom.iter().map(|rule| format!("{}:{}", guardrail.name, rule.id))
+        });
+        self.custom.iter().map(|rule| rule.id.clone()).chain(of_guardrails).collect()
+    }
+
+    /// The keys that some rule asks about, in `labels` or in `annotations`.
+    pub fn keys_read(&self, map: &str) -> BTreeSet<String> {
+        let settings = self.instances.iter().chain(self.guardrails.iter().map(|it| &it.settings));
+        let rules = settings.map(|it| if map == "labels" { &it.labels } else { &it.annotations });
+        let custom = self.custom.iter().chain(self.guardrails.iter().flat_map(|it| &it.custom));
+        let read = custom.flat_map(|rule| rule.keys_read(map));
+        rules.flat_map(|it| it.required.keys()).chain(read).cloned().collect()
+    }
+
+    /// The Guardrails that select a Secret.
+    pub fn guardrails_of<'a>(&'a self, secret: &RawSecret) -> impl Iterator<Item = &'a Guardrail> {
+        let selects = |it: &&Guardrail| it.selects(secret, self.namespace_of(secret));
+        self.guardrails.iter().map(Arc::as_ref).filter(selects)
+    }
+
+    /// A manifest without a namespace is taken to be for the first instance.
+    pub(super) fn namespace_of<'a>(&'a self, secret: &'a RawSecret) -> &'a str {
+        match &*secret.namespace {
+            "" => &self.first_instance().namespace,
+            namespace => namespace,
+        }
     }
 
     pub fn instances(&self) -> &[Settings] {
@@ -111,6 +189,12 @@ impl Policy {
 
     pub fn tenant(&self, namespace: &str) -> Option<&Tenant> {
         self.spec.tenants.iter().find(|tenant| any_matches(&tenant.namespaces, namespace))
+    }
+
+    /// Empty for a namespace that is no tenant.
+    pub(super) fn tenant_name(&self, namespace: &str) -> String {
+        let tenant = self.tenant(namespace);
+        tenant.map_or("", |tenant| tenant.name.as_deref().unwrap_or(namespace)).to_owned()
     }
 
     /// Two namespaces under one entry are still two tenants if its templates tell them apart.
@@ -209,8 +293,14 @@ impl RegistrationSettings<'_> {
     }
 }
 
+impl Default for Settings {
+    fn default() -> Self {
+        Self::new(&Spec::default(), &Instance::default(), Arc::default())
+    }
+}
+
 impl Settings {
-    fn new(spec: &Spec, instance: &Instance) -> Self {
+    fn new(spec: &Spec, instance: &Instance, computed: Arc<ComputedDefaults>) -> Self {
         Self {
             namespace: instance.namespace.as_deref().unwrap_or(DEFAULT_INSTANCE).to_owned(),
             version: instance.version.unwrap_or(DEFAULT_VERSION),
@@ -221,7 +311,9 @@ impl Settings {
             labels: instance.labels.as_ref().unwrap_or(&spec.labels).clone(),
             annotations: instance.annotations.as_ref().unwrap_or(&spec.annotations).clone(),
             managers: instance.managed_by.as_ref().unwrap_or(&spec.managed_by).allowed.clone(),
-            servers: instance.servers.as_ref().unwrap_or(&spec.servers).allowed.clone(),
+            servers: instance.servers.as_ref().unwrap_or(&spec.servers).clone(),
+            protected: spec.protected.selectors.clone(),
+            computed,
             exec: instance.exec.as_ref().unwrap_or(&spec.exec).allowed.clone(),
         }
     }

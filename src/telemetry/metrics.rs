@@ -19,6 +19,9 @@ pub struct Metrics {
     pub admission_seconds: Family<Fixed<1>, Histogram>,
     pub bad_requests: Family<Fixed<1>, Counter>,
     pub findings: Family<Labels<2>, Counter>,
+    pub guardrail_findings: Family<Labels<3>, Counter>,
+    pub would_deny: Family<Labels<2>, Counter>,
+    pub guardrail_ready: Gauges<1>,
     pub claim_failures: Counter,
     pub reachable: Gauges<0>,
     pub enforcing: Gauges<0>,
@@ -31,6 +34,7 @@ pub struct Metrics {
     pub cluster_connections: Gauges<2>,
     pub cluster_connection_failing: Gauges<3>,
     pub audit_findings: Gauges<3>,
+    pub audit_would_deny: Gauges<3>,
     pub credential_expiry: Gauges<2>,
     pub reconciles: Family<Fixed<1>, Counter>,
     pub registrations: Gauges<1>,
@@ -56,6 +60,26 @@ impl Default for Metrics {
             admissions: add(r, "admissions", "Reviews, by route, operation and verdict"),
             bad_requests: add(r, "bad_requests", "Requests that were not reviewed, by reason"),
             findings: add(r, "findings", "Findings at admission, by rule and action"),
+            guardrail_findings: add(
+                r,
+                "guardrail_findings",
+                "The findings at admission that came from a Guardrail, by Guardrail, rule and action",
+            ),
+            would_deny: add(
+                r,
+                "would_deny",
+                "Findings at admission that only the mode kept from denying, by Guardrail and rule",
+            ),
+            guardrail_ready: add(
+                r,
+                "guardrail_ready",
+                "Whether a Guardrail on the hub is in force",
+            ),
+            audit_would_deny: add(
+                r,
+                "audit_would_deny",
+                "Stored Secrets with a finding that only the mode keeps from denying, by instance, Guardrail and rule",
+            ),
             claim_failures: add(r, "claim_failures", "Writes admitted without a uniqueness claim"),
             reachable: add(r, "reachable", "Whether the last self-test reached the webhook"),
             enforcing: add(r, "enforcing", "Whether the API server refused the last self-test"),
@@ -137,6 +161,7 @@ impl Metrics {
         self.cluster_connections.clear();
         self.cluster_connection_failing.clear();
         self.audit_findings.clear();
+        self.audit_would_deny.clear();
         self.credential_expiry.clear();
         self.registrations.clear();
         self.removals_held.clear();

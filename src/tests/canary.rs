@@ -19,7 +19,7 @@ pub fn assert_hidden(raw: &RawSecret) {
     );
     let (secret, facts) = (ClusterSecret::from(raw.clone()), by("alice", &[]));
     let findings = admit(raw, Some(&super::support::secret()), &policy, &facts);
-    let view = view::of(&secret, Some(&secret), facts.requester.as_ref());
+    let view = view::cluster(&secret, &|_| String::new());
     assert_absent(&format!("{findings:?} {secret:?} {view}"));
 }
 

@@ -2,9 +2,11 @@
 
 mod admission;
 pub mod claims;
+mod guardrail_review;
 mod hub;
 pub mod pki;
 mod policy_review;
+mod record;
 mod respond;
 pub mod review;
 pub mod self_test;
@@ -13,4 +15,5 @@ mod validate;
 
 pub use admission::Admission;
 pub use hub::LiveHub;
+pub use record::Recorder;
 pub use server::Server;

@@ -11,7 +11,7 @@ use crate::cluster::{Metadata, keys, pem};
 use crate::policy::Policy;
 use crate::source::ProviderFile;
 
-const POLICY: &str = "policy.yaml";
+const POLICY: &str = keys::POLICY_FILE;
 const PROVIDERS: &str = "providers.json";
 /// Anyone who reaches the port can send a policy, and compiling one takes time and memory.
 const MAX_CHECKED_BYTES: usize = 128 << 10;
@@ -23,8 +23,8 @@ struct Envelope {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct PolicyReview {
-    pub uid: String,
+struct PolicyReview {
+    uid: String,
     object: Option<ConfigMap>,
     old_object: Option<ConfigMap>,
 }
@@ -56,13 +56,15 @@ impl ConfigMap {
     }
 }
 
-impl PolicyReview {
-    pub fn parse(body: &[u8]) -> Result<Self, Malformed> {
-        review::parse_json(body).map(|Envelope { request }| request)
-    }
+/// Returns the body of the answer.
+pub fn answer(body: &[u8]) -> Result<Vec<u8>, Malformed> {
+    let Envelope { request } = review::parse_json(body)?;
+    Ok(request.decide().into_body(request.uid))
+}
 
+impl PolicyReview {
     /// As for Secrets, an update is refused only for a file that it changes.
-    pub fn decide(&self) -> Verdict {
+    fn decide(&self) -> Verdict {
         let Some(new) = &self.object else { return Verdict::allow() };
         let old = self.old_object.as_ref();
         // Another release may know fields that this one does not.
@@ -73,7 +75,8 @@ impl PolicyReview {
         let mut warnings = Vec::new();
         for key in [POLICY, PROVIDERS] {
             let bytes = new.file(key);
-            if old.is_some_and(|old| old.file(key) == bytes) {
+            let before = old.map(|old| old.file(key));
+            if before.as_ref() == Some(&bytes) {
                 continue;
             }
             if bytes.as_ref().is_some_and(|bytes| bytes.len() > MAX_CHECKED_BYTES) {
@@ -81,7 +84,7 @@ impl PolicyReview {
                     "{key} is over 128 KiB, and was not checked; load it with `{} check --policy`",
                     keys::PROGRAM
                 ));
-            } else if let Some(problem) = problem(key, bytes) {
+            } else if let Some(problem) = problem(key, bytes, before.flatten()) {
                 causes.push((format!("data[{key}]"), problem));
             }
         }
@@ -92,12 +95,19 @@ impl PolicyReview {
     }
 }
 
-fn problem(key: &str, bytes: Option<Vec<u8>>) -> Option<String> {
+fn problem(key: &str, bytes: Option<Vec<u8>>, before: Option<Vec<u8>>) -> Option<String> {
     if key == PROVIDERS {
         return ProviderFile::parse(&bytes?).err().map(|error| error.to_string());
     }
     match Policy::parse_unless_blank(&bytes.unwrap_or_default()) {
-        Ok(Some(_)) => None,
+        // A pattern that is misread still loads, for the sake of stored policies.
+        Ok(Some(Policy { mut warnings, .. })) => {
+            let before = before.filter(|it| !warnings.is_empty() && it.len() <= MAX_CHECKED_BYTES);
+            let stored = before.and_then(|bytes| Policy::parse_unless_blank(&bytes).ok()?);
+            let stored = stored.map(|policy| policy.warnings).unwrap_or_default();
+            warnings.retain(|new| stored.iter().all(|old| old.problem != new.problem));
+            warnings.first().map(ToString::to_string)
+        }
         Ok(None) => {
             Some("it is missing or empty; for the defaults, write a Policy with no spec".into())
         }
@@ -122,7 +132,14 @@ mod tests {
     fn a_file_is_refused_when_it_is_new_for_this_release_and_does_not_load() {
         let good = config_map("a", json!({POLICY: GOOD}));
         let bad = config_map("a", json!({POLICY: BAD}));
+        let misread = |mode: &str| {
+            let spec =
+                format!("spec: {{mode: {mode}, servers: {{allowed: ['https://10.2[0-3].*']}}}}");
+            config_map("a", json!({POLICY: spec}))
+        };
         let cases = [
+            (good.clone(), misread("warn"), Some("servers.cidrs")),
+            (misread("warn"), misread("enforce"), None),
             (Value::Null, good.clone(), None),
             (Value::Null, bad.clone(), Some("mdoe")),
             (good.clone(), bad.clone(), Some("mdoe")),
@@ -141,7 +158,8 @@ mod tests {
         ];
         for (old, new, refusal) in cases {
             let body = json!({"request": {"uid": "1", "object": new, "oldObject": old}});
-            let verdict = PolicyReview::parse(body.to_string().as_bytes()).unwrap().decide();
+            let verdict =
+                serde_json::from_str::<Envelope>(&body.to_string()).unwrap().request.decide();
             assert_eq!(verdict.allowed, refusal.is_none(), "{body}");
             let answer = String::from_utf8(verdict.into_body("1".into())).unwrap();
             assert!(answer.contains(refusal.unwrap_or_default()), "{answer}");
@@ -152,7 +170,7 @@ mod tests {
     fn a_file_that_is_too_large_to_check_is_said_to_be_unchecked() {
         let large = config_map("a", json!({POLICY: "#".repeat(MAX_CHECKED_BYTES + 1)}));
         let body = json!({"request": {"uid": "1", "object": large}}).to_string();
-        let verdict = PolicyReview::parse(body.as_bytes()).unwrap().decide();
+        let verdict = serde_json::from_str::<Envelope>(&body).unwrap().request.decide();
         assert!(verdict.allowed && verdict.warnings[0].contains("was not checked"));
     }
 }

@@ -58,7 +58,8 @@ impl Verdict {
         if findings.is_empty() {
             return Self::allow();
         }
-        let (denials, warnings): (Vec<_>, Vec<_>) = findings.iter().partition(|f| f.denies());
+        let shown = findings.iter().filter(|finding| !finding.is_audit_only);
+        let (denials, warnings): (Vec<_>, Vec<_>) = shown.partition(|finding| finding.denies());
         let rules = |action: Action| {
             let ids = findings.iter().filter(|f| f.action == action).map(|f| &*f.rule);
             let ids = Vec::from_iter(ids.collect::<BTreeSet<_>>());

@@ -33,13 +33,7 @@ pub(super) fn is_self_test(review: &Review) -> bool {
 
 /// In a mode that denies nothing, this is how the self-test hears from us.
 pub(super) fn echo() -> Finding {
-    Finding {
-        action: Action::Deny,
-        rule: ECHO.into(),
-        field: "metadata.name".into(),
-        message: "the webhook was reached".into(),
-        fix: "none is needed".into(),
-    }
+    Finding::new(Action::Deny, ECHO, "metadata.name", "the webhook was reached", "none is needed")
 }
 
 /// What the self-test is given.

@@ -20,9 +20,8 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-use super::Admission;
-use super::policy_review::PolicyReview;
 use super::review::{Malformed, Review};
+use super::{Admission, guardrail_review, policy_review};
 use crate::cluster::text;
 use crate::net::{self, Activity, PLAIN_TEXT, respond};
 use crate::webhook::pki::ServedCertificate;
@@ -46,7 +45,9 @@ const DRAIN_DEADLINE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, thiserror::Error)]
 enum Refusal {
-    #[error("the routes are /mutate and /validate, and for our own objects /validate-policy")]
+    #[error(
+        "the routes are /mutate and /validate, and for our own objects /validate-policy and /validate-guardrail"
+    )]
     Route,
     #[error("send an AdmissionReview with POST")]
     Method,
@@ -184,13 +185,17 @@ impl Server {
             "/mutate" => "mutate",
             "/validate" => "validate",
             "/validate-policy" => "validate-policy",
+            "/validate-guardrail" => "validate-guardrail",
             _ => return Err(Refusal::Route),
         };
         if head.method != Method::POST {
             return Err(Refusal::Method);
         }
         if route == "validate-policy" {
-            return self.review_policy(body, permit).await;
+            return self.compile(permit, move || policy_review::answer(&body)).await;
+        } else if route == "validate-guardrail" {
+            let hub = self.admission.guardrails.clone();
+            return self.compile(permit, move || guardrail_review::answer(&body, &hub)).await;
         }
         let started = Instant::now();
         let mut review = Review::parse(&body)?;
@@ -230,16 +235,16 @@ impl Server {
     }
 
     /// On another thread, and one at a time: no review of a Secret waits for a policy to compile.
-    async fn review_policy(
+    async fn compile(
         &self,
-        body: Vec<u8>,
-        large: Option<SemaphorePermit<'_>>,
+        large_body: Option<SemaphorePermit<'_>>,
+        answer: impl FnOnce() -> Result<Vec<u8>, Malformed> + Send + 'static,
     ) -> Result<Vec<u8>, Refusal> {
         let turn = self.policy_reviews.clone().lock_owned().await;
-        drop(large);
+        drop(large_body);
         let review = tokio::task::spawn_blocking(move || {
             let _turn = turn;
-            PolicyReview::parse(&body).map(|review| review.decide().into_body(review.uid))
+            answer()
         });
         Ok(review.await.or(Err(Refusal::Failed))??)
     }

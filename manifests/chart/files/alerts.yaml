@@ -32,6 +32,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The {{ $labels.file }} file is unusable, so the last good one is in force.
+      - alert: ClusterwardenGuardrailNotReady
+        expr: min by (guardrail) (clusterwarden_guardrail_ready) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Guardrail {{ $labels.guardrail }} is not in force. Its status says why.
       - alert: ClusterwardenIndexStale
         expr: max by (argocd) (clusterwarden_index_stale) == 1
         for: 5m

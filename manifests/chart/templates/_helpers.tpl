@@ -67,7 +67,8 @@ providers.json: {{ dict "providers" . | toJson | quote }}
 
 {{/*
 Renders the named template once for each Deployment. The template gets `Values` as if that
-Deployment were the whole release, its `name`, and the name of its `account`.
+Deployment were the whole release, its `name`, and the name of its `account`. A webhook that leaves
+the audit to the other Deployment also gets `reconcilesApart`.
 
 The reconciler keeps the account `clusterwarden`, which policies and stored Secrets name. The
 webhook keeps the Deployment and the Service, so that splitting is an ordinary roll-out.
@@ -84,7 +85,7 @@ webhook keeps the Deployment and the Service, so that splitting is an ordinary r
   {{- /* The control plane never calls the reconciler, whose metrics port would clash on a node. */}}
   {{- $_ := set $reconciler "hostNetwork" false }}
   {{- $parts = list
-    (dict "name" "clusterwarden" "account" "clusterwarden-webhook" "Values" $webhook)
+    (dict "name" "clusterwarden" "account" "clusterwarden-webhook" "reconcilesApart" true "Values" $webhook)
     (dict "name" "clusterwarden-reconciler" "account" "clusterwarden" "Values" $reconciler) }}
 {{- end }}
 {{- range $parts }}

@@ -18,6 +18,15 @@
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create, list]
+{{- if not .reconcilesApart }}
+# Audit: keep its results in reports, in whichever group is installed.
+- apiGroups: [openreports.io]
+  resources: [reports]
+  verbs: [list, create, patch, delete]
+- apiGroups: [wgpolicyk8s.io]
+  resources: [policyreports]
+  verbs: [list, create, patch, delete]
+{{- end }}
 {{- if include "clusterwarden.webhook" . }}
 # Webhook: confirm a suspected duplicate against the live Secret, and audit one that changed.
 - apiGroups: [""]
@@ -56,6 +65,16 @@
 
 {{/* On cluster-scoped objects, which no Role can grant. */}}
 {{- define "clusterwarden.rules.cluster" -}}
+# Enforce the Guardrails.
+- apiGroups: [clusterwarden.io]
+  resources: [guardrails]
+  verbs: [list, watch]
+{{- if not .reconcilesApart }}
+# Audit: say whether each Guardrail is in force, and what it finds.
+- apiGroups: [clusterwarden.io]
+  resources: [guardrails/status]
+  verbs: [patch]
+{{- end }}
 {{- if include "clusterwarden.selfManaged" . }}
 # Webhook: publish its CA in caBundle, and restore it if it is blanked.
 - apiGroups: [admissionregistration.k8s.io]

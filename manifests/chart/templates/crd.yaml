@@ -6,3 +6,8 @@ deleting a CRD deletes every object of its kind. */}}
 {{- merge . $keep | toYaml }}
 {{- end }}
 {{- end }}
+---
+{{- with .Files.Get "files/guardrail-crd.yaml" | fromYaml }}
+{{- $keep := dict "metadata" (dict "annotations" (dict "helm.sh/resource-policy" "keep")) }}
+{{ merge . $keep | toYaml }}
+{{- end }}

@@ -111,4 +111,15 @@ webhooks:
       - name: our-policy
         expression: >-
           request.namespace == {{ quote .Release.Namespace }} && object.metadata.name == "clusterwarden"
+  # Denies a Guardrail that does not compile. Deletions never come here, so they always work.
+  - name: guardrail.clusterwarden.io
+    failurePolicy: Ignore
+    sideEffects: None
+    {{- include "clusterwarden.call" (dict "root" . "path" "/validate-guardrail") | nindent 4 }}
+    rules:
+      - apiGroups: [clusterwarden.io]
+        apiVersions: [v1alpha1]
+        resources: [guardrails]
+        operations: [CREATE, UPDATE]
+        scope: Cluster
 {{- end }}

@@ -4,25 +4,27 @@
 //! page of credentials is in memory at a time.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Client;
 use kube::api::{Api, ListParams};
 
+use crate::cli::choose_policy::{Chosen, PolicyArgs};
 use crate::cli::hub::live::{self, ReadError, for_each};
 use crate::cli::hub::{self, HubArgs};
-use crate::cli::report::{Entry, Failure, Format, Report};
+use crate::cli::report::{AuditRecord, Entry, Failure, Format, Report};
 use crate::cli::terminal::output;
-use crate::cli::{Outcome, policy_file};
+use crate::cli::{Outcome, choose_policy};
 use crate::cluster::{RawSecret, field, keys, text};
+use crate::config::Mode;
 use crate::k8s::list;
 use crate::policy::{self, Identity, Policy, UniquenessIndex};
 
 /// Check the cluster Secrets of a live hub
 ///
-/// This needs only the right to list Secrets, and AppProjects if it is to check projects. Exits
+/// This needs only the right to list Secrets, and AppProjects if it is to check projects. It
+/// uses the hub's own Policy and Guardrails if you may read them. Exits
 /// with 0 if nothing is denied, 1 if something is, and 2 if the hub could not be read.
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,22 +34,30 @@ pub struct Args {
     /// Look in every namespace
     #[arg(short = 'A', long, conflicts_with = "namespace")]
     all_namespaces: bool,
-    /// The policy file [default: the baseline profile]
-    #[arg(long, value_name = "FILE")]
-    policy: Option<PathBuf>,
+    #[command(flatten)]
+    policy: PolicyArgs,
+    /// Also count the Secrets and their findings by the value of this label
+    #[arg(long, value_name = "LABEL")]
+    group_by: Option<String>,
+    /// Judge as if the Policy and every Guardrail had this mode
+    #[arg(long)]
+    mode: Option<Mode>,
     /// How to print the findings
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
 }
 
 pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
-    let policy = policy_file::load(args.policy.as_deref())?;
+    let chosen = args.policy.unless_on_hub()?;
     let client = hub::client(hub.config().await?)?;
+    let Chosen { policy, origin } = choose_policy::or_installed(chosen, &client).await;
+    let policy = policy.with_mode(args.mode);
     let namespaces = match args.namespace {
         Some(namespace) => vec![namespace],
         None => policy.instances().iter().map(|instance| instance.namespace.clone()).collect(),
     };
-    let mut audit = Audit { client, policy, report: Report::default() };
+    let record = AuditRecord::new(origin, args.mode, args.group_by);
+    let mut audit = Audit { client, policy, record, report: Report::default() };
     audit.report.scope = match &namespaces[..] {
         _ if args.all_namespaces => "all namespaces".to_owned(),
         [namespace] => format!("namespace {}", text::printable(namespace)),
@@ -55,18 +65,18 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     };
     if args.all_namespaces {
         let result = audit.everywhere(namespaces).await;
-        audit.record(result, "all namespaces");
+        audit.note_failure(result, "all namespaces");
     } else {
         for namespace in &namespaces {
             let result = audit.within(namespace).await;
             let is_hub_down = result.as_ref().is_err_and(|error| error.status().is_none());
-            audit.record(result, &format!("namespace {namespace}"));
+            audit.note_failure(result, &format!("namespace {namespace}"));
             if is_hub_down {
                 break;
             }
         }
     }
-    let report = audit.report;
+    let report = Report { audit: Some(audit.record), ..audit.report };
     if report.clusters == 0 && report.failures.is_empty() {
         let fix = if args.all_namespaces {
             "if Argo CD runs on another cluster, name it with --context"
@@ -81,6 +91,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
 struct Audit {
     client: Client,
     policy: Policy,
+    record: AuditRecord,
     report: Report,
 }
 
@@ -129,17 +140,19 @@ impl Audit {
             .labels(&format!("{}!={}", keys::TYPE, keys::TYPE_CLUSTER))
             .fields("type=Opaque");
         let secrets = list::cluster_secrets(api.clone()).chain(list::paged(api, unlabelled));
-        let Self { policy, report, .. } = self;
+        let Self { policy, record, report, .. } = self;
         for_each(secrets, |secret: RawSecret| {
             report.clusters += usize::from(secret.is_cluster());
             let facts = live::facts(&secret, &index.uniqueness, projects.as_ref());
-            let (secret, findings) = policy::evaluate_stored(secret, policy, &facts);
-            report.entries.extend(findings.into_iter().map(|finding| Entry::new(&secret, finding)));
+            let (secret, judgement) = policy::evaluate_stored(secret, policy, &facts);
+            record.add(&secret, &judgement);
+            let findings = judgement.findings.into_iter();
+            report.entries.extend(findings.map(|finding| Entry::new(&secret, finding)));
         })
         .await
     }
 
-    fn record(&mut self, result: Result<(), ReadError>, scope: &str) {
+    fn note_failure(&mut self, result: Result<(), ReadError>, scope: &str) {
         let Err(error) = result else { return };
         let message = error.about_secrets(scope);
         self.report.failures.push(Failure { file: None, line: None, message });

@@ -5,7 +5,7 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 use super::explain;
-use crate::api::ClusterRegistration;
+use crate::api::{ClusterRegistration, guardrail};
 use crate::cli::terminal::output;
 use crate::cli::{Cli, Outcome};
 use crate::config::File;
@@ -20,6 +20,8 @@ pub struct Args {
 enum Generated {
     /// manifests/chart/files/crd.yaml
     Crd,
+    /// manifests/chart/files/guardrail-crd.yaml
+    GuardrailCrd,
     /// docs/policy.schema.json
     Schema,
     /// manifests/chart/values.schema.json, from hack/values.schema.json on standard input
@@ -33,6 +35,7 @@ enum Generated {
 pub fn run(args: Args) -> anyhow::Result<Outcome> {
     output::print(match args.file {
         Generated::Crd => serde_saphyr::to_string(&ClusterRegistration::crd())?,
+        Generated::GuardrailCrd => serde_saphyr::to_string(&guardrail::crd())?,
         Generated::Schema => format!("{:#}\n", schema()),
         Generated::Values => values()?,
         Generated::Rules => rules(),

@@ -3,11 +3,12 @@
 use super::list::{action_style, connection_style, optional, pairs};
 use crate::cli::hub::HubArgs;
 use crate::cli::hub::instance::InstanceArgs;
+use crate::cli::summary::Summary;
 use crate::cli::summary::collect::{self, SummaryArgs};
-use crate::cli::summary::{FindingSummary, Summary};
 use crate::cli::terminal::output;
 use crate::cli::terminal::table::{self, Cell};
-use crate::cli::{Outcome, policy_file};
+use crate::cli::{Outcome, choose_policy};
+use crate::policy::Finding;
 
 /// Show one cluster, with its connection state and findings
 #[derive(clap::Args)]
@@ -32,9 +33,10 @@ enum Format {
 }
 
 pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
-    let policy = policy_file::load(args.summary.policy.as_deref())?;
+    let policy = args.summary.policy.unless_on_hub()?;
     let instance = args.instance.connect(hub).await?;
     let all = instance.secrets().await?;
+    let policy = choose_policy::or_installed(policy, &instance.client).await.policy;
     let chosen = vec![instance.find(&all, &args.cluster)?.clone()];
     let probing = &args.summary.probing;
     for cluster in collect::summarise(&instance.client, chosen, &all, &policy, probing).await? {
@@ -79,9 +81,10 @@ fn describe(cluster: &Summary) -> String {
     ];
     let rows = fields.map(|(label, value)| vec![Cell::new(format!("{label}:")), value]);
     let findings =
-        cluster.findings.iter().map(|FindingSummary { rule, action, field, message, fix }| {
+        cluster.findings.iter().map(|finding @ Finding { rule, action, field, fix, .. }| {
             let style = action_style(*action);
             let action = action.as_str();
+            let message = finding.explanation();
             format!("\n{style}{action}[{rule}]{style:#} {field}: {message}\n  fix: {fix}\n")
         });
     table::render(&rows) + &findings.collect::<String>()

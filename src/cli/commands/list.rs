@@ -10,7 +10,7 @@ use crate::cli::summary::Summary;
 use crate::cli::summary::collect::{self, SummaryArgs};
 use crate::cli::terminal::output;
 use crate::cli::terminal::table::{self, Cell};
-use crate::cli::{Outcome, policy_file};
+use crate::cli::{Outcome, choose_policy};
 use crate::cluster::{Metadata, keys};
 use crate::policy::Action;
 
@@ -49,10 +49,11 @@ struct Document<'a> {
 }
 
 pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
-    let policy = policy_file::load(args.summary.policy.as_deref())?;
+    let policy = args.summary.policy.unless_on_hub()?;
     let instance = args.instance.connect(hub).await?;
     let namespace = Some(&*instance.namespace).filter(|_| !args.all_namespaces);
     let all = live::read_cluster_secrets(&instance.client, namespace, None).await?;
+    let policy = choose_policy::or_installed(policy, &instance.client).await.policy;
     let selector = args.selector.as_deref().filter(|selector| !selector.is_empty());
     let chosen = match selector {
         Some(_) => live::read_cluster_secrets(&instance.client, namespace, selector).await?,

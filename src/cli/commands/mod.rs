@@ -17,3 +17,4 @@ pub mod release;
 pub mod rm;
 pub mod serve;
 pub mod set;
+pub mod test;

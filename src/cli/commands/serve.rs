@@ -8,7 +8,7 @@ use anyhow::ensure;
 
 use crate::app;
 use crate::cli::hub::{self, HubArgs};
-use crate::cli::{Outcome, policy_file};
+use crate::cli::{Outcome, choose_policy};
 use crate::config::pattern::HumanDuration;
 use crate::k8s::Scope;
 use crate::telemetry::logging;
@@ -20,9 +20,10 @@ const SHORTEST_CERTIFICATE: Duration = Duration::from_secs(10);
 /// Run the admission webhook and the reconciler
 #[derive(clap::Args)]
 pub struct Args {
-    /// The policy file. Changes take effect without a restart
-    #[arg(long, value_name = "FILE")]
-    policy: Option<PathBuf>,
+    /// A file or folder with at most one Policy, and any Guardrails; can be repeated. Changes take
+    /// effect without a restart
+    #[arg(long, value_name = "PATH")]
+    policy: Vec<PathBuf>,
     /// A ConfigMap in --namespace that keeps the last policy that loaded. If the file does not
     /// load at start, that policy is enforced
     #[arg(long, value_name = "NAME", requires = "policy")]
@@ -78,7 +79,7 @@ enum Part {
 pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     // A bad policy is the likelier mistake, so it is reported before a missing kubeconfig.
     if args.last_good_policy.is_none() {
-        policy_file::load(args.policy.as_deref())?;
+        choose_policy::load(&args.policy)?;
     }
     ensure!(
         args.reconciler_user.is_none() || args.only == Some(Part::Webhook),

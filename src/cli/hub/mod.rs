@@ -1,5 +1,6 @@
 //! All that talks to the hub. This file finds the hub as kubectl would.
 
+pub mod installed;
 pub mod instance;
 pub mod live;
 pub mod writer;

@@ -4,7 +4,6 @@
 //! policy and RBAC have their say before anything is changed anywhere.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use k8s_openapi::api::core::v1::Secret;
@@ -12,10 +11,11 @@ use kube::Resource;
 use kube::api::{DeleteParams, PostParams};
 use kube::core::Request;
 
+use crate::cli::choose_policy::PolicyArgs;
 use crate::cli::hub::instance::{Instance, InstanceArgs, failed};
 use crate::cli::hub::{HubArgs, live};
 use crate::cli::terminal::output;
-use crate::cli::{policy_file, refuse, summary};
+use crate::cli::{choose_policy, refuse, summary};
 use crate::cluster::{ClusterSecret, RawSecret, field};
 use crate::forecast::Impact;
 use crate::k8s::StoredSecret;
@@ -27,9 +27,8 @@ use crate::policy::{
 pub struct WriterArgs {
     #[command(flatten)]
     instance: InstanceArgs,
-    /// The policy to check the change with, before the hub does [default: the baseline profile]
-    #[arg(long, value_name = "FILE")]
-    policy: Option<PathBuf>,
+    #[command(flatten)]
+    policy: PolicyArgs,
     /// Check everything, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -52,9 +51,11 @@ pub enum Change<'a> {
 
 impl WriterArgs {
     pub async fn open(&self, hub: &HubArgs) -> anyhow::Result<Writer> {
-        let policy = policy_file::load(self.policy.as_deref())?;
+        let chosen = self.policy.unless_on_hub()?;
         let instance = self.instance.connect(hub).await?;
-        Ok(Writer { secrets: instance.secrets().await?, instance, dry_run: self.dry_run, policy })
+        let secrets = instance.secrets().await?;
+        let policy = choose_policy::or_installed(chosen, &instance.client).await.policy;
+        Ok(Writer { secrets, instance, dry_run: self.dry_run, policy })
     }
 }
 
@@ -89,7 +90,8 @@ impl Writer {
             let title = summary::title(change.subject());
             refuse!("the policy denies this for {title}");
         }
-        let mut warnings: BTreeSet<_> = warnings.iter().map(ToString::to_string).collect();
+        let mut warnings: BTreeSet<_> =
+            warnings.iter().filter(|it| !it.is_audit_only).map(ToString::to_string).collect();
         warnings.extend(self.send(change, true).await?);
         warnings.iter().for_each(output::warning);
         Ok(facts.impact)

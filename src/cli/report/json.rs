@@ -2,25 +2,27 @@
 
 use serde::Serialize;
 
-use super::{Entry, Failure, Report};
+use super::{AuditRecord, Entry, Failure, Report};
 use crate::cluster::text;
-use crate::policy::{Action, Finding};
+use crate::policy::Finding;
 
 #[derive(Serialize)]
 struct Document<'a> {
     findings: Vec<Row<'a>>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     errors: &'a [Failure],
+    #[serde(flatten)]
+    audit: Option<&'a AuditRecord>,
 }
 
 #[derive(Serialize)]
 struct Row<'a> {
-    rule: &'a str,
-    action: Action,
     secret: &'a str,
-    field: &'a str,
-    message: &'a str,
-    fix: &'a str,
+    /// Of the object that `secret` names, if that is no Secret.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kind: Option<&'a str>,
+    #[serde(flatten)]
+    finding: &'a Finding,
     file: Option<&'a str>,
     line: Option<usize>,
 }
@@ -29,12 +31,18 @@ pub fn render(report: &Report) -> serde_json::Result<String> {
     pretty(&Document {
         findings: report.entries.iter().map(row).collect(),
         errors: &report.failures,
+        audit: report.audit.as_ref(),
     })
 }
 
-fn row(Entry { file, line, secret, finding }: &Entry) -> Row<'_> {
-    let Finding { action, rule, field, message, fix } = finding;
-    Row { rule, action: *action, secret, field, message, fix, file: file.as_deref(), line: *line }
+fn row(Entry { file, line, secret, kind, finding }: &Entry) -> Row<'_> {
+    Row {
+        secret,
+        kind: Some(*kind).filter(|kind| *kind != "Secret"),
+        finding,
+        file: file.as_deref(),
+        line: *line,
+    }
 }
 
 /// JSON itself escapes only the ASCII control characters, and a file's name can hold others.

@@ -2,6 +2,7 @@
 //!
 //! No format shows a source excerpt, since the source holds credentials.
 
+mod audit;
 mod github;
 pub mod json;
 mod plain;
@@ -11,6 +12,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+pub use self::audit::AuditRecord;
 use crate::cli::Outcome;
 use crate::cli::terminal::output;
 use crate::cluster::{RawSecret, text};
@@ -32,8 +34,10 @@ pub struct Report {
     pub failures: Vec<Failure>,
     /// How many cluster Secrets were judged.
     pub clusters: usize,
+    pub registrations: usize,
     /// Where they were sought, such as `3 files`.
     pub scope: String,
+    pub audit: Option<AuditRecord>,
 }
 
 /// A finding and its place. A stored Secret has no file or line.
@@ -41,19 +45,28 @@ pub struct Report {
 pub struct Entry {
     pub file: Option<String>,
     pub line: Option<usize>,
+    /// As `namespace/name`. It names the registration, for a Secret that one would generate.
     pub secret: String,
+    pub kind: &'static str,
     pub finding: Finding,
 }
 
 impl Entry {
     pub fn new(secret: &RawSecret, finding: Finding) -> Self {
-        Self { file: None, line: None, secret: text::printable(&secret.id()).into(), finding }
+        Self {
+            file: None,
+            line: None,
+            secret: text::printable(&secret.id()).into(),
+            kind: "Secret",
+            finding,
+        }
     }
 
     /// All that a reader needs besides the rule and the place.
     fn description(&self) -> String {
-        let Finding { field, message, fix, .. } = &self.finding;
-        format!("Secret {}, {field}: {message}. Fix: {fix}", self.secret)
+        let Finding { field, fix, .. } = &self.finding;
+        let message = self.finding.explanation();
+        format!("{} {}, {field}: {message}. Fix: {fix}", self.kind, self.secret)
     }
 
     fn level(&self) -> &'static str {
@@ -110,14 +123,22 @@ impl Report {
             0 => "no findings".to_owned(),
             all => {
                 let warnings = text::count(all - denials, "warning");
-                format!("{}, {warnings}", text::count(denials, "error"))
+                let would_deny =
+                    match self.entries.iter().filter(|it| it.finding.would_deny).count() {
+                        0 => String::new(),
+                        count => format!(" ({count} would be denied)"),
+                    };
+                format!("{}, {warnings}{would_deny}", text::count(denials, "error"))
             }
         };
         let missed = match self.failures.len() {
             0 => String::new(),
             failures => format!("; incomplete because of {}", text::count(failures, "problem")),
         };
-        let clusters = text::count(self.clusters, "cluster Secret");
+        let mut clusters = text::count(self.clusters, "cluster Secret");
+        if self.registrations > 0 {
+            clusters += &format!(" and {}", text::count(self.registrations, "ClusterRegistration"));
+        }
         format!("Checked {clusters} in {}: {found}{missed}.", self.scope)
     }
 }

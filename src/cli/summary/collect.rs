@@ -1,7 +1,6 @@
 //! Judges and probes stored clusters, for `list` and `get`.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
@@ -9,6 +8,7 @@ use indicatif::ProgressBar;
 use kube::Client;
 use tokio::time::{Instant, sleep_until};
 
+use crate::cli::choose_policy::PolicyArgs;
 use crate::cli::hub::live;
 use crate::cli::summary::Summary;
 use crate::cluster::{ClusterSecret, RawSecret, field};
@@ -25,9 +25,8 @@ const PACE: Duration = Duration::from_millis(15);
 
 #[derive(clap::Args)]
 pub struct SummaryArgs {
-    /// The policy file [default: the baseline profile]
-    #[arg(long, value_name = "FILE")]
-    pub policy: Option<PathBuf>,
+    #[command(flatten)]
+    pub policy: PolicyArgs,
     #[command(flatten)]
     pub probing: ProbeArgs,
 }
@@ -80,7 +79,8 @@ pub async fn summarise(
     let judge = |raw: RawSecret| {
         let facts =
             live::facts(&raw, &uniqueness, projects.get(&raw.namespace).and_then(Option::as_ref));
-        let (secret, findings) = policy::evaluate_stored(raw, policy, &facts);
+        let (secret, policy::Judgement { findings, .. }) =
+            policy::evaluate_stored(raw, policy, &facts);
         (Summary::new(&secret, findings, policy), secret)
     };
     let judged: Vec<_> = chosen.into_iter().map(judge).collect();

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use crate::cluster::record::Hold;
 use crate::cluster::{ClusterSecret, Metadata, RawSecret, address, field, keys, text};
-use crate::policy::{self, Action, Finding, Policy};
+use crate::policy::{self, Finding, Policy};
 use crate::workload::probe::Connectivity;
 
 pub const REDACTED: &str = "<redacted>";
@@ -44,16 +44,7 @@ pub struct Summary {
     pub credential_expiry: Option<Timestamp>,
     pub connection: Option<Connectivity>,
     pub kubernetes_version: Option<String>,
-    pub findings: Vec<FindingSummary>,
-}
-
-#[derive(Serialize)]
-pub struct FindingSummary {
-    pub rule: String,
-    pub action: Action,
-    pub field: String,
-    pub message: String,
-    pub fix: String,
+    pub findings: Vec<Finding>,
 }
 
 impl Summary {
@@ -63,13 +54,6 @@ impl Summary {
         labels.remove(keys::TYPE);
         let mut annotations = shown_metadata(&secret.annotations, secret);
         annotations.retain(|key, _| !key.starts_with("clusterwarden.io/"));
-        let summarise = |Finding { action, rule, field, message, fix }| FindingSummary {
-            rule,
-            action,
-            field,
-            message,
-            fix,
-        };
         Self {
             name: shown(&secret.text(field::NAME)),
             server: text::printable(&address::redact(&secret.server())).into_owned(),
@@ -92,7 +76,7 @@ impl Summary {
             credential_expiry: secret.expiry(),
             connection: None,
             kubernetes_version: None,
-            findings: findings.into_iter().map(summarise).collect(),
+            findings,
         }
     }
 }

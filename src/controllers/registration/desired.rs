@@ -208,7 +208,7 @@ fn combine(
 }
 
 /// The limits on where a registration may lead, which no mode or exemption loosens.
-fn check_limits(
+pub fn check_limits(
     route: &Route,
     namespace: &str,
     settings: &RegistrationSettings,

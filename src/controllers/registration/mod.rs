@@ -7,6 +7,7 @@ mod judge;
 mod limits;
 mod outcome;
 mod plan;
+pub mod preview;
 mod propagation;
 mod reasons;
 mod reconcile;

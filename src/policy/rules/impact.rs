@@ -5,8 +5,8 @@
 use super::{Report, Rule, Severity, Subject};
 use crate::cluster::{RawSecret, field, keys};
 use crate::forecast::{Edit, Impact, Verb};
-use crate::policy::protection::{is_opted_out, is_protected, is_selected};
-use crate::policy::{Facts, Policy};
+use crate::policy::protection::{is_opted_out, is_protected_by, is_selected};
+use crate::policy::{Facts, Settings};
 
 pub const APPS_AFFECTED: Rule = Rule {
     id: "apps-affected",
@@ -43,12 +43,12 @@ pub const PROTECTED: Rule = Rule {
 };
 
 fn protected_update(subject: &Subject, report: &mut Report) {
-    let Subject { secret, previous, policy, facts, .. } = *subject;
-    if secret.labels.contains_key(keys::PROTECTED) && !is_protected(secret, policy) {
+    let Subject { secret, previous, settings, facts, .. } = *subject;
+    if secret.labels.contains_key(keys::PROTECTED) && !is_protected_by(secret, settings) {
         let found = report.add(field::label(keys::PROTECTED), "as a label, this protects nothing");
         found.fix("make it an annotation").severity = Severity::Warn;
     }
-    let Some(previous) = previous.filter(|old| is_protected(old, policy)) else { return };
+    let Some(previous) = previous.filter(|old| is_protected_by(old, settings)) else { return };
     let edits = Edit::between(previous, Some(secret));
     let mut refuse = |path: String, reason: String| {
         report.add(path, format!("this cluster is protected, and {reason}")).value = None;
@@ -60,7 +60,7 @@ fn protected_update(subject: &Subject, report: &mut Report) {
     let risky = |edit: &&Edit| matches!(edit, Edit::Label(Verb::Changing | Verb::Removing, _));
     if let Some(impact) = forecast(facts).filter(|_| moves.is_empty()) {
         refuse(cause_field(impact), impact.to_string());
-    } else if let Some(path) = ends_protection(previous, secret, policy) {
+    } else if let Some(path) = ends_protection(previous, secret, settings) {
         refuse(path, "this update would end its protection".into());
     } else if let Some(edit) = edits.iter().find(risky).filter(|_| facts.impact.is_none()) {
         let reason = "may delete Applications, which cannot be seen from here";
@@ -69,10 +69,10 @@ fn protected_update(subject: &Subject, report: &mut Report) {
 }
 
 /// The field by which an update ends protection other than by a plain write of `"false"`.
-fn ends_protection(before: &RawSecret, after: &RawSecret, policy: &Policy) -> Option<String> {
-    if is_protected(after, policy) {
+fn ends_protection(before: &RawSecret, after: &RawSecret, settings: &Settings) -> Option<String> {
+    if is_protected_by(after, settings) {
         None
-    } else if is_selected(before, policy) && !is_selected(after, policy) {
+    } else if is_selected(before, settings) && !is_selected(after, settings) {
         Some("metadata.labels".into())
     } else {
         (!is_opted_out(after)).then(|| field::annotation(keys::PROTECTED))
@@ -82,8 +82,8 @@ fn ends_protection(before: &RawSecret, after: &RawSecret, policy: &Policy) -> Op
 /// The rules that judge a deletion.
 pub const ON_DELETION: &[Rule] = &[APPS_AFFECTED, Rule { check: protected_deletion, ..PROTECTED }];
 
-fn protected_deletion(&Subject { secret, policy, .. }: &Subject, report: &mut Report) {
-    if is_protected(secret, policy) {
+fn protected_deletion(&Subject { secret, settings, .. }: &Subject, report: &mut Report) {
+    if is_protected_by(secret, settings) {
         let message = "this cluster is protected, and may not be deleted or lose its type label";
         report.add(Edit::Deletion.field(), message).value = None;
     }

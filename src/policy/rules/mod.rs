@@ -20,6 +20,9 @@ pub(super) use report::{Detection, Subject};
 /// The highest `since` of any rule, and so the highest `spec.version`.
 pub const VERSION: u32 = 1;
 
+pub const EXEC_NOT_ALLOWED: &str = exec::NOT_ALLOWED.id;
+pub const MANAGED_BY: &str = ownership::MANAGED_BY.id;
+pub const SERVER_NOT_ALLOWED: &str = server::NOT_ALLOWED.id;
 pub const DUPLICATE_SERVER: &str = server::DUPLICATE.id;
 pub const DUPLICATE_NAME: &str = name::DUPLICATE.id;
 pub const LABEL_REQUIRED: &str = ownership::LABEL_REQUIRED.id;

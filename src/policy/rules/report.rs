@@ -13,6 +13,17 @@ pub struct Subject<'a> {
     pub facts: &'a Facts,
 }
 
+impl<'a> Subject<'a> {
+    pub fn new(
+        secret: &'a ClusterSecret,
+        previous: Option<&'a ClusterSecret>,
+        policy: &'a Policy,
+        facts: &'a Facts,
+    ) -> Self {
+        Self { secret, previous, policy, settings: policy.settings(&secret.namespace), facts }
+    }
+}
+
 /// A finding before the policy has decided what it leads to.
 #[derive(Clone)]
 pub struct Detection<'a> {
@@ -41,8 +52,8 @@ impl Detection<'_> {
     }
 
     /// What makes two findings the same one.
-    pub fn identity(&self) -> Option<(&str, &str, Fingerprint)> {
-        Some((self.rule, &self.field, self.value?))
+    pub fn identity(&self) -> Option<(Fingerprint, Fingerprint)> {
+        Some((Fingerprint::of([self.rule, &self.field]), self.value?))
     }
 }
 

@@ -4,6 +4,7 @@ use super::{Report, Rule, Severity, Subject};
 use crate::cluster::address::{AddressError, Url, without_userinfo};
 use crate::cluster::config::Auth;
 use crate::cluster::{ClusterSecret, field, keys};
+use crate::config::Servers;
 use crate::config::pattern;
 use crate::policy::Neighbour;
 
@@ -118,16 +119,22 @@ pub const NOT_ALLOWED: Rule = Rule {
     subject: "Server",
     severity: Severity::Deny,
     since: 1,
-    summary: "`server` matches none of the policy's `servers.allowed`",
+    summary: "`server` matches none of the policy's `servers.allowed` and `servers.cidrs`",
     why: "A registered cluster receives whatever the ApplicationSets that select it deploy, \
           secrets included.",
     fix: "use an allowed server, or add this one to servers.allowed in the policy",
     check: |&Subject { secret, settings, .. }, report| {
-        if let (Some(allowed), Ok(server)) = (&settings.servers, &secret.address)
-            && !allowed.iter().any(|pattern| pattern.matches(server))
+        let Servers { allowed, cidrs } = &settings.servers;
+        let patterns = allowed.iter().flatten();
+        let ranges = cidrs.iter().flatten();
+        if let Ok(server) = &secret.address
+            && settings.servers.is_limited()
+            && !patterns.clone().any(|pattern| pattern.matches(server))
+            && !ranges.clone().any(|range| range.contains(server))
         {
-            let message =
-                format!("server is not allowed; the policy allows {}", pattern::join(allowed));
+            let all = patterns.map(ToString::to_string).chain(ranges.map(ToString::to_string));
+            let all = pattern::join(&Vec::from_iter(all));
+            let message = format!("server is not allowed; the policy allows {all}");
             report.add(field::SERVER, message).value([without_userinfo(&secret.server())]);
         }
     },

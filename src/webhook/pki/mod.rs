@@ -22,6 +22,7 @@ pub use issue::Lifetimes;
 
 use crate::cluster::keys;
 use crate::cluster::validity::{self, Validity};
+use crate::config::read::InputFile;
 use crate::k8s::reload::{Files, Loaded};
 use crate::k8s::tls::crypto;
 use crate::telemetry::metrics::Metrics;
@@ -77,12 +78,15 @@ pub fn start(
         Mode::Files { cert, key } => {
             let host = service_host(&handles.namespace);
             let first_fitted = OnceLock::new();
-            let parse = move |files: &[Vec<u8>]| {
-                let pair = load(&files[0], &files[1])?;
+            let names = format!("certificate {} and {}", cert.display(), key.display());
+            let parse = move |files: &[InputFile]| {
+                // One file may hold both.
+                let (cert, key) = files.first().zip(files.last()).context("there is no file")?;
+                let pair = load(&cert.bytes, &key.bytes).with_context(|| names.clone())?;
                 // A webhook that is called by URL has a name that we do not know.
                 let fits = is_valid_for(&pair, &host);
                 let must_fit = *first_fitted.get_or_init(|| fits);
-                ensure!(fits || !must_fit, "the certificate is not for {host}");
+                ensure!(fits || !must_fit, "{names}: the certificate is not for {host}");
                 Ok(pair)
             };
             let files = Files { what: "certificate", paths: vec![cert, key], parse };

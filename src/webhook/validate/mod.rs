@@ -30,6 +30,8 @@ pub struct Decision {
     pub claim_error: Option<String>,
     /// The index is behind, or the claim failed.
     pub may_miss_duplicate: bool,
+    /// The Secret was protected, and is not after this update.
+    pub lifts_protection: bool,
 }
 
 impl Decision {
@@ -75,7 +77,10 @@ pub async fn decide(
             Err(_) => Some("timed out".into()),
         };
     }
+    let is_protected = |secret: &ClusterSecret| policy::is_protected(secret, policy);
+    let update = case.old.as_ref().zip(case.new.as_ref());
     Some(Decision {
+        lifts_protection: update.is_some_and(|(old, new)| is_protected(old) && !is_protected(new)),
         may_miss_duplicate: case.new.is_some()
             && (is_current == Some(false) || claim_error.is_some()),
         namespace: case.namespace,

@@ -2,28 +2,30 @@
 //! `--live` the change that they make to a hub.
 
 mod applied;
-mod files;
 mod live;
 mod parallel;
+pub mod registration;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 
+use crate::cli::choose_policy::PolicyArgs;
 use crate::cli::hub::{self, HubArgs};
 use crate::cli::report::{Entry, Failure, Format, Report};
-use crate::cli::{Outcome, block_on, policy_file};
+use crate::cli::{Outcome, block_on, choose_policy, files};
 
 use crate::cli::terminal::output;
 use crate::cluster::{ClusterSecret, RawSecret, Requester, text};
-use crate::manifest::{self, Contents, Manifest};
+use crate::config::Mode;
+use crate::manifest::{self, Contents, Manifest, RegistrationManifest};
 use crate::policy::{self, Facts, Finding, Identity, Policy, UniquenessIndex};
 
 /// A smaller file is not worth threads of its own.
 const LARGE_FILE_BYTES: usize = 1 << 20;
 
-/// Check the cluster Secrets in manifests, offline or against a hub
+/// Check the cluster Secrets and ClusterRegistrations in manifests, offline or against a hub
 ///
 /// Exits with 0 if nothing is denied, 1 if something is, and 2 if a file could not be checked.
 #[derive(clap::Args)]
@@ -31,9 +33,11 @@ pub struct Args {
     /// Files, folders, or - for standard input. Duplicates are sought within each PATH
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// The policy file [default: the baseline profile]
-    #[arg(long, value_name = "FILE")]
-    policy: Option<PathBuf>,
+    #[command(flatten)]
+    policy: PolicyArgs,
+    /// Judge as if the Policy and every Guardrail had this mode
+    #[arg(long)]
+    mode: Option<Mode>,
     /// How to print the findings
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
@@ -63,24 +67,39 @@ struct Candidate {
 }
 
 pub fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
-    let policy = policy_file::load(args.policy.as_deref())?;
-    let requester =
-        args.user.map(|username| Requester { username, groups: args.groups, is_us: false });
-    let facts = Facts { requester, ..Facts::at(Timestamp::now()) };
-    let namespace = args.namespace.as_ref().unwrap_or(&policy.first_instance().namespace);
-
-    let mut report = Report::default();
-    let base = gather(&args.base, namespace, &mut report);
-    let candidates = gather(&args.paths, namespace, &mut report);
-    note_misleading_input(&candidates, &report);
-    if args.live {
-        return block_on(async {
-            let client = hub::client(hub.config().await?)?;
-            let review = live::Review { client, policy: &policy, facts, namespace };
-            review.run(&candidates, &base, &mut report).await?;
-            report.print(args.output)
-        });
+    if !args.live {
+        return offline(&args, &args.policy.offline()?.policy.with_mode(args.mode));
     }
+    let chosen = args.policy.unless_on_hub()?;
+    block_on(async {
+        let client = hub::client(hub.config().await?)?;
+        let policy = choose_policy::or_installed(chosen, &client).await.policy.with_mode(args.mode);
+        let namespace = args.namespace(&policy);
+        let mut report = Report::default();
+        let (base, _) = gather(&args.base, namespace, &mut report);
+        let candidates = candidates(&args, &policy, &mut report);
+        let review = live::Review { client, policy: &policy, facts: args.facts(), namespace };
+        review.run(&candidates, &base, &mut report).await?;
+        report.print(args.output)
+    })
+}
+
+impl Args {
+    fn namespace<'a>(&'a self, policy: &'a Policy) -> &'a str {
+        self.namespace.as_ref().unwrap_or(&policy.first_instance().namespace)
+    }
+
+    fn facts(&self) -> Facts {
+        let requester =
+            |username| Requester { username, groups: self.groups.clone(), is_us: false };
+        Facts { requester: self.user.clone().map(requester), ..Facts::at(Timestamp::now()) }
+    }
+}
+
+fn offline(args: &Args, policy: &Policy) -> anyhow::Result<Outcome> {
+    let facts = args.facts();
+    let mut report = Report::default();
+    let candidates = candidates(args, policy, &mut report);
     let mut indexes: Vec<_> = args.paths.iter().map(|_| UniquenessIndex::default()).collect();
     let mut indexed = HashSet::new();
     for candidate in &candidates {
@@ -99,7 +118,7 @@ pub fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let judged = parallel::map(candidates, |candidate| {
         let mut facts = facts.clone();
         indexes[candidate.argument].add_neighbours(&candidate.identity(), &mut facts);
-        candidate.judge(&policy, &facts)
+        candidate.judge(policy, &facts)
     });
     report.entries.extend(judged.into_iter().flatten());
     report.print(args.output)
@@ -120,12 +139,27 @@ fn note_misleading_input(candidates: &[Candidate], report: &Report) {
             ));
         }
     }
-    if defined.is_empty() && report.failures.is_empty() {
+    if defined.is_empty() && report.registrations == 0 && report.failures.is_empty() {
         output::note("there are no cluster Secrets in the input");
     }
 }
 
-fn gather(paths: &[PathBuf], namespace: &str, report: &mut Report) -> Vec<Candidate> {
+/// The Secrets and the registrations, each with its file.
+type Gathered = (Vec<Candidate>, Vec<(String, RegistrationManifest)>);
+
+/// Gathers the manifests to check. A registration is judged at once, since no other bears on it.
+fn candidates(args: &Args, policy: &Policy, report: &mut Report) -> Vec<Candidate> {
+    let (candidates, registrations) = gather(&args.paths, args.namespace(policy), report);
+    report.registrations = registrations.len();
+    let facts = args.facts();
+    for (file, manifest) in &registrations {
+        report.entries.extend(registration::judge(file, manifest, policy, &facts));
+    }
+    note_misleading_input(&candidates, report);
+    candidates
+}
+
+fn gather(paths: &[PathBuf], namespace: &str, report: &mut Report) -> Gathered {
     let mut found = Vec::new();
     for (argument, path) in paths.iter().enumerate() {
         let files = files::find(path, &mut report.failures);
@@ -134,8 +168,9 @@ fn gather(paths: &[PathBuf], namespace: &str, report: &mut Report) -> Vec<Candid
     report.scope = text::count(found.len(), "file");
     let read = parallel::map(found, |(argument, path)| (argument, files::name(&path), read(&path)));
     let mut candidates = Vec::new();
+    let mut all_registrations = Vec::new();
     for (argument, file, contents) in read {
-        let Contents { manifests, problems } = contents.unwrap_or_else(|failure| {
+        let Contents { manifests, registrations, problems } = contents.unwrap_or_else(|failure| {
             report.failures.push(failure);
             Contents::default()
         });
@@ -144,6 +179,7 @@ fn gather(paths: &[PathBuf], namespace: &str, report: &mut Report) -> Vec<Candid
             line: Some(problem.line),
             message: problem.message,
         }));
+        all_registrations.extend(registrations.into_iter().map(|it| (file.clone(), it)));
         for mut manifest in manifests {
             if manifest.secret.namespace.is_empty() {
                 namespace.clone_into(&mut manifest.secret.namespace);
@@ -151,7 +187,7 @@ fn gather(paths: &[PathBuf], namespace: &str, report: &mut Report) -> Vec<Candid
             candidates.push(Candidate { argument, file: file.clone(), manifest });
         }
     }
-    candidates
+    (candidates, all_registrations)
 }
 
 fn read(path: &Path) -> Result<Contents, Failure> {
@@ -161,7 +197,7 @@ fn read(path: &Path) -> Result<Contents, Failure> {
             manifest::split(&text).into_iter().map(manifest::read).collect()
         }
         Ok(text) => parallel::map(manifest::split(&text), manifest::read).into_iter().collect(),
-        Err(error) => Contents { manifests: Vec::new(), problems: vec![error.into()] },
+        Err(error) => Contents { problems: vec![error.into()], ..Contents::default() },
     })
 }
 

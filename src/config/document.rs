@@ -11,7 +11,7 @@ pub struct Document<'a> {
 
 impl<'a> Document<'a> {
     /// Each line with its number in the file.
-    pub(super) fn lines(&self) -> impl Iterator<Item = (usize, &'a str)> {
+    pub fn lines(&self) -> impl Iterator<Item = (usize, &'a str)> {
         (self.line..).zip(self.text.lines())
     }
 }

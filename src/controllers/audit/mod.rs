@@ -1,7 +1,12 @@
 //! Judges the Secrets that are already stored, so that those which predate us, slipped past us
-//! or have since expired show up in metrics and Events.
+//! or have since expired show up in metrics, Events, reports and the status of Guardrails.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+mod guardrail_status;
+mod report;
+mod reports;
+mod results;
+
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,15 +17,18 @@ use k8s_openapi::api::events::v1::Event;
 use kube::api::{ListParams, PartialObjectMeta};
 use kube::runtime::events::EventType;
 use kube::{Api, Client, ResourceExt};
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
+use self::results::{Audited, Outcome, Results};
 use crate::cluster::{Fingerprint, RawSecret, keys};
+use crate::index::guardrails::Guardrails;
 use crate::index::{Index, SecretChange};
 use crate::k8s::events::{self, Events, NewEvent};
 use crate::k8s::reload::Current;
 use crate::k8s::{Key, api_error, decode, list, reload};
-use crate::policy::{self, Action, Identity, Policy, Write};
-use crate::telemetry::metrics::{Metrics, Snapshot, tally};
+use crate::policy::{self, Finding, Identity, Judgement, Policy, Write};
+use crate::telemetry::metrics::{Labels, Metrics, Snapshot, tally};
 
 /// Changes are gathered for this long, so that a burst is read once.
 const DEBOUNCE: Duration = Duration::from_secs(1);
@@ -33,35 +41,42 @@ const EXPIRIES_SHOWN: usize = 100;
 pub struct Handles {
     pub client: Client,
     pub policy: Current<Policy>,
+    pub guardrails: watch::Receiver<Guardrails>,
     pub index: Arc<Index>,
     pub events: Events,
     pub metrics: Arc<Metrics>,
 }
 
-struct Audited {
-    findings: Vec<(String, Action)>,
-    /// The Event that tells of these findings.
-    event: Option<String>,
-    expiry: Option<Timestamp>,
-    /// When time alone may next change the findings.
-    due: Option<Timestamp>,
-}
-
 struct Auditor {
     handles: Handles,
-    audited: HashMap<Key, Audited>,
+    /// Its readers are woken after a pass, not for each Secret.
+    results: watch::Sender<Results>,
+    has_news: bool,
     /// Events that an earlier leader wrote.
     announced: HashSet<String>,
     findings: Snapshot<3>,
+    would_deny: Snapshot<3>,
     expiries: Snapshot<2>,
     secrets: Snapshot<2>,
 }
 
 pub async fn run(handles: Handles) {
+    let results = watch::Sender::new(Results::default());
+    let client = &handles.client;
+    tokio::join!(
+        guardrail_status::run(client.clone(), handles.guardrails.clone(), results.subscribe()),
+        reports::run(client.clone(), results.subscribe()),
+        audit(handles.clone(), results),
+    );
+}
+
+async fn audit(handles: Handles, results: watch::Sender<Results>) {
     let mut changes = handles.index.subscribe();
     let mut policy = handles.policy.clone();
     let mut auditor = Auditor {
-        audited: HashMap::new(),
+        results,
+        has_news: false,
+        would_deny: Snapshot::new(&handles.metrics.audit_would_deny),
         announced: HashSet::new(),
         findings: Snapshot::new(&handles.metrics.audit_findings),
         expiries: Snapshot::new(&handles.metrics.credential_expiry),
@@ -75,8 +90,8 @@ pub async fn run(handles: Handles) {
             changed.extend(auditor.concerned_by(&change));
         }
         // Past a point, one paged list is cheaper than a read for each.
-        let sweeps =
-            next_sweep <= Instant::now() || changed.len() > auditor.audited.len().max(500) / 4;
+        let audited = auditor.results.borrow().secrets.len();
+        let sweeps = next_sweep <= Instant::now() || changed.len() > audited.max(500) / 4;
         let result = if sweeps { auditor.sweep().await } else { auditor.reread(changed).await };
         match result {
             Ok(()) if sweeps => {
@@ -103,7 +118,7 @@ impl Auditor {
         next_sweep: Instant,
         changes: &tokio::sync::mpsc::UnboundedReceiver<SecretChange>,
     ) {
-        let due = self.audited.values().filter_map(|audited| audited.due).min();
+        let due = self.results.borrow().secrets.values().filter_map(|audited| audited.due).min();
         loop {
             sleep_until(next_sweep.min(Instant::now() + DEBOUNCE)).await;
             if !changes.is_empty()
@@ -117,8 +132,9 @@ impl Auditor {
 
     fn due(&self) -> BTreeSet<Key> {
         let now = Timestamp::now();
+        let results = self.results.borrow();
         let due =
-            self.audited.iter().filter(|(_, audited)| audited.due.is_some_and(|due| due < now));
+            results.secrets.iter().filter(|(_, audited)| audited.due.is_some_and(|due| due < now));
         due.map(|(key, _)| key.clone()).collect()
     }
 
@@ -132,8 +148,9 @@ impl Auditor {
     }
 
     async fn sweep(&mut self) -> kube::Result<()> {
-        let mut unlisted: HashSet<Key> = self.audited.keys().cloned().collect();
+        let mut unlisted: HashSet<Key> = self.results.borrow().secrets.keys().cloned().collect();
         let policy = self.handles.policy.borrow().clone();
+        self.edit(|results| results.policy.take_if(|used| !Arc::ptr_eq(used, &policy)));
         let client = self.handles.client.clone();
         for instance in policy.instances() {
             let events =
@@ -149,41 +166,59 @@ impl Auditor {
                 // The index's watch reports one that cannot be decoded.
                 let Ok(secret) = secret else { continue };
                 unlisted.remove(&Key::of(&secret));
-                self.judge(secret).await;
+                self.judge(secret, &policy).await;
             }
         }
         self.announced = HashSet::new();
-        self.audited.retain(|key, _| !unlisted.contains(key));
+        self.edit(|results| {
+            results.secrets.retain(|key, _| !unlisted.contains(key));
+            results.policy = Some(policy);
+        });
+        self.has_news = true;
         Ok(())
     }
 
     async fn reread(&mut self, keys: BTreeSet<Key>) -> kube::Result<()> {
+        // A newer policy gets a sweep of its own.
+        let Some(policy) = self.results.borrow().policy.clone() else { return Ok(()) };
         for key in keys {
             let api = Api::<Secret>::namespaced(self.handles.client.clone(), &key.namespace);
             let indexed = self.handles.index.entry(&key).is_some();
             match if indexed { decode::get(api, &key.name).await? } else { None } {
-                Some(Ok(secret)) => self.judge(secret).await,
-                Some(Err(_)) | None => drop(self.audited.remove(&key)),
+                Some(Ok(secret)) => self.judge(secret, &policy).await,
+                Some(Err(_)) | None => {
+                    self.has_news |= self.edit(|results| results.secrets.remove(&key)).is_some();
+                }
             }
         }
         Ok(())
     }
 
-    async fn judge(&mut self, secret: Secret) {
+    /// Changes the results without waking their readers.
+    fn edit<T: Default>(&self, change: impl FnOnce(&mut Results) -> T) -> T {
+        let mut value = T::default();
+        self.results.send_if_modified(|results| {
+            value = change(results);
+            false
+        });
+        value
+    }
+
+    async fn judge(&mut self, secret: Secret, policy: &Policy) {
         let key = Key::of(&secret);
         let uid = secret.uid().unwrap_or_default();
         let raw = RawSecret::from(secret);
         let facts =
             self.handles.index.facts(&raw.namespace, &Write::creating(&raw, &Identity::of(&raw)));
-        let (secret, findings) =
-            policy::evaluate_stored(raw, &self.handles.policy.borrow().clone(), &facts);
+        let (secret, Judgement { findings, exempted }) =
+            policy::evaluate_stored(raw, policy, &facts);
 
         let note = findings.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
         let event = (!findings.is_empty())
             .then(|| format!("{}.{}", keys::CONTROLLER, Fingerprint::of([&uid, &note]).hex(12)));
-        let told = self.audited.get(&key).and_then(|audited| audited.event.as_ref());
+        let told = self.results.borrow().secrets.get(&key).and_then(|it| it.event.clone());
         if let Some(name) =
-            event.as_ref().filter(|&name| told != Some(name) && !self.announced.contains(name))
+            event.as_ref().filter(|&name| event != told && !self.announced.contains(name))
         {
             let about = events::about_secret(&key.namespace, &key.name, &uid);
             let event =
@@ -194,27 +229,44 @@ impl Auditor {
         let credentials = secret.credentials().into_iter().filter_map(|(_, validity)| validity);
         let validities = credentials.chain(secret.authorities().iter().copied());
         let deadlines = validities.flat_map(|validity| [validity.notice(), validity.end]);
-        let rules: BTreeSet<_> =
-            findings.into_iter().map(|found| (found.rule, found.action)).collect();
         let due = deadlines.filter(|deadline| *deadline >= facts.now).min();
-        self.audited.insert(
-            key,
-            Audited { findings: Vec::from_iter(rules), event, expiry: secret.expiry(), due },
-        );
+        let guardrails = policy.guardrails_of(&secret).map(|it| it.name.clone()).collect();
+        self.has_news |= self.edit(|results| {
+            let outcome = results.share(Outcome { guardrails, findings, exempted });
+            let before = results.secrets.get(&key);
+            let is_news = before.is_none_or(|it| it.outcome != outcome || it.uid != uid);
+            results
+                .secrets
+                .insert(key, Audited { uid, outcome, event, expiry: secret.expiry(), due });
+            is_news
+        });
     }
 
     fn show(&mut self) {
-        self.findings.show(tally(self.audited.iter().flat_map(|(key, audited)| {
-            audited.findings.iter().map(|(rule, action)| {
-                [
-                    ("argocd", key.namespace.to_string()),
-                    ("rule", rule.clone()),
-                    ("action", action.as_str().into()),
-                ]
-            })
-        })));
-        let mut expiries: Vec<_> =
-            self.audited.iter().filter_map(|(key, audited)| Some((audited.expiry?, key))).collect();
+        if std::mem::take(&mut self.has_news) {
+            self.results.send_modify(Results::forget_unused_outcomes);
+        }
+        let results = self.results.borrow();
+        // A Secret counts once in a series, however many findings it has there.
+        let count = |labels: fn(&Finding) -> Option<Labels<2>>| {
+            tally(results.secrets.iter().flat_map(|(key, audited)| {
+                let series =
+                    BTreeSet::from_iter(audited.outcome.findings.iter().filter_map(labels));
+                series.into_iter().map(|[a, b]| [("argocd", key.namespace.to_string()), a, b])
+            }))
+        };
+        self.findings.show(count(|it| {
+            Some([("rule", it.rule.clone()), ("action", it.action.as_str().into())])
+        }));
+        self.would_deny.show(count(|it| {
+            let guardrail = it.guardrail.clone().unwrap_or_default();
+            it.would_deny.then(|| [("guardrail", guardrail), ("rule", it.rule.clone())])
+        }));
+        let mut expiries: Vec<_> = results
+            .secrets
+            .iter()
+            .filter_map(|(key, audited)| Some((audited.expiry?, key)))
+            .collect();
         expiries.sort_unstable();
         let soonest = expiries.into_iter().take(EXPIRIES_SHOWN).map(|(expiry, key)| {
             (

@@ -1,0 +1,104 @@
+//! A part of the policy that has an owner of its own.
+//!
+//! Its limits are its own too, so that no Guardrail can use up what another needs.
+
+use super::custom::{self, Compiled};
+use super::{Settings, load};
+use crate::cluster::{RawSecret, text};
+use crate::config::document::Document;
+use crate::config::pattern::allows;
+use crate::config::read::{self, Invalid};
+use crate::config::{GuardrailFile, GuardrailSpec, MetadataRules, Mode};
+
+pub const MAX_GUARDRAILS: usize = 100;
+/// For all the expressions of one Guardrail on one Secret.
+pub(super) const MAX_STEPS: usize = 20_000;
+const MAX_BYTES: usize = 64 << 10;
+/// Rules and variables together.
+const MAX_EXPRESSIONS: usize = 50;
+const MAX_PATTERNS: usize = 32;
+
+#[derive(Debug)]
+pub struct Guardrail {
+    pub name: String,
+    pub spec: GuardrailSpec,
+    pub(super) settings: Settings,
+    pub(super) custom: Vec<Compiled>,
+}
+
+impl Guardrail {
+    /// `spec` is that of an object on the hub, so an error's line means nothing.
+    pub fn from_json(name: &str, spec: &str) -> Result<Self, Invalid> {
+        // JSON is YAML, and one parser gives objects and files the same meaning and messages.
+        let metadata = serde_json::json!({ "name": name });
+        let text = format!(r#"{{"metadata": {metadata}, "spec": {spec}}}"#);
+        Self::from_document(&Document { text: &text, line: 1 })
+    }
+
+    pub(super) fn from_document(document: &Document) -> Result<Self, Invalid> {
+        if document.text.len() > MAX_BYTES {
+            let problem = "a Guardrail is at most 64 KiB; split it into several";
+            return Err(Invalid::on_line(document.line, problem));
+        }
+        let GuardrailFile { metadata, spec, .. } = read::parse(document)?;
+        if !text::is_dns_subdomain(&metadata.name) {
+            let problem = "give the Guardrail a metadata.name, in lower case, digits and hyphens";
+            return Err(Invalid::on_line(read::line_of("metadata.name", document), problem));
+        }
+        Self::new(metadata.name, spec).map_err(|error| error.within(document))
+    }
+
+    fn new(name: String, spec: GuardrailSpec) -> Result<Self, Invalid> {
+        if spec.variables.len() + spec.custom.len() > MAX_EXPRESSIONS {
+            let problem = format!(
+                "a Guardrail has at most {MAX_EXPRESSIONS} rules and variables; split it into several"
+            );
+            return Err(Invalid::in_spec("custom", problem));
+        }
+        if spec.instances.as_ref().is_some_and(Vec::is_empty) {
+            return Err(Invalid::in_spec(
+                "instances",
+                "name at least one instance, or leave it out",
+            ));
+        }
+        load::check_selector("selector", &spec.selector)?;
+        for (index, selector) in spec.protected.selectors.iter().enumerate() {
+            load::check_selector(&format!("protected.selectors[{index}]"), selector)?;
+        }
+        if let Some(misread) =
+            load::misread_patterns("servers.allowed", &spec.servers.allowed).next()
+        {
+            return Err(misread);
+        }
+        let custom = custom::compile(&spec.variables, &spec.custom, MAX_PATTERNS)?;
+        load::check_rule_names("rules", &spec.rules, &custom)?;
+        load::check_exemptions(&spec.exemptions, &custom)?;
+        let required = |required| MetadataRules { required, ..MetadataRules::default() };
+        let settings = Settings {
+            profile: spec.profile,
+            mode: spec.mode,
+            rules: spec.rules.clone(),
+            labels: required(spec.labels.required.clone()),
+            annotations: required(spec.annotations.required.clone()),
+            managers: spec.managed_by.allowed.clone(),
+            servers: spec.servers.clone(),
+            exec: spec.exec.allowed.clone(),
+            protected: spec.protected.selectors.clone(),
+            ..Settings::default()
+        };
+        load::check_metadata("labels", &settings.labels)?;
+        load::check_metadata("annotations", &settings.annotations)?;
+        Ok(Self { name, spec, settings, custom })
+    }
+
+    /// `instance` is the namespace of the Argo CD that the Secret is for.
+    pub fn selects(&self, secret: &RawSecret, instance: &str) -> bool {
+        allows(self.spec.instances.as_deref(), instance)
+            && self.spec.selector.matches(&secret.labels)
+    }
+
+    /// It is never stricter than the instance.
+    pub(super) fn mode(&self, instance: &Settings, forced: Option<Mode>) -> Mode {
+        forced.unwrap_or(self.spec.mode.max(instance.mode))
+    }
+}
