@@ -1,54 +1,26 @@
 //! Checks an expression when the policy loads, and notes what it reads.
 
-use std::mem;
-use std::sync::Arc;
-
 use cel::IdedExpr;
-use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, LiteralValue, operators};
+use cel::common::ast::{CallExpr, ComprehensionExpr, EntryExpr, Expr, operators};
 use serde_json::Value;
 
 use super::instrument::instrument;
-use super::parse::{MAX_DEPTH, parse, too_deep};
-use super::pattern::Pattern;
+use super::link::link;
+use super::parse::{MAX_DEPTH, is_binding, parse, too_deep};
 use super::run::{self, Tables};
+use super::tree::{constant_path, literal, lookups, number};
 use crate::cluster::text;
 
 /// Starts the name of a loop's variable in the compiled tree, so that it can hide no input from a
 /// variable that is evaluated inside the loop.
 pub const LOCAL: char = '$';
+/// What the macros call the result of a loop.
+pub const LOOP_RESULT: &str = "@result";
 const VARIABLES: &str = "variables";
 /// Maps whose keys are the author's, and so cannot be checked when the policy loads.
 const OPEN_MAPS: [&str; 2] = ["labels", "annotations"];
 /// No loop's variable ever had these names. A stored rule may use the name of any later input.
 const FIRST_INPUTS: [&str; 3] = ["cluster", "previous", "requester"];
-/// `replace` and `join` multiply their input by the length of this argument.
-const MAX_INSERTED: usize = 16;
-
-const FUNCTIONS: &[&str] = &[
-    "bool",
-    "charAt",
-    "contains",
-    "double",
-    "dyn",
-    "endsWith",
-    "hasValue",
-    "int",
-    "join",
-    "lowerAscii",
-    "matches",
-    "or",
-    "orValue",
-    "replace",
-    "size",
-    "split",
-    "startsWith",
-    "string",
-    "substring",
-    "trim",
-    "uint",
-    "upperAscii",
-    "value",
-];
 
 #[derive(Debug)]
 pub struct Program {
@@ -69,7 +41,7 @@ pub fn compile(source: &str, sample: &Value, tables: &mut Tables) -> Result<Prog
         roots.contains(name) || FIRST_INPUTS.contains(&name.as_str()) && sample.get(name).is_some()
     };
     if let Some(name) = loop_variables.iter().find(hides) {
-        return Err(format!("a loop's variable may not be called {name}"));
+        return Err(format!("a local variable may not be called {name}"));
     }
     instrument(&mut tree);
     let pattern_weight = tables.patterns.iter().skip(inherited).map(|it| it.steps_per_byte).sum();
@@ -126,9 +98,10 @@ impl Walk<'_> {
                 }
                 EntryExpr::StructField(_) => Ok(()),
             }),
+            Expr::Comprehension(binding) if is_binding(binding) => self.bind(binding, depth + 1),
             Expr::Comprehension(each) => self.each(each, depth + 1),
             Expr::Struct(_) => Err("there are no message types to construct".into()),
-            Expr::Ident(name) if name.starts_with('@') => Ok(()),
+            Expr::Ident(name) if name == LOOP_RESULT => Ok(()),
             Expr::Ident(name) if self.is_local(name) => {
                 name.insert(0, LOCAL);
                 Ok(())
@@ -145,6 +118,16 @@ impl Walk<'_> {
         self.visit(&mut each.loop_step, depth)?;
         self.locals.truncate(self.locals.len() - 2);
         each.iter_var.insert(0, LOCAL);
+        Ok(())
+    }
+
+    fn bind(&mut self, binding: &mut ComprehensionExpr, depth: usize) -> Result<(), String> {
+        self.visit(&mut binding.accu_init, depth)?;
+        self.found.loop_variables.push(binding.accu_var.clone());
+        self.locals.push(binding.accu_var.clone());
+        self.visit(&mut binding.result, depth)?;
+        self.locals.pop();
+        binding.accu_var.insert(0, LOCAL);
         Ok(())
     }
 
@@ -169,31 +152,15 @@ impl Walk<'_> {
     }
 
     fn call(&mut self, call: &mut CallExpr, depth: usize) -> Result<(), String> {
-        let name = call.func_name.clone();
-        let is_operator = !name.starts_with(|c: char| c.is_ascii_alphabetic());
-        if !is_operator && !FUNCTIONS.contains(&&*name) {
-            return Err(unknown("function", &name, FUNCTIONS.iter().copied()));
+        // Asking for one label reads only that one, so the others can change freely.
+        if let (operators::IN, [key, map]) = (&*call.func_name, &call.args[..])
+            && let (Some(key), Some(path)) = (literal(key), self.input_path(map))
+            && path.len() == 2
+            && OPEN_MAPS.contains(&path[1].as_str())
+        {
+            return self.read([path, vec![key.into()]].concat());
         }
-        match (&*name, &call.args[..]) {
-            ("replace", [_, inserted, ..]) | ("join", [inserted])
-                if literal(inserted).is_none_or(|text| text.len() > MAX_INSERTED) =>
-            {
-                return Err(format!(
-                    "{name} may insert only a literal of up to {MAX_INSERTED} bytes"
-                ));
-            }
-            // Asking for one label reads only that one, so the others can change freely.
-            (operators::IN, [key, map]) => {
-                if let (Some(key), Some(path)) = (literal(key), self.input_path(map))
-                    && path.len() == 2
-                    && OPEN_MAPS.contains(&path[1].as_str())
-                {
-                    return self.read([path, vec![key.into()]].concat());
-                }
-            }
-            ("matches", _) => self.precompile(call)?,
-            _ => {}
-        }
+        link(call, &mut self.tables.patterns)?;
         let mut operands = call.target.as_deref_mut().into_iter().chain(&mut call.args);
         operands.try_for_each(|operand| self.visit(operand, depth))
     }
@@ -204,21 +171,6 @@ impl Walk<'_> {
 
     fn input_path(&self, node: &IdedExpr) -> Option<Vec<String>> {
         constant_path(node).filter(|path| !self.is_local(&path[0]) && path[0] != VARIABLES)
-    }
-
-    /// Turns `text.matches("pattern")` into a call that names a compiled pattern by its index.
-    fn precompile(&mut self, call: &mut CallExpr) -> Result<(), String> {
-        let mut operands: Vec<_> = call.target.take().map(|text| *text).into_iter().collect();
-        operands.append(&mut call.args);
-        let [text, pattern] = &mut operands[..] else {
-            return Err("matches takes a pattern".into());
-        };
-        let source = literal(pattern).ok_or("the pattern of matches must be a literal")?;
-        let index = number(self.tables.patterns.len());
-        self.tables.patterns.push(Arc::new(Pattern::new(source)?));
-        call.func_name = run::MATCHES.into();
-        call.args = vec![mem::take(text), index];
-        Ok(())
     }
 
     fn read(&mut self, path: Vec<String>) -> Result<(), String> {
@@ -247,63 +199,11 @@ impl Walk<'_> {
     }
 }
 
-fn number(number: usize) -> IdedExpr {
-    IdedExpr { id: 0, expr: Expr::Literal(LiteralValue::Int((number as i64).into())) }
-}
-
-/// The levels of stack that a constant path takes. A run of plain fields takes none of its own.
-fn lookups(node: &IdedExpr) -> usize {
-    match &node.expr {
-        Expr::Call(call) => 1 + call.args.first().map_or(0, lookups),
-        Expr::Select(select) => match lookups(&select.operand) {
-            0 => 0,
-            below => 1 + below,
-        },
-        _ => 0,
-    }
-}
-
 fn unknown<'a>(noun: &str, name: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
     match text::closest(name, known.clone()) {
         Some(near) => format!("there is no {noun} {name}; did you mean {near}?"),
         None => {
             format!("there is no {noun} {name}; there are {}", known.collect::<Vec<_>>().join(", "))
         }
-    }
-}
-
-/// `a.b`, `a.?b` and `a["b"]` are all `[a, b]`.
-fn constant_path(node: &IdedExpr) -> Option<Vec<String>> {
-    let lookups = [operators::OPT_SELECT, operators::INDEX, operators::OPT_INDEX];
-    let mut node = node;
-    let mut path = Vec::new();
-    loop {
-        match &node.expr {
-            Expr::Ident(name) => {
-                path.push(name.clone());
-                path.reverse();
-                return Some(path);
-            }
-            Expr::Select(select) => {
-                path.push(select.field.clone());
-                node = &select.operand;
-            }
-            Expr::Call(call) if lookups.contains(&&*call.func_name) => {
-                let [operand, key] = &call.args[..] else { return None };
-                path.push(literal(key)?.to_owned());
-                node = operand;
-            }
-            _ => return None,
-        }
-        if path.len() > MAX_DEPTH {
-            return None;
-        }
-    }
-}
-
-fn literal(node: &IdedExpr) -> Option<&str> {
-    match &node.expr {
-        Expr::Literal(LiteralValue::String(text)) => Some(text.inner()),
-        _ => None,
     }
 }

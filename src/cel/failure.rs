@@ -5,7 +5,7 @@ use cel::ExecutionError;
 use crate::cluster::text;
 
 /// The CEL crate's errors quote whole values.
-const MAX_MESSAGE: usize = 200;
+pub const MAX_MESSAGE: usize = 200;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {

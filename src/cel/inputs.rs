@@ -9,7 +9,11 @@ use cel::common::types::{
 use cel::common::value::Val;
 use serde_json::Value;
 
+use super::library::{Object, Timestamp};
 use super::run;
+
+/// The one input that is not plain JSON.
+const NOW: &str = "now";
 
 pub struct Inputs(pub(super) Context<'static, 'static>);
 
@@ -18,7 +22,11 @@ impl Inputs {
     pub fn new(json: &Value) -> Self {
         let mut context = run::root_context();
         for (name, value) in json.as_object().into_iter().flatten() {
-            context.add_variable_as_val(name, to_cel(value));
+            let value = match value.as_str().filter(|_| name == NOW).and_then(Timestamp::parse) {
+                Some(now) => Box::new(Object::Timestamp(now)),
+                None => to_cel(value),
+            };
+            context.add_variable_as_val(name, value);
         }
         Self(context)
     }

@@ -1,15 +1,16 @@
 //! Rewrites an expression to pay for its work.
 //!
 //! The CEL crate has no cost limit, so every value that an operator, a function or a loop
-//! consumes is routed through [`run::CHARGE`]. All functions offered run in time linear in what
-//! they are charged, and every turn of a loop passes a charge whose failure ends the loop.
+//! consumes is routed through [`run::CHARGE`]. A function that does more than linear work pays
+//! the rest itself, and every turn of a loop passes a charge whose failure ends the loop.
 
 use std::mem;
 
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators};
 
-use super::compile::LOCAL;
+use super::compile::{LOCAL, LOOP_RESULT};
+use super::parse::is_binding;
 use super::run;
 
 /// The tree must have passed the checks in `compile`, which bound its depth.
@@ -25,6 +26,10 @@ pub fn instrument(node: &mut IdedExpr) {
                     consume(&mut entry.value);
                 }
             }
+        }
+        Expr::Comprehension(binding) if is_binding(binding) => {
+            consume(&mut binding.accu_init);
+            consume(&mut binding.result);
         }
         Expr::Comprehension(each) => {
             consume(&mut each.iter_range);
@@ -43,6 +48,7 @@ pub fn instrument(node: &mut IdedExpr) {
 fn instrument_call(call: &mut CallExpr) {
     match (&*call.func_name, &mut call.args[..]) {
         (run::VARIABLE, _) => {}
+        (run::CALL, [_function, operands @ ..]) => operands.iter_mut().for_each(consume),
         (operators::INDEX | operators::OPT_INDEX | operators::OPT_SELECT, [container, key]) => {
             look_into(container);
             consume(key);
@@ -59,6 +65,9 @@ fn instrument_call(call: &mut CallExpr) {
             Expr::List(_) => instrument(next),
             _ => consume(next),
         },
+        (operators::LOGICAL_AND | operators::LOGICAL_OR, operands) => {
+            operands.iter_mut().for_each(attempt);
+        }
         (_, args) => call.target.as_deref_mut().into_iter().chain(args).for_each(consume),
     }
 }
@@ -70,7 +79,7 @@ fn look_into(container: &mut IdedExpr) {
         root = &select.operand;
     }
     let is_borrowed = match &root.expr {
-        Expr::Ident(name) => !name.starts_with([LOCAL, '@']),
+        Expr::Ident(name) => !name.starts_with(LOCAL) && name != LOOP_RESULT,
         Expr::Call(call) => call.func_name == run::VARIABLE,
         _ => false,
     };
@@ -84,6 +93,15 @@ fn consume(node: &mut IdedExpr) {
     charge(node);
 }
 
+/// `&&` and `||` carry on past an operand that fails, so they pay for it in advance.
+fn attempt(node: &mut IdedExpr) {
+    consume(node);
+    if let Expr::Call(charge) = &mut node.expr {
+        let step = CallExpr { func_name: run::STEP.into(), target: None, args: Vec::new() };
+        charge.args.insert(0, IdedExpr { id: 0, expr: Expr::Call(step) });
+    }
+}
+
 fn charge(node: &mut IdedExpr) {
     let args = vec![mem::take(node)];
     node.expr = Expr::Call(CallExpr { func_name: run::CHARGE.into(), target: None, args });
@@ -93,7 +111,6 @@ fn is_null(node: &IdedExpr) -> bool {
     matches!(node.expr, Expr::Literal(LiteralValue::Null))
 }
 
-/// Macros name their result with an `@`, which no author can write.
 fn is_loop_result(node: &IdedExpr) -> bool {
-    matches!(&node.expr, Expr::Ident(name) if name.starts_with('@'))
+    matches!(&node.expr, Expr::Ident(name) if name == LOOP_RESULT)
 }

@@ -9,6 +9,8 @@ use cel::ExecutionError;
 use cel::common::types::{CelBytes, CelList, CelMap, CelOptional, CelString};
 use cel::common::value::Val;
 
+use super::library::Object;
+
 /// One step is a value handled, or this much text.
 pub const BYTES_PER_STEP: usize = 32;
 /// Copying and comparing recurse into a value, and a chain of variables could nest one without
@@ -40,6 +42,12 @@ impl Meter {
         if add(before) > self.limit { Err(stop()) } else { Ok(()) }
     }
 
+    /// Fails if a result of this weight could not be paid for. Whatever reads the result pays.
+    pub fn reserve(&self, steps: usize) -> Result<(), ExecutionError> {
+        let left = self.limit.saturating_sub(self.spent.load(Ordering::Relaxed));
+        if steps > left { self.spend(steps) } else { Ok(()) }
+    }
+
     pub fn is_spent(&self) -> bool {
         self.spent.load(Ordering::Relaxed) > self.limit
     }
@@ -66,6 +74,8 @@ fn weigh(value: &dyn Val, levels: usize) -> usize {
         list.inner().iter().fold(1, |sum, item| add(sum, item.as_ref()))
     } else if let Some(map) = value.downcast_ref::<CelMap>() {
         map.inner().iter().fold(1, |sum, (key, value)| add(add(sum, key.inner()), value.as_ref()))
+    } else if let Some(object) = value.downcast_ref::<Object>() {
+        1 + object.size() / BYTES_PER_STEP
     } else {
         value.downcast_ref::<CelOptional>().and_then(CelOptional::inner).map_or(1, |it| add(1, it))
     }

@@ -1,15 +1,19 @@
 //! CEL expressions over JSON inputs, each with a limit on its cost.
 
 mod compile;
+mod copy;
 mod expression;
 mod failure;
 mod inputs;
 mod instrument;
+mod library;
+mod link;
 mod meter;
 mod parse;
 mod pattern;
 mod run;
 mod scope;
+mod tree;
 pub mod view;
 
 pub use expression::Expression;

@@ -7,21 +7,27 @@ use std::any::Any;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use cel::common::types::{CelBool, CelInt, CelString, DYN_TYPE, Type};
+use cel::common::types::{CelInt, CelNull, CelOptional, DYN_TYPE, Type};
 use cel::common::value::{CowVal, StaticVal, Val};
 use cel::{Context, ExecutionError, FunctionContext, IdedExpr, Value};
 
 use super::compile::Program;
+use super::copy::copy;
+use super::failure::MAX_MESSAGE;
+use super::library::{Call, FUNCTIONS, Outcome};
 use super::meter::{Meter, stop, weight};
 use super::parse::{ENV, MAX_DEPTH};
 use super::pattern::Pattern;
 use super::{Budget, Failure, Inputs};
+use crate::cluster::text;
 
 // No author can write a name that starts with `@`.
-/// `@charge(value)` pays for a value and returns it.
+/// `@charge(value)` pays for a value and returns it. `@charge(@step(), value)` pays the same, one
+/// step of it in advance.
 pub const CHARGE: &str = "@charge";
-/// `@matches(text, pattern's index)`.
-pub const MATCHES: &str = "@matches";
+pub const STEP: &str = "@step";
+/// `@call(function's index, operands...)`.
+pub const CALL: &str = "@call";
 /// `@variable(index, depth of the call)`.
 pub const VARIABLE: &str = "@variable";
 const RUN: &str = "@run";
@@ -40,8 +46,6 @@ pub struct Variable {
     pub name: String,
     pub program: Program,
 }
-
-type Outcome = Result<Box<dyn Val>, ExecutionError>;
 
 #[derive(Debug)]
 struct Run {
@@ -94,20 +98,24 @@ impl Run {
         self.meter.is_spent() || self.wanted.load(Relaxed) != NONE_WANTED
     }
 
-    fn charge(&self, value: &dyn Val) -> Result<(), ExecutionError> {
+    fn charge(&self, value: &dyn Val, paid: usize) -> Result<(), ExecutionError> {
         // Weighing is work too, so none is done once the run has stopped.
-        if self.is_stopped() { Err(stop()) } else { self.meter.spend(weight(value)) }
+        if self.is_stopped() {
+            Err(stop())
+        } else {
+            self.meter.spend(weight(value).saturating_sub(paid))
+        }
     }
 
     /// `None` if the run stopped first.
     fn compute(&self, index: usize, context: &Context) -> Option<&Outcome> {
         let tree = &self.tables.variables.get(index)?.program.tree;
         let outcome = Value::resolve_val(tree, context).and_then(|value| {
-            self.charge(value.as_ref())?;
-            Ok(detach(value.as_ref()))
+            self.charge(value.as_ref(), 0)?;
+            Ok(copy(value.as_ref()))
         });
         (!self.is_stopped()).then_some(())?;
-        Some(self.outcomes.get(index)?.get_or_init(|| outcome))
+        Some(self.outcomes.get(index)?.get_or_init(|| outcome.map_err(shortened)))
     }
 
     fn variable(&self, index: usize, depth: usize, context: &Context) -> Option<&Outcome> {
@@ -128,40 +136,12 @@ impl Run {
     }
 }
 
-/// A copy that borrows nothing. The crate's own copy keeps the lifetime of its context.
-pub fn detach(value: &dyn Val) -> Box<dyn Val> {
-    use cel::common::types::{CelBytes, CelList, CelMap, CelMapKey, CelNull, CelOptional};
-    if let Some(text) = value.downcast_ref::<CelString>() {
-        Box::new(CelString::from(text.inner().to_owned()))
-    } else if let Some(bytes) = value.downcast_ref::<CelBytes>() {
-        Box::new(CelBytes::from(bytes.inner().to_vec()))
-    } else if let Some(list) = value.downcast_ref::<CelList>() {
-        Box::new(CelList::from(
-            list.inner().iter().map(|it| detach(it.as_ref())).collect::<Vec<_>>(),
-        ))
-    } else if let Some(map) = value.downcast_ref::<CelMap>() {
-        let entry = |(key, value): (&CelMapKey, &Box<dyn Val + '_>)| {
-            Some((
-                CelMapKey::try_from(CowVal::Owned(detach(key.inner()))).ok()?,
-                detach(value.as_ref()),
-            ))
-        };
-        Box::new(CelMap::from(
-            map.inner().iter().filter_map(entry).collect::<std::collections::HashMap<_, _>>(),
-        ))
-    } else if let Some(optional) = value.downcast_ref::<CelOptional>() {
-        Box::new(optional.inner().map_or_else(CelOptional::none, |it| CelOptional::of(detach(it))))
-    } else {
-        scalar::<CelBool>(value)
-            .or_else(|| scalar::<CelInt>(value))
-            .or_else(|| scalar::<cel::common::types::CelUInt>(value))
-            .or_else(|| scalar::<cel::common::types::CelDouble>(value))
-            .unwrap_or_else(|| Box::new(CelNull))
+/// Each read of a failed variable copies its error.
+fn shortened(mut error: ExecutionError) -> ExecutionError {
+    if let ExecutionError::FunctionError { message, .. } = &mut error {
+        *message = text::shorten(message, MAX_MESSAGE).into();
     }
-}
-
-fn scalar<T: StaticVal>(value: &dyn Val) -> Option<Box<dyn Val>> {
-    value.downcast_ref::<T>().map(|it| it.clone_as_boxed())
+    error
 }
 
 /// The crate's form for a function that takes its arguments without copying them.
@@ -174,8 +154,12 @@ type Function = Box<
 /// Its functions hold no state, so all the expressions of a review share it.
 pub fn root_context() -> Context<'static, 'static> {
     let mut context = Context::with_env(ENV.clone());
-    let functions: [(_, Function); _] =
-        [(CHARGE, Box::new(charge)), (MATCHES, Box::new(matches)), (VARIABLE, Box::new(variable))];
+    let functions: [(_, Function); _] = [
+        (CHARGE, Box::new(charge)),
+        (STEP, Box::new(step)),
+        (CALL, Box::new(call_library)),
+        (VARIABLE, Box::new(variable)),
+    ];
     for (name, function) in functions {
         // This fails only on a name clash, and every test calls these functions.
         let _ = context.add_function(name, function);
@@ -185,27 +169,32 @@ pub fn root_context() -> Context<'static, 'static> {
 
 fn charge<'a, 'b>(call: &mut FunctionContext<'a, 'b>) -> Result<CowVal<'a, 'b>, ExecutionError> {
     let value = call.args.pop().ok_or_else(stop)?;
-    current(call.ptx)?.charge(value.as_ref()).map(|()| value)
+    current(call.ptx)?.charge(value.as_ref(), call.args.len()).map(|()| value)
 }
 
-fn matches<'a, 'b>(call: &mut FunctionContext<'a, 'b>) -> Result<CowVal<'a, 'b>, ExecutionError> {
+fn step<'a, 'b>(call: &mut FunctionContext<'a, 'b>) -> Result<CowVal<'a, 'b>, ExecutionError> {
+    current(call.ptx)?.charge(&CelNull, 0).map(|()| CowVal::Borrowed(&CelNull))
+}
+
+fn call_library<'a, 'b>(
+    call: &mut FunctionContext<'a, 'b>,
+) -> Result<CowVal<'a, 'b>, ExecutionError> {
     let run = current(call.ptx)?;
-    let pattern = run.tables.patterns.get(number(call, 1)?).ok_or_else(stop)?;
-    let text = call.args.first().ok_or_else(stop)?;
-    let text = text.downcast_ref::<CelString>().ok_or_else(|| ExecutionError::UnexpectedType {
-        got: text.get_type().name().into(),
-        want: "string".into(),
-    })?;
-    run.meter.spend(text.inner().len() * pattern.steps_per_byte)?;
-    Ok(CowVal::owned(CelBool::from(pattern.regex.is_match(text.inner().as_bytes()))))
+    let function = FUNCTIONS.get(number(call, 0)?).ok_or_else(stop)?;
+    let operands: Vec<_> = call.args.iter().skip(1).map(|it| it.as_ref() as &dyn Val).collect();
+    let (meter, patterns) = (&run.meter, &run.tables.patterns);
+    Ok(CowVal::Owned((function.run)(&Call { function, operands: &operands, meter, patterns })?))
 }
 
 fn variable<'a, 'b>(call: &mut FunctionContext<'a, 'b>) -> Result<CowVal<'a, 'b>, ExecutionError> {
-    let outcome = current(call.ptx)?.variable(number(call, 0)?, number(call, 1)?, call.ptx);
-    match outcome.ok_or_else(stop)? {
-        Ok(value) => Ok(CowVal::Borrowed(value.as_ref())),
-        Err(error) => Err(error.clone()),
+    let run = current(call.ptx)?;
+    let outcome = run.variable(number(call, 0)?, number(call, 1)?, call.ptx).ok_or_else(stop)?;
+    let value = outcome.as_ref().map_err(Clone::clone)?.as_ref();
+    // Looking into a variable is free, but looking into an optional copies what is found.
+    if value.downcast_ref::<CelOptional>().is_some() {
+        run.charge(value, 0)?;
     }
+    Ok(CowVal::Borrowed(value))
 }
 
 fn number(call: &FunctionContext, position: usize) -> Result<usize, ExecutionError> {

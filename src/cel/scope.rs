@@ -82,7 +82,7 @@ impl Scope {
         self.tables.variables.iter().map(|variable| variable.program.pattern_weight).sum()
     }
 
-    fn build(&self, source: &str, is_optional: bool) -> Result<Expression, String> {
+    pub(super) fn build(&self, source: &str, is_optional: bool) -> Result<Expression, String> {
         let mut tables = self.tables.clone();
         let program = compile::compile(source, &self.sample, &mut tables)?;
         Ok(Expression { program, tables: Arc::new(tables), is_optional })
