@@ -33,7 +33,7 @@ impl Inputs {
 }
 
 /// The crate's own conversion makes numbers unsigned, on which `shard - 1` fails.
-fn to_cel(value: &Value) -> Box<dyn Val> {
+pub fn to_cel(value: &Value) -> Box<dyn Val> {
     match value {
         Value::Null => Box::new(CelNull),
         Value::Bool(value) => Box::new(CelBool::from(*value)),

@@ -13,6 +13,8 @@ mod parse;
 mod pattern;
 mod run;
 mod scope;
+#[cfg(test)]
+mod tests;
 mod tree;
 pub mod view;
 
