@@ -40,7 +40,11 @@ fn format(call: &Call) -> Outcome {
             }
         }
     }
-    string(text)
+    if values.next().is_some() {
+        Err(call.error("there are too many values"))
+    } else {
+        string(text)
+    }
 }
 
 fn parse(template: &str) -> Result<Vec<Piece<'_>>, String> {
@@ -115,12 +119,25 @@ fn grouped(number: f64, precision: usize) -> String {
     text
 }
 
+/// With an exponent if the number is very large or very small.
+fn shortest(number: f64) -> String {
+    let scientific = format!("{number:e}");
+    let parts = scientific.split_once('e').and_then(|(a, b)| Some((a, b.parse::<i32>().ok()?)));
+    match parts {
+        Some((digits, exponent)) if !(-4..6).contains(&exponent) => {
+            format!("{digits}e{exponent:+03}")
+        }
+        _ if number.is_infinite() => if number < 0.0 { "-Inf" } else { "+Inf" }.into(),
+        _ => number.to_string(),
+    }
+}
+
 /// What `%s` gives.
 fn plain(value: &dyn Val) -> Option<String> {
     if let Some(bytes) = bytes(value) {
         String::from_utf8(bytes.into()).ok()
     } else if let Some(number) = value.downcast_ref::<CelDouble>() {
-        Some(number.inner().to_string())
+        Some(shortest(*number.inner()))
     } else if let Some(time @ (Object::Timestamp(_) | Object::Duration(_))) = value.downcast_ref() {
         time.text()
     } else {

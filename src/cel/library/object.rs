@@ -42,7 +42,7 @@ impl Object {
     /// The bytes of text that a comparison or a method may read.
     pub fn size(&self) -> usize {
         match self {
-            Self::Url(url) => url.size,
+            Self::Url(url) => url.size(),
             Self::Semver(version) => version.pre.len(),
             _ => 0,
         }

@@ -40,8 +40,6 @@ const ESCAPED_IN_PATH: &AsciiSet = &{
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Url {
-    /// The length of its text.
-    pub size: usize,
     scheme: String,
     /// What follows the scheme when that is no path, as in `mailto:a@example.com`.
     opaque: String,
@@ -65,7 +63,7 @@ fn parse(source: &str) -> Result<Url, String> {
     let url = split(source, Form::Request).and(decode(fragment)).and(split(rest, Form::Reference));
     // A URL can hold a password, so the error does not quote it.
     let url = url.ok_or("the text is not an absolute URL or an absolute path")?;
-    Ok(Url { size: source.len(), fragment: fragment.into(), ..url })
+    Ok(Url { fragment: fragment.into(), ..url })
 }
 
 fn split(source: &str, form: Form) -> Option<Url> {
@@ -135,6 +133,11 @@ fn decode(text: &str) -> Option<Vec<u8>> {
 }
 
 impl Url {
+    pub fn size(&self) -> usize {
+        let Self { scheme, opaque, user, host, escaped_path, query, fragment } = self;
+        [scheme, opaque, user, host, escaped_path, query, fragment].map(String::len).iter().sum()
+    }
+
     fn name_and_port(&self) -> (&str, &str) {
         let parts = self.host.rsplit_once(':').filter(|(_, port)| is_port(port));
         let (name, port) = parts.unwrap_or((&self.host, ""));

@@ -13,6 +13,8 @@ use crate::cel::{Budget, Inputs, Returns, Scope};
 fn heavy() -> Vec<(String, String)> {
     let long = |start: &str, piece: &str| format!("{start}{}", piece.repeat(20_000 / piece.len()));
     let failures = format!("{}true", "cluster.labels.absent || ".repeat(100));
+    let mut random = fastrand::Rng::with_seed(1);
+    let noise: String = (0..90_000).map(|_| if random.bool() { 'a' } else { 'b' }).collect();
     let cases = [
         ("true", String::new()),
         ("1 < 2 && !false", String::new()),
@@ -33,6 +35,8 @@ fn heavy() -> Vec<(String, String)> {
         ("sets.equivalent(lists.range(size(§)), lists.range(size(§)))", "a".repeat(200)),
         ("§.findAll('a.*b|a')", "a".repeat(400)),
         ("§.find('(a*b?){100}c')", "ab".repeat(2000)),
+        ("§.matches('a[ab]{60}c')", noise.clone()),
+        ("§.matches('a[ab]{600}c')", noise[..10_000].into()),
         ("§.indexOf(§.substring(10000) + 'b')", long("", "a")),
         ("§.lastIndexOf('b' + §.substring(10000), 15000)", long("", "a")),
         ("§.split('')", long("", "a")),
@@ -142,6 +146,14 @@ fn nanoseconds_per_step() {
         };
         println!("{:>7} {:.70}", (0..3).map(time).min().unwrap(), &source[42..]);
     }
+    let source = "cluster.labels.?env.orValue('') != 'prod' || cluster.host.endsWith('.example')";
+    let (rule, inputs) = (scope().compile(source, Returns::Bool).unwrap(), with_names(500, ""));
+    let review = |_| {
+        let (start, budget) = (Instant::now(), Budget::new(Budget::DEFAULT));
+        assert!((0..60).all(|_| rule.is_true(&inputs, &budget).unwrap()));
+        start.elapsed()
+    };
+    println!("60 small rules: {:?}", (0..10).map(review).min().unwrap());
 }
 
 proptest! {

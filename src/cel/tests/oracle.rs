@@ -17,6 +17,7 @@ struct Case {
     source: String,
     must_fail: bool,
     must_differ: bool,
+    may_be_absent: bool,
     /// Our value as a CEL literal, or our error.
     ours: Result<String, String>,
 }
@@ -25,11 +26,16 @@ fn cases() -> Vec<Case> {
     let table = std::fs::read_to_string(in_repository("src/cel/tests/oracle.txt")).unwrap();
     let lines = table.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
     let case = |line: &str| {
-        let differing = line.strip_prefix("differs: ");
-        let failing = differing.unwrap_or(line).strip_prefix("fails: ");
-        let source = failing.or(differing).unwrap_or(line);
-        let (must_fail, must_differ) = (failing.is_some(), differing.is_some());
-        Case { source: source.into(), must_fail, must_differ, ours: evaluate(source) }
+        let mut source = line;
+        let [may_be_absent, must_differ, must_fail] = ["absent: ", "differs: ", "fails: "]
+            .map(|mark| source.strip_prefix(mark).inspect(|rest| source = rest).is_some());
+        Case {
+            source: source.into(),
+            must_fail,
+            must_differ,
+            may_be_absent,
+            ours: evaluate(source),
+        }
     };
     lines.map(case).collect()
 }
@@ -126,7 +132,13 @@ fn kubernetes_gives_the_same_values_and_errors() {
         let has_failed = is_refused || theirs.contains("resulted in error");
         assert!(reply.is_ok() || has_failed || theirs.contains(OTHER_VALUE), "{reply:?}");
         let agrees = if case.ours.is_ok() { reply.is_ok() } else { has_failed };
-        if agrees == case.must_differ || case.ours.is_err() != case.must_fail {
+        let is_expected = match theirs.contains("undeclared reference") {
+            true if case.may_be_absent => case.must_fail || case.ours.as_deref() == Ok("true"),
+            // A misspelled function must not pass as an error that both sides give.
+            true => case.must_differ && !agrees,
+            false => agrees != case.must_differ,
+        };
+        if !is_expected || case.ours.is_err() != case.must_fail {
             wrong.push(format!("{}\n  ours: {:?}\n  theirs: {theirs}", case.source, case.ours));
         }
     }
