@@ -11,6 +11,7 @@ tests:
       - {series: clusterwarden_enforcement_expected, values: 0x30}
       - {series: clusterwarden_certificate_expiry_timestamp_seconds, values: 864000x30}
       - {series: 'clusterwarden_config_valid{file="policy"}', values: 1x30}
+      - {series: 'clusterwarden_guardrail_ready{guardrail="network"}', values: 1x30}
       - {series: 'clusterwarden_index_stale{argocd="argocd"}', values: 0x28 1 1}
       - {series: clusterwarden_claim_failures_total, values: 3x30}
       - {series: 'clusterwarden_admission_duration_seconds_bucket{le="0.1024"}', values: 0+5x30}
@@ -31,6 +32,7 @@ tests:
       - {series: clusterwarden_enforcement_expected, values: 1x30}
       - {series: clusterwarden_certificate_expiry_timestamp_seconds, values: 86400x30}
       - {series: 'clusterwarden_config_valid{file="policy"}', values: 0x30}
+      - {series: 'clusterwarden_guardrail_ready{guardrail="network"}', values: 0x30}
       - {series: 'clusterwarden_index_stale{argocd="argocd"}', values: 1x30}
       - {series: clusterwarden_claim_failures_total, values: 0+1x30}
       - {series: clusterwarden_tokens_not_revoked_total, values: 0+1x30}
@@ -51,6 +53,7 @@ tests:
           - {labels: '{alertname="ClusterwardenNotEnforcing"}', value: 1}
           - {labels: '{alertname="ClusterwardenCertificateExpiring"}', value: 1}
           - {labels: '{alertname="ClusterwardenFileRejected"}', value: 1}
+          - {labels: '{alertname="ClusterwardenGuardrailNotReady"}', value: 1}
           - {labels: '{alertname="ClusterwardenIndexStale"}', value: 1}
           - {labels: '{alertname="ClusterwardenClaimsFailing"}', value: 1}
           - {labels: '{alertname="ClusterwardenSlow"}', value: 1}
@@ -60,3 +63,13 @@ tests:
           - {labels: '{alertname="ClusterwardenRemovalHeld"}', value: 1}
           - {labels: '{alertname="ClusterwardenTokenNotRevoked"}', value: 1}
           - {labels: '{alertname="ClusterwardenClusterUnreachable"}', value: 1}
+
+  - name: two Deployments, and the webhook's is gone
+    interval: 1m
+    input_series:
+      - {series: clusterwarden_leader, values: 1x30}
+      - {series: clusterwarden_reachable, values: 1x10 stale}
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{alertname="ClusterwardenWebhookDown"}', value: 1}]

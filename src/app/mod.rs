@@ -233,7 +233,8 @@ impl App {
             }
         }
         let _leading = Leading(self.metrics.clone());
-        self.metrics.leader.set(1);
+        // A webhook that leads beside a reconciler would hide that the reconciler is down.
+        self.metrics.leader.set(self.reconciler_user.is_none().into());
         self.index.loaded().await;
         let _ = self.guardrails.clone().wait_for(|guardrails| guardrails.is_loaded).await;
         let identity = self.identity.wait().await.clone();

@@ -9,6 +9,7 @@ use super::link::link;
 use super::parse::{MAX_DEPTH, is_binding, parse, too_deep};
 use super::run::{self, Tables};
 use super::tree::{constant_path, literal, lookups, number};
+use super::view::OPEN_MAPS;
 use crate::cluster::text;
 
 /// Starts the name of a loop's variable in the compiled tree, so that it can hide no input from a
@@ -17,8 +18,6 @@ pub const LOCAL: char = '$';
 /// What the macros call the result of a loop.
 pub const LOOP_RESULT: &str = "@result";
 const VARIABLES: &str = "variables";
-/// Maps whose keys are the author's, and so cannot be checked when the policy loads.
-const OPEN_MAPS: [&str; 2] = ["labels", "annotations"];
 /// No loop's variable ever had these names. A stored rule may use the name of any later input.
 const FIRST_INPUTS: [&str; 3] = ["cluster", "previous", "requester"];
 

@@ -2,6 +2,7 @@
 
 mod canary;
 mod cases;
+mod computed;
 mod custom;
 mod decisions;
 mod differential;
@@ -9,6 +10,7 @@ mod examples;
 #[path = "../../tests/fixtures/mod.rs"]
 mod fixtures;
 mod forecast;
+mod guardrails;
 mod keypairs;
 mod layers;
 mod loading;

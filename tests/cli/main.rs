@@ -6,5 +6,7 @@ mod explain;
 mod formats;
 mod hidden_values;
 mod manifests;
+mod policy_tests;
+mod registrations;
 mod repository;
 mod support;

@@ -26,7 +26,7 @@ fn a_webhook_alone_dials_no_cluster_and_leaves_the_lease_to_the_reconciler() {
 
     let _reconciler = stage.hub.spawn(binary(), &stage.policy(probing), &["--only", "reconciler"]);
     until("the reconciler probes", || silent.connections() > 0);
-    assert_eq!(webhook.metric("clusterwarden_leader"), Some(1.0));
+    assert_eq!(webhook.metric("clusterwarden_leader"), Some(0.0));
 }
 
 #[test]

@@ -20,6 +20,8 @@ pub enum Crd {
     Application,
     ApplicationSet,
     AppProject,
+    Report,
+    PolicyReport,
 }
 
 impl Crd {
@@ -76,6 +78,10 @@ impl Crd {
             }
             Self::AppProject => {
                 (kind::APP_PROJECT, "argocd-appproject", "argocd-appproject-v3.4.3")
+            }
+            Self::Report => (kind::REPORT, "openreports-report", "openreports-report"),
+            Self::PolicyReport => {
+                (kind::POLICY_REPORT, "wgpolicy-policyreport", "wgpolicy-policyreport")
             }
         }
     }

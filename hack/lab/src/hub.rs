@@ -120,7 +120,8 @@ fn start(crds: &[Crd]) -> ControlPlane {
 
 /// Removes what the next test's clusterwarden would act on. False if that failed.
 fn reset(admin: &Api) -> bool {
-    let mut kinds = Crd::SOURCES.iter().map(|crd| crd.kind()).chain([kind::REGISTRATION]);
+    let mut kinds =
+        Crd::SOURCES.iter().map(|crd| crd.kind()).chain([kind::REGISTRATION, kind::GUARDRAIL]);
     kinds.all(|kind| purge(admin, kind))
         && admin.delete_all(kind::LEASE, NAME).is_ok()
         && ["clusterwarden-removals", "clusterwarden-tokens"]

@@ -45,6 +45,11 @@ pub const MUTATING_WEBHOOK: Kind = global(
 
 pub const REGISTRATION: Kind =
     namespaced("clusterwarden.io/v1alpha1", "ClusterRegistration", "clusterregistrations");
+pub const GUARDRAIL: Kind = global("clusterwarden.io/v1alpha1", "Guardrail", "guardrails");
+
+pub const REPORT: Kind = namespaced("openreports.io/v1alpha1", "Report", "reports");
+pub const POLICY_REPORT: Kind =
+    namespaced("wgpolicyk8s.io/v1alpha2", "PolicyReport", "policyreports");
 
 pub const CAPI_CLUSTER: Kind = namespaced("cluster.x-k8s.io/v1beta2", "Cluster", "clusters");
 pub const CAPI_CLUSTER_V1BETA1: Kind =

@@ -1,6 +1,6 @@
 //! One running `clusterwarden serve`, standing in for a Pod.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::{Arc, Mutex};
 
@@ -67,6 +67,10 @@ impl Warden {
 
     pub fn is_ready(&self) -> bool {
         self.health.probe("/readyz")
+    }
+
+    pub fn policy_file(&self) -> PathBuf {
+        self.scratch.path().join(POLICY_FILE)
     }
 
     /// Replaces the policy file in one step. Does not wait for the reload.

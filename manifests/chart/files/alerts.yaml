@@ -8,6 +8,15 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No replica of clusterwarden is leading, or none can be scraped.
+      - alert: ClusterwardenWebhookDown
+        expr: >-
+          count(last_over_time(clusterwarden_reachable[1d]))
+          unless on () clusterwarden_reachable
+          and on () clusterwarden_leader == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The reconciler is running, but no replica of the webhook reports any more.
       - alert: ClusterwardenUnreachable
         expr: clusterwarden_reachable == 0
         for: 5m

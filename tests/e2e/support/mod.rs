@@ -2,6 +2,7 @@
 
 pub mod applications;
 pub mod desk;
+pub mod guardrails;
 pub mod peers;
 pub mod registrations;
 pub mod remedies;
