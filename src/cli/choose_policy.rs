@@ -16,10 +16,10 @@ use crate::policy::Policy;
 pub struct PolicyArgs {
     /// A file or folder with at most one Policy, and any Guardrails; can be repeated [default: those
     /// of the hub, or offline the built-in policy]
-    #[arg(long = "policy", value_name = "PATH")]
-    paths: Vec<PathBuf>,
+    #[arg(long, value_name = "PATH")]
+    policy: Vec<PathBuf>,
     /// Judge by the built-in policy, and not by the hub's
-    #[arg(long, conflicts_with = "paths")]
+    #[arg(long, conflicts_with = "policy")]
     default_policy: bool,
 }
 
@@ -52,15 +52,15 @@ impl Chosen {
 impl PolicyArgs {
     /// The files, or else the built-in policy.
     pub fn offline(&self) -> anyhow::Result<Chosen> {
-        let names = Vec::from_iter(self.paths.iter().map(|path| path.display().to_string()));
+        let names = Vec::from_iter(self.policy.iter().map(|path| path.display().to_string()));
         let source = if names.is_empty() { "built-in" } else { "files" };
-        Ok(Chosen::new(load(&self.paths)?, source, names))
+        Ok(Chosen::new(load(&self.policy)?, source, names))
     }
 
     /// `None` if the hub's policy is wanted. It is asked before connecting, since a bad file is the
     /// likelier mistake.
     pub fn unless_on_hub(&self) -> anyhow::Result<Option<Chosen>> {
-        (self.default_policy || !self.paths.is_empty()).then(|| self.offline()).transpose()
+        (self.default_policy || !self.policy.is_empty()).then(|| self.offline()).transpose()
     }
 }
 
