@@ -998,7 +998,8 @@ rules:
   # Reconciler: discover Crossplane clusters.
   - apiGroups: ["containerservice.azure.upbound.io","containerservice.azure.m.upbound.io"]
     resources: ["kubernetesclusters"]
-    verbs: [get, list, watch]# Enforce the Guardrails.
+    verbs: [get, list, watch]
+  # Enforce the Guardrails.
   - apiGroups: [clusterwarden.io]
     resources: [guardrails]
     verbs: [list, watch]

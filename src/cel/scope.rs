@@ -27,6 +27,7 @@ pub struct Scope {
     sample: Value,
     /// The sample without its untyped inputs.
     trial: Inputs,
+    max_steps: usize,
     tables: Tables,
 }
 
@@ -37,7 +38,13 @@ impl Scope {
     pub fn new(sample: Value) -> Self {
         let mut typed = sample.as_object().cloned().unwrap_or_default();
         typed.retain(|_, input| !is_untyped(input));
-        Self { sample, trial: Inputs::new(&typed.into()), tables: Tables::default() }
+        let trial = Inputs::new(&typed.into());
+        Self { sample, trial, max_steps: Budget::DEFAULT, tables: Tables::default() }
+    }
+
+    /// An expression that needs more steps than this, even on the sample, is refused.
+    pub fn with_max_steps(self, max_steps: usize) -> Self {
+        Self { max_steps, ..self }
     }
 
     /// Adds `variables.<name>`, which later variables and expressions may read.
@@ -52,7 +59,9 @@ impl Scope {
             return Err(format!("there is already a variable {name}"));
         }
         let expression = self.build(source, false)?;
-        if let Some(failure) = self.certain(expression.value(&self.trial, &trial_budget()).err()) {
+        if let Some(failure) =
+            self.certain(expression.value(&self.trial, &self.trial_budget()).err())
+        {
             return Err(failure.to_string());
         }
         let Expression { program, tables, .. } = expression;
@@ -66,9 +75,9 @@ impl Scope {
         let expression = self.build(source, returns == Returns::OptionalText)?;
         let (failure, wanted) = match returns {
             Returns::Bool => {
-                (expression.is_true(&self.trial, &trial_budget()).err(), "true or false")
+                (expression.is_true(&self.trial, &self.trial_budget()).err(), "true or false")
             }
-            _ => (expression.text(&self.trial, &trial_budget()).err(), "a string"),
+            _ => (expression.text(&self.trial, &self.trial_budget()).err(), "a string"),
         };
         match self.certain(failure) {
             None => Ok(expression),
@@ -88,6 +97,10 @@ impl Scope {
         Ok(Expression { program, tables: Arc::new(tables), is_optional })
     }
 
+    fn trial_budget(&self) -> Budget {
+        Budget::new(self.max_steps)
+    }
+
     /// A missing key or an untyped input may be the sample's fault; a wrong type is not.
     fn certain(&self, failure: Option<Failure>) -> Option<Failure> {
         failure.filter(|failure| match failure {
@@ -103,10 +116,6 @@ impl fmt::Debug for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Scope").field("tables", &self.tables).finish_non_exhaustive()
     }
-}
-
-fn trial_budget() -> Budget {
-    Budget::new(Budget::DEFAULT)
 }
 
 fn is_name(name: &str) -> bool {

@@ -30,6 +30,7 @@ pub(super) fn compile(
     variables: &[Variable],
     rules: &[CustomRule],
     max_patterns: usize,
+    max_steps: usize,
 ) -> Result<Vec<Compiled>, Invalid> {
     let check_patterns = |weight: usize, path: String| {
         let problem = format!(
@@ -38,7 +39,7 @@ pub(super) fn compile(
         );
         if weight > max_patterns { Err(Invalid::in_spec(path, problem)) } else { Ok(()) }
     };
-    let mut scope = Scope::new(view::sample());
+    let mut scope = Scope::new(view::sample()).with_max_steps(max_steps);
     for (index, Variable { name, expression }) in variables.iter().enumerate() {
         let path = format!("variables[{index}].expression");
         let declared = scope.declare(name, expression);

@@ -70,11 +70,12 @@ impl Guardrail {
         {
             return Err(misread);
         }
-        let custom = custom::compile(&spec.variables, &spec.custom, MAX_PATTERNS)?;
+        let custom = custom::compile(&spec.variables, &spec.custom, MAX_PATTERNS, MAX_STEPS)?;
         load::check_rule_names("rules", &spec.rules, &custom)?;
         load::check_exemptions(&spec.exemptions, &custom)?;
         let required = |required| MetadataRules { required, ..MetadataRules::default() };
         let settings = Settings {
+            is_guardrail: true,
             profile: spec.profile,
             mode: spec.mode,
             rules: spec.rules.clone(),

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::computed::ComputedDefaults;
 use super::custom::{self, Compiled};
 use super::{Policy, Settings, rules};
+use crate::cel;
 use crate::cluster::selector::{Operator, Selector};
 use crate::cluster::{keys, text};
 use crate::config::document::Document;
@@ -35,7 +36,8 @@ impl Policy {
     }
 
     fn check(spec: Spec) -> Result<Self, Invalid> {
-        let custom = custom::compile(&spec.variables, &spec.custom, MAX_PATTERNS)?;
+        let custom =
+            custom::compile(&spec.variables, &spec.custom, MAX_PATTERNS, cel::Budget::DEFAULT)?;
         let general = computed_defaults(&spec, "", &Instance::default())?.into();
         let mut of_instances = Vec::new();
         for (index, instance) in spec.instances.iter().enumerate() {

@@ -40,6 +40,8 @@ pub struct Policy {
 /// What applies to the cluster Secrets of one namespace, or what one Guardrail asks of them.
 #[derive(Debug, Clone)]
 pub struct Settings {
+    /// They are a Guardrail's, and not an instance's.
+    pub is_guardrail: bool,
     pub namespace: String,
     pub version: Version,
     pub shards: u32,
@@ -302,6 +304,7 @@ impl Default for Settings {
 impl Settings {
     fn new(spec: &Spec, instance: &Instance, computed: Arc<ComputedDefaults>) -> Self {
         Self {
+            is_guardrail: false,
             namespace: instance.namespace.as_deref().unwrap_or(DEFAULT_INSTANCE).to_owned(),
             version: instance.version.unwrap_or(DEFAULT_VERSION),
             shards: instance.shards.map_or(1, u32::from),

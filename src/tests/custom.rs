@@ -115,7 +115,10 @@ fn mistakes_are_refused_when_the_policy_loads() {
         ("Foo{a: 1} == 1", "no message types"),
     ] {
         let error = load(expression).err().unwrap_or_default();
-        assert!(error.starts_with("spec.custom[0].expression: rule x: "), "{expression}: {error}");
+        assert!(
+            error.starts_with("line 1: spec.custom[0].expression: rule x: "),
+            "{expression}: {error}"
+        );
         assert!(error.contains(reason), "{expression}: {error}");
     }
 }

@@ -125,6 +125,7 @@ fn a_range_holds_addresses_and_no_name_that_looks_like_one() {
         ("10.21.0.1.evil.example", false),
         ("10.020.0.1", false),
         ("[fe00::1]", false),
+        ("10.20.0.1 ", false),
     ] {
         let found =
             judge(&secret().with(field::SERVER, format!("https://{host}:6443")), None, &policy);
@@ -169,12 +170,9 @@ fn a_message_is_computed_and_falls_back_to_the_fixed_one() {
 
 #[test]
 fn one_that_spends_its_budget_takes_nothing_from_another() {
-    let list = format!("[{}]", ["0"; 200].join(","));
-    let greedy = format!(
-        "mode: warn, custom: [{{id: greedy, expression: '{list}.all(a, {list}.all(b, a == b))'}}]"
-    );
+    let greedy = "mode: warn, custom: [{id: greedy, expression: 'lists.range(size(cluster.labels) * 30000) != []'}]";
     let modest = guardrail("modest", "custom: [{id: named, expression: 'cluster.name != \"\"'}]");
-    let policy = policy("").with_guardrails(vec![guardrail("g", &greedy), modest]);
+    let policy = policy("").with_guardrails(vec![guardrail("g", greedy), modest]);
     let findings = admit(&secret(), None, &policy, &now());
     assert_eq!(shown(&findings), ["would-deny g:custom/greedy"]);
     assert!(findings[0].message.contains("could not be evaluated"), "{}", findings[0]);
@@ -187,16 +185,17 @@ fn what_cannot_be_in_force_is_refused_with_its_field() {
         format!("custom: [{}]", Vec::from_iter(rules).join(","))
     };
     let cases = [
-        ("servrs: {}".into(), "did you mean servers"),
+        ("servrs: {}".into(), "did you mean `servers`"),
         ("labels: {defaults: {a: b}}".into(), "defaults"),
         ("instances: []".into(), "spec.instances: name at least one"),
         ("rules: {tls-insecur: deny}".into(), "did you mean tls-insecure"),
         ("selector: {matchExpressions: [{key: a, operator: In}]}".into(), "need values"),
         ("servers: {allowed: ['https://10.20.0.0/14:6443']}".into(), "cidrs"),
         ("servers: {allowed: ['https://10.2[0-3].*']}".into(), "cidrs"),
-        ("servers: {cidrs: [10.20.0.0]}".into(), "spec.servers.cidrs[0]"),
+        ("servers: {cidrs: [10.20.0.0]}".into(), "is not a range such as"),
         (rules(1, "cluster.nmae == ''"), "spec.custom[0].expression: rule r0"),
         (rules(1, "variables.host == ''"), "variables"),
+        (rules(1, "lists.range(30000) != []"), "it needs more than 20000 steps"),
         (rules(51, "true"), "at most 50"),
         (rules(33, "cluster.name.matches('a')"), "over 32 regular expressions"),
         (format!("instances: [{}]", "a".repeat(70_000)), "at most 64 KiB"),

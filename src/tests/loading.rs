@@ -93,18 +93,33 @@ fn an_error_says_where_and_what_to_change() {
         ("exemptions:\n  - rules: ['*']\n    until: May", "line 5: \"May\" is not a date"),
         ("audit: {interval: 30}", "line 3: \"30\" is not a duration"),
         ("instances: [{version: new}]", "line 3: \"new\" is not a version"),
-        ("mode: warn\n---\nspec: {}", "line 1: the file holds several documents"),
-        ("version: 99", "spec.version: this release knows up to"),
-        ("rules: {tls-insecur: deny}", "spec.rules: there is no rule \"tls-insecur\"; did you"),
-        ("exemptions: [{secrets: [a/b]}]", "spec.exemptions[0]: list the rules"),
-        ("exemptions: [{rules: [custom/x]}]", "spec.exemptions[0]: there is no rule"),
-        ("exemptions: [{rules: ['*'], secrets: [b]}]", "spec.exemptions[0]: write the Secret b as"),
-        ("instances: [{}, {}]", "spec.instances: argocd is listed twice"),
-        ("labels: {defaults: {a: b c}}", "spec.labels.defaults: Kubernetes refuses"),
-        ("labels: {required: {a b: []}}\n  instances: [{labels: {}}]", "spec.labels: Kubernetes"),
-        ("labels: {required: {a: [b]}, defaults: {a: c}}", "spec.labels.defaults.a: the default"),
-        ("custom: [{id: A, expression: 'true'}]", "spec.custom[0].id: give each rule an id"),
-        ("registration: {instances: [x]}", "spec.registration.instances: \"x\" is not in"),
+        ("mode: warn\n---\nspec: {}", "line 4: there are several documents"),
+        ("version: 99", "line 3: spec.version: this release knows up to"),
+        (
+            "rules: {tls-insecur: deny}",
+            "line 3: spec.rules: there is no rule \"tls-insecur\"; did you",
+        ),
+        ("exemptions: [{secrets: [a/b]}]", "line 3: spec.exemptions[0]: list the rules"),
+        ("exemptions: [{rules: [custom/x]}]", "line 3: spec.exemptions[0]: there is no rule"),
+        (
+            "exemptions: [{rules: ['*'], secrets: [b]}]",
+            "line 3: spec.exemptions[0]: write the Secret b as",
+        ),
+        ("instances: [{}, {}]", "line 3: spec.instances: argocd is listed twice"),
+        ("labels: {defaults: {a: b c}}", "line 3: spec.labels.defaults: Kubernetes refuses"),
+        (
+            "labels: {required: {a b: []}}\n  instances: [{labels: {}}]",
+            "line 3: spec.labels: Kubernetes",
+        ),
+        (
+            "labels: {required: {a: [b]}, defaults: {a: c}}",
+            "line 3: spec.labels.defaults.a: the default",
+        ),
+        (
+            "custom: [{id: A, expression: 'true'}]",
+            "line 3: spec.custom[0].id: give each rule an id",
+        ),
+        ("registration: {instances: [x]}", "line 3: spec.registration.instances: \"x\" is not in"),
     ] {
         let text = format!("kind: Policy\nspec:\n  {field}\n");
         let error = Policy::parse(text.as_bytes()).err().map(|error| error.to_string());

@@ -80,7 +80,7 @@ fn a_test_that_cannot_run_is_never_a_success() {
     let lost = run_tests(&test_of(&["{name: a, secret: lost.yaml, expect: {}}"]), &[]).exits(2);
     assert!(lost.stdout.contains("lost.yaml"), "{lost:?}");
     for (test, words) in [
-        (test_of(&["{name: a, secret: a.yaml, expcet: {}}"]), "did you mean expect?"),
+        (test_of(&["{name: a, secret: a.yaml, expcet: {}}"]), "did you mean `expect`?"),
         (test_of(&[HOLDS]).replace("../policy", "../none"), "none"),
         (test_of(&[HOLDS]).replace("PolicyTest", "PolicyTests"), "did you mean PolicyTest?"),
         (cluster("c"), "there is no document of kind PolicyTest"),

@@ -127,7 +127,8 @@ impl Run {
 
     #[track_caller]
     pub fn passes(self) {
-        assert_eq!(self.exits(0).json(), json!({"findings": []}));
+        let report = self.exits(0).json();
+        assert_eq!([&report["findings"], &report["errors"]], [&json!([]), &Value::Null]);
     }
 
     #[track_caller]

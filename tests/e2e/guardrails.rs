@@ -105,8 +105,8 @@ fn one_that_does_not_compile_is_refused_with_its_field_and_a_suggestion() {
     let _warden = stage.serve(json!({}));
     for (spec, field, advice) in [
         (misspelled(), "spec.custom[0].expression", "did you mean name?"),
-        (json!({"servrs": {"cidrs": []}}), "spec", "did you mean servers?"),
-        (json!({"mode": "enforced"}), "spec.mode", "did you mean enforce?"),
+        (json!({"servrs": {"cidrs": []}}), "spec", "did you mean `servers`?"),
+        (json!({"mode": "enforced"}), "spec.mode", "did you mean `enforce`?"),
         (
             json!({"servers": {"allowed": ["https://10.20.0.0/14"]}}),
             "spec.servers.allowed[0]",
@@ -174,7 +174,8 @@ fn a_replica_needs_no_crd_and_is_not_ready_while_it_may_not_read_them() {
 fn at_every_limit_a_review_is_still_answered_and_one_more_guardrail_is_refused() {
     let stage = Stage::new();
     let warden = stage.serve(json!({}));
-    let greedy = "lists.range(1000).all(a, lists.range(1000).all(b, a + b >= 0))";
+    let greedy =
+        "cluster.labels.all(k, lists.range(1000).all(a, lists.range(1000).all(b, b >= 0)))";
     let spec = json!({"mode": "audit", "custom": [{"id": "greedy", "expression": greedy}]});
     for number in 0..100 {
         stage.create(&guardrail(&format!("team-{number}"), spec.clone())).ok();

@@ -44,6 +44,9 @@ fn the_chart_installs_upgrades_and_uninstalls() {
         ("update configmaps/clusterwarden --namespace=guard", "no", "no"),
         ("patch configmaps/clusterwarden-tokens --namespace=guard", "yes", "no"),
         ("update secrets --namespace=default", "yes", "no"),
+        ("watch guardrails", "yes", "yes"),
+        ("patch guardrails", "no", "no"),
+        ("patch guardrails --subresource=status", "yes", "no"),
         ("create clusterregistrations --namespace=default", "yes", "no"),
         ("create roles --namespace=clusterwarden-join", "yes", "no"),
     ] {
@@ -146,8 +149,9 @@ fn helm_template_renders_the_hook_only_on_request() {
 #[test]
 fn every_example_policy_is_a_valid_value() {
     let scratch = lab::Scratch::new();
-    for example in std::fs::read_dir(repository().join("manifests/examples/policies")).unwrap() {
-        let spec = yaml(&std::fs::read_to_string(example.unwrap().path()).unwrap())["spec"].take();
+    let examples = std::fs::read_dir(repository().join("manifests/examples/policies")).unwrap();
+    for example in examples.map(|entry| entry.unwrap().path()).filter(|path| path.is_file()) {
+        let spec = yaml(&std::fs::read_to_string(example).unwrap())["spec"].take();
         let values = scratch.write("values", serde_json::json!({"policy": spec}).to_string());
         let mut helm = tool("helm");
         helm.current_dir(repository())
@@ -155,6 +159,14 @@ fn every_example_policy_is_a_valid_value() {
             .arg(values);
         assert!(run(helm, "").ok().contains("kind: Policy"));
     }
+}
+
+#[test]
+fn a_rule_can_be_turned_off_as_people_type_it() {
+    let values = "policy:\n  rules: {name-unportable: off}\n  custom: [{id: a, expression: 'true', action: off}]\n";
+    let mut helm = tool("helm");
+    helm.current_dir(repository()).args(["template", "manifests/chart", "--values", "-"]);
+    assert!(run(helm, values).ok().contains("name-unportable: false"));
 }
 
 #[test]

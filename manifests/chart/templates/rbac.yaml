@@ -55,12 +55,10 @@ metadata:
     {{- include "clusterwarden.grant" (dict "root" $ "namespace" . "rules" $watched) }}
   {{- end }}
 {{- else }}
-  {{- $cluster = print $watched $cluster }}
+  {{- $cluster = print $watched "\n" $cluster }}
 {{- end }}
 
-{{- if $cluster }}
-  {{- include "clusterwarden.grant" (dict "root" . "rules" $cluster) }}
-{{- end }}
+{{- include "clusterwarden.grant" (dict "root" . "rules" $cluster) }}
 {{- include "clusterwarden.grant" (dict "root" . "namespace" .Release.Namespace "rules" $own) }}
 {{- end }}
 

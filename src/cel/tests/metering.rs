@@ -1,7 +1,5 @@
 //! Each family of functions pays for its work, and survives any input.
 
-use std::time::Instant;
-
 use proptest::prelude::*;
 use serde_json::json;
 
@@ -131,29 +129,6 @@ fn an_error_quotes_only_a_short_piece_of_its_input() {
         let error = verdict(&scope(), &source, &inputs).unwrap_err();
         assert!(error.len() < 250, "{function}: {error}");
     }
-}
-
-#[test]
-#[ignore = "a measurement; run it with --ignored --nocapture"]
-fn nanoseconds_per_step() {
-    for (source, text) in heavy() {
-        let expression = scope().compile(&source, Returns::Bool).unwrap();
-        let inputs = with_names(500, &text);
-        let time = |_| {
-            let start = Instant::now();
-            assert!(expression.is_true(&inputs, &Budget::new(Budget::DEFAULT)).is_err());
-            start.elapsed().as_nanos() / Budget::DEFAULT as u128
-        };
-        println!("{:>7} {:.70}", (0..3).map(time).min().unwrap(), &source[42..]);
-    }
-    let source = "cluster.labels.?env.orValue('') != 'prod' || cluster.host.endsWith('.example')";
-    let (rule, inputs) = (scope().compile(source, Returns::Bool).unwrap(), with_names(500, ""));
-    let review = |_| {
-        let (start, budget) = (Instant::now(), Budget::new(Budget::DEFAULT));
-        assert!((0..60).all(|_| rule.is_true(&inputs, &budget).unwrap()));
-        start.elapsed()
-    };
-    println!("60 small rules: {:?}", (0..10).map(review).min().unwrap());
 }
 
 proptest! {

@@ -127,11 +127,15 @@ pub const NOT_ALLOWED: Rule = Rule {
         let Servers { allowed, cidrs } = &settings.servers;
         let patterns = allowed.iter().flatten();
         let ranges = cidrs.iter().flatten();
-        if let Ok(server) = &secret.address
-            && settings.servers.is_limited()
-            && !patterns.clone().any(|pattern| pattern.matches(server))
-            && !ranges.clone().any(|range| range.contains(server))
-        {
+        let is_allowed = match &secret.address {
+            Ok(server) => {
+                patterns.clone().any(|pattern| pattern.matches(server))
+                    || ranges.clone().any(|range| range.contains(server))
+            }
+            // Other rules report this, but a Guardrail cannot count on the Policy keeping them on.
+            Err(_) => !settings.is_guardrail,
+        };
+        if settings.servers.is_limited() && !is_allowed {
             let all = patterns.map(ToString::to_string).chain(ranges.map(ToString::to_string));
             let all = pattern::join(&Vec::from_iter(all));
             let message = format!("server is not allowed; the policy allows {all}");
