@@ -106,6 +106,7 @@ async fn publish_in(
             report["apiVersion"] = served.resource.api_version.clone().into();
             report["kind"] = served.resource.kind.clone().into();
             report["metadata"] = json!({
+                "name": name,
                 "labels": { OWNER_LABEL: keys::CONTROLLER },
                 "annotations": { DIGEST: digest },
             });
