@@ -42,6 +42,7 @@ fn main() {
     deploy(&hub, &argocd);
     let revoked = revoke_a_token(&hub);
     deploy_again(&hub, &argocd, &revoked);
+    roll_out_a_guardrail(&hub);
 
     if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {
         stay(&hub, &binary);
@@ -164,6 +165,34 @@ fn deploy_again(hub: &Hub, argocd: &ArgoCd, revoked: &str) {
         "The workload cluster answers the new token with {new}, and the old with {old}."
     ));
     assert_eq!((new, old), (200, 401), "only the new token should be accepted");
+}
+
+fn roll_out_a_guardrail(hub: &Hub) {
+    heading("A team tries out a Guardrail of its own, and then enforces it");
+    let admin = hub.admin();
+    let apply = |mode: &str| {
+        let guardrail = admin.apply(&objects::guardrail("ownership", mode)).ok();
+        until("the Guardrail has judged the stored Secrets", || {
+            let status = &admin.get(kind::GUARDRAIL, "", "ownership").unwrap_or_default()["status"];
+            status["observedGeneration"] == guardrail["metadata"]["generation"]
+                && status["violating"].is_number()
+        });
+    };
+    let try_secret = || {
+        let secret = objects::cluster_secret("new", "https://new.example.com", r#"{"bearerToken": "..."}"#);
+        let output = admin.kubectl(&["create", "--dry-run=server", "-f", "-"], &secret.to_string());
+        show(&format!("$ kubectl create --dry-run=server -f new.yaml\n{}{}", output.stderr, output.stdout));
+        output
+    };
+    apply("warn");
+    show(&format!("$ kubectl get guardrails\n{}", admin.kubectl(&["get", "guardrails"], "").ok()));
+    let warned = try_secret();
+    assert!(warned.code == 0 && warned.stderr.contains("would be denied"), "it did not warn");
+
+    apply("enforce");
+    show("\nWith mode: enforce:");
+    let denied = try_secret();
+    assert!(denied.code != 0 && denied.stderr.contains("Guardrail ownership"), "it did not deny");
 }
 
 fn stay(hub: &Hub, binary: &Path) {

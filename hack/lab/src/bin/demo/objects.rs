@@ -62,6 +62,16 @@ pub fn profile(name: &str, cluster: &ControlPlane) -> [Value; 2] {
     [secret(FLEET, name, json!({"token": token(cluster, name)})), object]
 }
 
+/// Requires the label `team` on every cluster Secret.
+pub fn guardrail(name: &str, mode: &str) -> Value {
+    json!({
+        "apiVersion": kind::GUARDRAIL.api_version,
+        "kind": "Guardrail",
+        "metadata": {"name": name},
+        "spec": {"mode": mode, "labels": {"required": {"team": []}}},
+    })
+}
+
 pub fn application_set(repository: &str) -> Value {
     json!({
         "apiVersion": "argoproj.io/v1alpha1",
