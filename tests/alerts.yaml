@@ -17,6 +17,7 @@ tests:
       - {series: 'clusterwarden_admission_duration_seconds_bucket{le="0.1024"}', values: 0+5x30}
       - {series: 'clusterwarden_admission_duration_seconds_bucket{le="+Inf"}', values: 0+5x30}
       - {series: 'clusterwarden_audit_findings{rule="tls-insecure",action="warn"}', values: 1x30}
+      - {series: 'clusterwarden_source_kinds{kind="Cluster",state="NotServed"}', values: 1x30}
       - {series: 'clusterwarden_registrations{reason="Registered"}', values: 9x30}
       - {series: 'clusterwarden_registrations{reason="SourceNotReady"}', values: 1x30}
       - {series: 'clusterwarden_registrations{reason="HubError"}', values: 0x30}
@@ -41,6 +42,7 @@ tests:
       - {series: 'clusterwarden_admission_duration_seconds_bucket{le="+Inf"}', values: 0+5x30}
       - {series: 'clusterwarden_audit_findings{rule="config-syntax",action="deny"}', values: 1x30}
       - {series: 'clusterwarden_audit_findings{rule="credential-expiring",action="warn"}', values: 1x30}
+      - {series: 'clusterwarden_source_kinds{kind="Shoot",state="Unreadable"}', values: 1x30}
       - {series: 'clusterwarden_registrations{reason="PolicyDenied"}', values: 1x30}
       - {series: 'clusterwarden_cluster_connection_failing{secret="edge"}', values: 1x30}
       - {series: 'clusterwarden_removals_held{reason="Budget"}', values: 1x30}
@@ -60,6 +62,7 @@ tests:
           - {labels: '{alertname="ClusterwardenStoredSecretInvalid"}', value: 1}
           - {labels: '{alertname="ClusterwardenCredentialExpiring"}', value: 1}
           - {labels: '{alertname="ClusterwardenRegistrationFailing"}', value: 1}
+          - {labels: '{alertname="ClusterwardenSourceUnreadable"}', value: 1}
           - {labels: '{alertname="ClusterwardenRemovalHeld"}', value: 1}
           - {labels: '{alertname="ClusterwardenTokenNotRevoked"}', value: 1}
           - {labels: '{alertname="ClusterwardenClusterUnreachable"}', value: 1}

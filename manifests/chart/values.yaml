@@ -61,6 +61,9 @@ crossplane:
   - apiGroups: [containerservice.azure.upbound.io, containerservice.azure.m.upbound.io]
     resources: [kubernetesclusters]
 
+# The kinds under policy.sources.custom that it may read, in the same form. A preset needs no entry.
+customSources: []
+
 image:
   # No image is published. Build one, push it, and name it here.
   repository: clusterwarden

@@ -7,6 +7,6 @@ mod registration;
 
 pub use reason::{Problem, Reason};
 pub use registration::{
-    CAPI_CLUSTER, CLUSTER_PROFILE, ClusterRegistration, CrossplaneSource, InvitationStatus,
-    JoinSource, Named, SECRET, SecretSource, SourceSpec, Spec, Status, inbox_name,
+    ClusterRegistration, InvitationStatus, JoinSource, Named, ObjectSource, SecretSource,
+    SourceSpec, Spec, Status, inbox_name,
 };

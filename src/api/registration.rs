@@ -13,12 +13,7 @@ use serde_with::skip_serializing_none;
 use super::condition::READY;
 use crate::cluster::record::{ReclaimPolicy, SourceRef};
 use crate::cluster::{Metadata, text};
-use crate::config::Credentials;
-
-/// The group and the kind of each source that has a field of its own.
-pub const SECRET: (&str, &str) = ("", "Secret");
-pub const CAPI_CLUSTER: (&str, &str) = ("cluster.x-k8s.io", "Cluster");
-pub const CLUSTER_PROFILE: (&str, &str) = ("multicluster.x-k8s.io", "ClusterProfile");
+use crate::config::{CAPI_CLUSTER, CLUSTER_PROFILE, Credentials, SECRET};
 
 /// Registers one cluster with Argo CD, and keeps its Secret in step with the source.
 #[skip_serializing_none]
@@ -94,8 +89,8 @@ pub struct Spec {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = [{
-    "rule": "[has(self.secret), has(self.capi), has(self.clusterProfile), has(self.crossplane), has(self.join)].filter(set, set).size() == 1",
-    "message": "set exactly one of secret, capi, clusterProfile, crossplane and join",
+    "rule": "[has(self.secret), has(self.capi), has(self.clusterProfile), has(self.crossplane), has(self.object), has(self.join)].filter(set, set).size() == 1",
+    "message": "set exactly one of secret, capi, clusterProfile, crossplane, object and join",
 }, {
     "rule": "has(self.join) == has(oldSelf.join)",
     "message": "join cannot be added or removed; delete the registration and create another",
@@ -108,7 +103,9 @@ pub struct SourceSpec {
     /// A ClusterProfile.
     pub cluster_profile: Option<Named>,
     /// A Crossplane managed resource that writes a connection Secret.
-    pub crossplane: Option<CrossplaneSource>,
+    pub crossplane: Option<ObjectSource>,
+    /// An object of any kind that the policy has a definition of, or a Gardener Shoot.
+    pub object: Option<ObjectSource>,
     /// An invitation for a cluster to register itself. Only in the namespace clusterwarden-join.
     pub join: Option<JoinSource>,
 }
@@ -152,7 +149,7 @@ pub struct SecretSource {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-pub struct CrossplaneSource {
+pub struct ObjectSource {
     #[schemars(length(max = 317))]
     pub api_version: String,
     #[schemars(length(max = 63))]
@@ -219,6 +216,10 @@ impl ClusterRegistration {
             SourceSpec { cluster_profile: Some(profile), .. } => (CLUSTER_PROFILE, &profile.name),
             SourceSpec { crossplane: Some(resource), .. } => {
                 ((resource.api_version.split('/').next()?, &*resource.kind), &resource.name)
+            }
+            SourceSpec { object: Some(object), .. } => {
+                let group = object.api_version.split_once('/').map_or("", |(group, _)| group);
+                ((group, &*object.kind), &object.name)
             }
             _ => return None,
         };

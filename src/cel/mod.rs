@@ -13,6 +13,7 @@ mod parse;
 mod pattern;
 mod run;
 mod scope;
+pub mod source_view;
 #[cfg(test)]
 mod tests;
 mod tree;

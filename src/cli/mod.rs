@@ -18,7 +18,7 @@ use clap::{Parser, Subcommand};
 
 use self::commands::{
     add, adopt, approve, audit, check, completions, explain, generate, get, invite, join, list,
-    pause, release, rm, serve, set, test,
+    pause, presets, release, rm, serve, set, test,
 };
 use self::terminal::output;
 
@@ -39,6 +39,7 @@ enum Command {
     Audit(audit::Args),
     Test(test::Args),
     Explain(explain::Args),
+    Presets(presets::Args),
     List(list::Args),
     Get(get::Args),
     Add(add::Args),
@@ -90,6 +91,7 @@ pub fn run() -> ExitCode {
         Command::Audit(args) => block_on(audit::run(args, &hub)),
         Command::Test(args) => test::run(args),
         Command::Explain(args) => explain::run(args),
+        Command::Presets(args) => presets::run(args),
         Command::List(args) => block_on(list::run(args, &hub)),
         Command::Get(args) => block_on(get::run(args, &hub)),
         Command::Add(args) => block_on(add::run(args, &hub)),

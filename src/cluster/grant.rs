@@ -32,6 +32,8 @@ pub struct Grant {
     /// Ends the token Secret's name, and is never used twice. Format version 1 had none.
     pub suffix: Option<String>,
     pub renewal: Option<Renewal>,
+    /// A hash of the rights that were set up, kept only where they are not checked regularly.
+    pub rights: Option<String>,
 }
 
 /// The grant of a Secret that no registration keeps: one that `add` made, or that was retained.

@@ -20,6 +20,8 @@ use super::keys;
 pub struct Record {
     #[serde_with(skip_apply)]
     pub source: SourceRef,
+    /// What reads the source: `capi`, or a definition's name. Format version 1 had none.
+    pub source_kind: CompactString,
     /// Discovery made the registration, so only the source's absence means anything.
     pub discovered: bool,
     #[serde_with(skip_apply)]
@@ -86,6 +88,12 @@ pub struct SourceRef {
     /// The registration's namespace, even for a cluster-scoped source.
     pub namespace: CompactString,
     pub name: CompactString,
+}
+
+impl SourceRef {
+    pub fn is(&self, (group, kind): (&str, &str)) -> bool {
+        self.group == group && self.kind == kind
+    }
 }
 
 impl fmt::Display for SourceRef {

@@ -1,5 +1,7 @@
 //! Kubernetes label selectors.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -42,6 +44,20 @@ impl Selector {
     pub fn is_decided_by(&self, labels: &Metadata) -> bool {
         let in_expressions = self.match_expressions.iter().map(|requirement| &requirement.key);
         self.match_labels.keys().chain(in_expressions).all(|key| labels.contains_key(key))
+    }
+}
+
+/// As the API server takes it.
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let labels = self.match_labels.iter().map(|(key, value)| format!("{key}={value}"));
+        let expressions = self.match_expressions.iter().map(|Requirement { key, operator, values }| match operator {
+            Operator::In => format!("{key} in ({})", values.join(",")),
+            Operator::NotIn => format!("{key} notin ({})", values.join(",")),
+            Operator::Exists => key.clone(),
+            Operator::DoesNotExist => format!("!{key}"),
+        });
+        f.write_str(&Vec::from_iter(labels.chain(expressions)).join(","))
     }
 }
 

@@ -8,6 +8,7 @@ mod guardrail;
 mod lenient;
 pub mod pattern;
 pub mod policy_test;
+mod presets;
 pub mod read;
 mod registration;
 mod sources;
@@ -17,6 +18,7 @@ use serde::Deserialize;
 
 pub use checks::*;
 pub use guardrail::*;
+pub use presets::Preset;
 pub use registration::*;
 pub use sources::*;
 

@@ -39,8 +39,29 @@ pub struct Registration {
     pub labels: Option<Propagation>,
     /// The source's annotations that reach the Secret. Default: none.
     pub annotations: Option<Propagation>,
+    /// Labels, annotations, a name and a project that are computed from the source.
+    pub computed: Computed,
+    /// The AppProject of a cluster that has none from its spec or from `computed`.
+    pub project: Option<String>,
+    /// The shard of a cluster whose spec gives none.
+    pub shard: Option<u16>,
+    /// Limits Argo CD, and a minted account, to these namespaces, unless the spec gives others.
+    pub namespaces: Option<Vec<String>>,
     pub cloud: Option<Cloud>,
     pub removal: Removal,
+}
+
+/// Each value is CEL over `object`, the source. An empty optional sets nothing.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, default)]
+pub struct Computed {
+    /// These can also read `kubernetesVersion`, which the probe finds.
+    pub labels: Metadata,
+    /// These can also read `kubernetesVersion`, which the probe finds.
+    pub annotations: Metadata,
+    /// The name of a new cluster. An existing one is never renamed.
+    pub name: Option<String>,
+    pub project: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema)]

@@ -8,13 +8,13 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 
 use super::triggers::Triggers;
-use crate::api::{ClusterRegistration, Spec};
+use crate::api::{ClusterRegistration, ObjectSource, Spec};
 use crate::cluster::record::SourceRef;
 use crate::cluster::{Fingerprint, keys, text};
 use crate::k8s::reload::Current;
 use crate::k8s::{api_error, decode};
 use crate::policy::Policy;
-use crate::source::{Kind, ObservedSource, SourceIndex};
+use crate::source::{ObservedSource, Source, SourceIndex};
 
 const RETRY: Duration = Duration::from_secs(2);
 const UNDECIDED_RETRY: Duration = Duration::from_secs(10);
@@ -39,12 +39,9 @@ impl Discovery {
     /// Says when to try again.
     async fn consider(self: Arc<Self>, source: SourceRef) -> Option<Duration> {
         let observed = self.sources.get(&source)?;
-        if self.triggers.is_named(&source)
-            || !observed.is_discoverable(&source, &self.policy.borrow())
-        {
-            return None;
-        }
-        self.create(&source, &observed).await.unwrap_or_else(|error| {
+        let policy = self.policy.borrow().clone();
+        let kind = observed.discovered_as(&source, &policy).filter(|_| !self.triggers.is_named(&source))?;
+        self.create(kind, &source, &observed).await.unwrap_or_else(|error| {
             let error = api_error::describe(&error);
             tracing::warn!(%source, error, "cannot create a registration");
             Some(RETRY)
@@ -54,24 +51,13 @@ impl Discovery {
     /// Says when to try again, if the name is taken and we cannot tell by whom.
     async fn create(
         &self,
+        kind: &dyn Source,
         source: &SourceRef,
         observed: &ObservedSource,
     ) -> kube::Result<Option<Duration>> {
         let api = Api::namespaced(self.client.clone(), &source.namespace);
-        let kind = Kind::of(&source.group);
-        let usual = format!("{}-{}", kind.prefix(), source.name);
-        // Two Crossplane kinds can share a name, and a person may have used this one.
-        let spare = format!("{usual}-{}", Fingerprint::of([&source.group, &source.kind]).hex(3));
-        for name in [usual, spare].map(|name| text::object_name(&name)) {
-            let spec = Spec { source: kind.spec(source, &observed.api_version), ..Spec::default() };
-            let mut registration = ClusterRegistration::new(&name, spec);
-            registration.metadata.owner_references = Some(vec![OwnerReference {
-                api_version: observed.api_version.clone(),
-                kind: source.kind.to_string(),
-                name: source.name.to_string(),
-                uid: observed.uid.clone(),
-                ..OwnerReference::default()
-            }]);
+        for name in names(kind, source) {
+            let registration = registration(&name, kind, source, &observed.api_version, &observed.uid);
             let params =
                 PostParams { field_manager: Some(keys::FIELD_MANAGER.into()), dry_run: false };
             match api.create(&params, &registration).await {
@@ -87,4 +73,34 @@ impl Discovery {
         }
         Ok(None)
     }
+}
+
+/// The usual name, and a spare: two Crossplane kinds can share a name, and a person may have used it.
+pub fn names(kind: &dyn Source, source: &SourceRef) -> [String; 2] {
+    let usual = format!("{}-{}", kind.name(), source.name);
+    let spare = format!("{usual}-{}", Fingerprint::of([&source.group, &source.kind]).hex(3));
+    [usual, spare].map(|name| text::object_name(&name))
+}
+
+/// `uid` is that of the source, which owns the registration.
+pub fn registration(
+    name: &str,
+    kind: &dyn Source,
+    source: &SourceRef,
+    api_version: &str,
+    uid: &str,
+) -> ClusterRegistration {
+    let owner = OwnerReference {
+        api_version: api_version.into(),
+        kind: source.kind.to_string(),
+        name: source.name.to_string(),
+        uid: uid.into(),
+        ..OwnerReference::default()
+    };
+    let OwnerReference { api_version, kind: kind_name, name: source_name, .. } = owner.clone();
+    let spec = kind.spec(ObjectSource { api_version, kind: kind_name, name: source_name });
+    let mut registration = ClusterRegistration::new(name, Spec { source: spec, ..Spec::default() });
+    registration.metadata.namespace = Some(source.namespace.to_string());
+    registration.metadata.owner_references = Some(vec![owner]);
+    registration
 }

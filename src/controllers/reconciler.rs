@@ -76,7 +76,7 @@ impl Reconciler {
             ..
         } = &handles;
         let triggers = Arc::new(Triggers::new(scope));
-        let sources = Arc::new(SourceIndex::new(client.clone()));
+        let sources = Arc::new(SourceIndex::new(client.clone(), metrics));
         let secrets = ClusterSecrets { client: client.clone(), index: index.clone() };
         let budgets = Arc::new(Budgets::new(client, namespace, index.clone()));
         let revoker = Arc::new(Revoker::new(

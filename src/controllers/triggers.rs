@@ -97,7 +97,7 @@ impl Triggers {
     }
 
     pub fn names_kind(&self, group: &str, kind: &str) -> bool {
-        self.state.lock().by_source.0.keys().any(|it| it.group == group && it.kind == kind)
+        self.state.lock().by_source.0.keys().any(|it| it.is((group, kind)))
     }
 
     pub fn has_synced(&self) -> bool {

@@ -90,7 +90,7 @@ impl Watches {
         self.triggers.names_kind(group, kind)
             || self.index.entries().iter().any(|entry| {
                 let source = entry.generated.as_ref().map(|generated| &generated.source);
-                source.is_some_and(|source| source.group == group && source.kind == kind)
+                source.is_some_and(|source| source.is((group, kind)))
             })
     }
 

@@ -176,7 +176,7 @@ pub async fn run(Handles { client, mut files, policy, guardrails, metrics }: Han
         }
     };
     tokio::join!(
-        kinds::watch_when_served(&client, None, (GROUP, KIND, &[VERSION]), apply),
+        kinds::watch_when_served(&client, None, (GROUP, KIND, &[VERSION]), Default::default(), apply),
         reloads
     );
 }

@@ -43,6 +43,7 @@ pub struct Entry {
 pub struct Generated {
     pub registration: Key,
     pub source: SourceRef,
+    pub source_kind: CompactString,
     pub discovered: bool,
     pub member: String,
     pub overridden_by: String,
@@ -152,6 +153,7 @@ impl Entry {
             registration,
             leaving: record.unlisted || record.gone_since.is_some(),
             source: record.source,
+            source_kind: record.source_kind,
             discovered: record.discovered,
             member: record.member,
             overridden_by: record.overridden_by,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
 use kube::api::{ApiResource, GroupVersionKind, ListParams};
 use kube::core::DynamicResourceScope;
 use kube::{Api, Client, Resource};
@@ -45,17 +45,23 @@ pub async fn discover(
     kind: &str,
     preferred: &[&str],
 ) -> kube::Result<Option<Served>> {
+    let find = |version: &str, list: Option<APIResourceList>| {
+        let found = list?.resources.into_iter().find(|r| r.kind == kind && !r.name.contains('/'))?;
+        let gvk = GroupVersionKind::gvk(group, version, kind);
+        let resource = ApiResource::from_gvk_with_plural(&gvk, &found.name);
+        Some(Served { resource, namespaced: found.namespaced })
+    };
+    if group.is_empty() {
+        return Ok(find("v1", Some(client.list_core_api_resources("v1").await?)));
+    }
     let request = http::Request::get(format!("/apis/{group}")).body(Vec::new());
     let found = client.request::<APIGroup>(request.map_err(kube::Error::HttpError)?).await;
     let mut versions = optional(found)?.map(|group| group.versions).unwrap_or_default();
     versions.sort_by_key(|v| preferred.iter().position(|p| *p == v.version).unwrap_or(usize::MAX));
     for version in versions {
         let list = optional(client.list_api_group_resources(&version.group_version).await)?;
-        let mut resources = list.into_iter().flat_map(|list| list.resources);
-        if let Some(found) = resources.find(|r| r.kind == kind && !r.name.contains('/')) {
-            let gvk = GroupVersionKind::gvk(group, &version.version, kind);
-            let resource = ApiResource::from_gvk_with_plural(&gvk, &found.name);
-            return Ok(Some(Served { resource, namespaced: found.namespaced }));
+        if let Some(served) = find(&version.version, list) {
+            return Ok(Some(served));
         }
     }
     Ok(None)
@@ -74,6 +80,7 @@ pub async fn watch_when_served<K>(
     client: &Client,
     namespace: Option<&str>,
     (group, kind, preferred): (&str, &str, &[&str]),
+    params: ListParams,
     mut apply: impl FnMut(Option<&Served>, Change<K>),
 ) where
     K: Decodable + Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
@@ -90,7 +97,7 @@ pub async fn watch_when_served<K>(
                 let mut apply = |change| apply(Some(&served), change);
                 let api = served.api(client, namespace);
                 let report = |event| mirror.on_event(event, &mut apply);
-                if watch::until_refused(api, ListParams::default(), report).await == 403 {
+                if watch::until_refused(api, params.clone(), report).await == 403 {
                     apply(Change::Unavailable);
                     pause = FORBIDDEN_RETRY;
                 }

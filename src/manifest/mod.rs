@@ -1,18 +1,18 @@
-//! Finds the Secrets and ClusterRegistrations in manifests, as kubectl and the API server would read them.
+//! Finds the Secrets, ClusterRegistrations and sources in manifests, as kubectl and the API server would read them.
 //!
 //! Everything here is pure. A manifest holds credentials, so no [`Problem`] quotes one.
 
+mod json;
 mod lines;
 mod object;
 mod placeholder;
-mod registration;
 mod scalar;
 mod secret;
 mod syntax;
 mod tree;
 
 pub use lines::Lines;
-pub use registration::RegistrationManifest;
+pub use json::JsonManifest;
 
 use crate::cluster::{RawSecret, text};
 pub use crate::config::document::{Document, split};
@@ -55,7 +55,8 @@ impl From<text::NotText> for Problem {
 #[derive(Debug, Default)]
 pub struct Contents {
     pub manifests: Vec<Manifest>,
-    pub registrations: Vec<RegistrationManifest>,
+    pub registrations: Vec<JsonManifest>,
+    pub sources: Vec<JsonManifest>,
     pub problems: Vec<Problem>,
 }
 
@@ -65,17 +66,21 @@ impl FromIterator<Contents> for Contents {
         for part in parts {
             all.manifests.extend(part.manifests);
             all.registrations.extend(part.registrations);
+            all.sources.extend(part.sources);
             all.problems.extend(part.problems);
         }
         all
     }
 }
 
+/// Says whether objects of a group and kind are to be kept as sources.
+pub type IsSource<'a> = &'a (dyn Fn(&str, &str) -> bool + Sync);
+
 /// Documents are independent, so a caller may read them in parallel.
-pub fn read(document: Document) -> Contents {
+pub fn read(document: Document, is_source: IsSource) -> Contents {
     let mut contents = Contents::default();
     match tree::parse(&document) {
-        Ok(roots) => roots.iter().for_each(|root| object::collect(root, None, &mut contents)),
+        Ok(roots) => roots.iter().for_each(|root| object::collect(root, None, is_source, &mut contents)),
         Err(fault) => contents.problems.extend(syntax::explain(&fault, &document)),
     }
     contents

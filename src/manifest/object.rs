@@ -3,13 +3,13 @@
 use super::placeholder::is_encrypted;
 use super::secret::{Draft, Encoding};
 use super::tree::{Node, Value};
-use super::{Contents, Problem, RegistrationManifest};
+use super::{Contents, IsSource, JsonManifest, Problem};
 use crate::cluster::{field, keys};
 
 /// `implied_kind` is for the items of a typed list, which need not state their own.
-pub fn collect(object: &Node, implied_kind: Option<&str>, contents: &mut Contents) {
+pub fn collect(object: &Node, implied_kind: Option<&str>, is_source: IsSource, contents: &mut Contents) {
     if let Value::List(items) = &*object.value {
-        return items.iter().for_each(|item| collect(item, implied_kind, contents));
+        return items.iter().for_each(|item| collect(item, implied_kind, is_source, contents));
     }
     if let Some(problem) = missing_separator(object) {
         return contents.problems.push(problem);
@@ -20,13 +20,16 @@ pub fn collect(object: &Node, implied_kind: Option<&str>, contents: &mut Content
     };
     let version = object.string_at(&["apiVersion"]);
     let group = version.split_once('/').filter(|_| !is_encrypted(version)).map(|(group, _)| group);
+    if is_source(group.unwrap_or_default(), kind) {
+        contents.sources.push(JsonManifest::new(object));
+    }
     let draft = match (group, kind) {
         (None, "Secret") => match structure_problem(object, implied_kind) {
             Some(problem) => return contents.problems.push(problem),
             None => secret(object),
         },
         (Some("clusterwarden.io"), "ClusterRegistration") => {
-            return contents.registrations.push(RegistrationManifest::new(object));
+            return contents.registrations.push(JsonManifest::new(object));
         }
         (Some("bitnami.com"), "SealedSecret") => sealed_secret(object),
         (Some("external-secrets.io"), "ExternalSecret") => external_secret(object),
@@ -41,7 +44,7 @@ pub fn collect(object: &Node, implied_kind: Option<&str>, contents: &mut Content
             if let Some(items) = object.at(&["items"])
                 && (kind.ends_with("List") || is_encrypted(kind))
             {
-                collect(items, kind.strip_suffix("List"), contents);
+                collect(items, kind.strip_suffix("List"), is_source, contents);
             }
             return;
         }

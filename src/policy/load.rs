@@ -6,6 +6,8 @@ use std::time::Duration;
 use super::computed::ComputedDefaults;
 use super::custom::{self, Compiled};
 use super::{Policy, Settings, rules};
+use super::resolve::CompiledSources;
+use super::{MetadataExpressions, source_definition};
 use crate::cel;
 use crate::cluster::selector::{Operator, Selector};
 use crate::cluster::{keys, text};
@@ -47,7 +49,9 @@ impl Policy {
             let own = has_own.then(|| computed_defaults(&spec, &path, instance)).transpose()?;
             of_instances.push(own.map(Into::into));
         }
-        let policy = Self::new(spec, custom, general, of_instances);
+        let sources = compile_sources(&spec)?.into();
+        let mut policy = Self::new(spec, custom, general, of_instances);
+        policy.sources = sources;
         policy.check_rules()?;
         policy.check_instances()?;
         policy.check_registration()?;
@@ -115,10 +119,11 @@ impl Policy {
         if settings.token_ttl.is_some_and(|ttl| ttl.0 < SHORTEST_TOKEN_TTL) {
             return invalid(format!("{path}.tokenTTL"), "Kubernetes issues no token under 10m");
         }
-        if let Some(name) = settings.system_namespace.as_ref().filter(|it| !text::is_dns_label(it))
-        {
+        let system = settings.system_namespace.iter().map(|name| ("systemNamespace", name));
+        let managed = settings.namespaces.iter().flatten().map(|name| ("namespaces", name));
+        if let Some((field, name)) = system.chain(managed).find(|(_, it)| !text::is_dns_label(it)) {
             let problem = format!("{} is not a namespace name", text::quoted(name));
-            return invalid(format!("{path}.systemNamespace"), problem);
+            return invalid(format!("{path}.{field}"), problem);
         }
         check_budget(&format!("{path}.removal.budget"), settings.removal.budget)?;
         self.check_listed(path, settings.instances.as_deref())
@@ -134,6 +139,20 @@ impl Policy {
             None => Ok(()),
         }
     }
+}
+
+fn compile_sources(spec: &Spec) -> Result<CompiledSources, Invalid> {
+    let compile = |path: &str, settings: &Registration| {
+        MetadataExpressions::compile(path, &settings.computed, settings.project.as_deref())
+    };
+    let overrides = spec.overrides.iter().enumerate().map(|(index, it)| {
+        Ok((it.name.clone(), compile(&format!("overrides[{index}].registration"), &it.registration)?))
+    });
+    Ok(CompiledSources {
+        definitions: source_definition::compile_all(&spec.sources)?,
+        general: compile("registration", &spec.registration)?,
+        overrides: overrides.collect::<Result<_, Invalid>>()?,
+    })
 }
 
 fn check_budget(path: &str, budget: Option<Budget>) -> Result<(), Invalid> {

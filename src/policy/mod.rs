@@ -17,6 +17,8 @@ mod load;
 mod protection;
 mod resolve;
 pub mod rules;
+mod source_definition;
+mod source_metadata;
 mod uniqueness;
 
 pub use evaluate::{Judgement, evaluate, evaluate_deletion, evaluate_stored, report_unlabelled};
@@ -26,4 +28,6 @@ pub use guardrail::{Guardrail, MAX_GUARDRAILS};
 pub use instance::{InstanceView, Write};
 pub use protection::is_protected;
 pub use resolve::{Policy, RegistrationSettings, Settings};
+pub use source_definition::{Access, DirectAccess, SecretRef, SourceDefinition};
+pub use source_metadata::{ComputedMetadata, MetadataExpressions, Wanted};
 pub use uniqueness::{Identity, UniquenessIndex};

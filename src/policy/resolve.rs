@@ -1,12 +1,12 @@
 //! The policy with its defaults and overrides worked out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Guardrail;
 use super::computed::ComputedDefaults;
 use super::custom::Compiled;
+use super::{Guardrail, MetadataExpressions, SourceDefinition};
 use crate::cluster::record::ReclaimPolicy;
 use crate::cluster::selector::Selector;
 use crate::cluster::{Metadata, RawSecret, grant};
@@ -31,10 +31,20 @@ pub struct Policy {
     /// What loads, but is probably a mistake.
     pub warnings: Vec<Invalid>,
     pub(super) custom: Arc<[Compiled]>,
+    pub(super) sources: Arc<CompiledSources>,
     /// Replaces the mode of every instance and Guardrail.
     pub(super) forced_mode: Option<Mode>,
     instances: Vec<Settings>,
     elsewhere: Settings,
+}
+
+/// The expressions that are about source objects.
+#[derive(Debug, Default)]
+pub(super) struct CompiledSources {
+    pub definitions: Vec<SourceDefinition>,
+    pub general: MetadataExpressions,
+    /// By the override's name.
+    pub overrides: BTreeMap<String, MetadataExpressions>,
 }
 
 /// What applies to the cluster Secrets of one namespace, or what one Guardrail asks of them.
@@ -73,6 +83,10 @@ pub struct RegistrationSettings<'a> {
     pub names: Option<&'a Names>,
     pub labels: Option<&'a Propagation>,
     pub annotations: Option<&'a Propagation>,
+    /// The override's, and then the general ones.
+    pub computed: Vec<&'a MetadataExpressions>,
+    pub shard: Option<u16>,
+    namespaces: Option<&'a [String]>,
     pub cloud: Option<&'a Cloud>,
     pub probes: bool,
     pub requires_connection: bool,
@@ -109,6 +123,7 @@ impl Policy {
             guardrails: Vec::new(),
             warnings: Vec::new(),
             custom: custom.into(),
+            sources: Arc::default(),
             forced_mode: None,
             instances,
             elsewhere,
@@ -163,6 +178,15 @@ impl Policy {
             "" => &self.first_instance().namespace,
             namespace => namespace,
         }
+    }
+
+    pub fn source_definitions(&self) -> &[SourceDefinition] {
+        &self.sources.definitions
+    }
+
+    /// Those of the general settings, and of every override.
+    pub fn metadata_expressions(&self) -> impl Iterator<Item = &MetadataExpressions> {
+        self.sources.overrides.values().chain([&self.sources.general])
     }
 
     pub fn instances(&self) -> &[Settings] {
@@ -258,6 +282,7 @@ impl Policy {
         let own_budget = chosen.filter(|chosen| chosen.registration.removal.budget.is_some());
         let first_instance = std::slice::from_ref(&self.first_instance().namespace);
         let system_namespace = layers().find_map(|r| r.system_namespace.as_deref());
+        let own_computed = chosen.and_then(|chosen| self.sources.overrides.get(&chosen.name));
         RegistrationSettings {
             overridden_by: chosen.map_or("", |chosen| &chosen.name),
             mode: layers().find_map(|r| r.mode),
@@ -271,6 +296,9 @@ impl Policy {
             names: layers().find_map(|r| r.names.as_ref()),
             labels: layers().find_map(|r| r.labels.as_ref()),
             annotations: layers().find_map(|r| r.annotations.as_ref()),
+            computed: own_computed.into_iter().chain([&self.sources.general]).collect(),
+            shard: layers().find_map(|r| r.shard),
+            namespaces: layers().find_map(|r| r.namespaces.as_deref()),
             cloud: layers().find_map(|r| r.cloud.as_ref()),
             probes: probes().find_map(|p| p.enabled).unwrap_or(true),
             requires_connection: probes().find_map(|p| p.required).unwrap_or(false),
@@ -289,6 +317,11 @@ impl Policy {
 }
 
 impl RegistrationSettings<'_> {
+    /// The namespaces that a cluster is limited to, given those that its spec asks for.
+    pub fn namespaces(&self, asked: &Option<Vec<String>>) -> Vec<String> {
+        asked.as_deref().or(self.namespaces).unwrap_or_default().to_vec()
+    }
+
     /// Whether Secrets of this instance are only planned.
     pub fn observes(&self, instance: &Settings) -> bool {
         self.mode.map_or(instance.mode == Mode::Audit, |mode| mode == RegistrationMode::Observe)

@@ -2,38 +2,99 @@
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
+use serde_json::Value;
 
 use super::cloud::Cloud;
-use super::{Connection, SourceContext, has_condition, kubeconfig};
-use crate::api::{Problem, Reason};
+use super::kind::{Connecting, has_condition};
+use super::{Connection, Source, SourceContext, kubeconfig};
+use crate::api::{Named, ObjectSource, Problem, Reason, SourceSpec};
+use crate::cluster::record::SourceRef;
+use crate::cluster::{Metadata, RawSecret};
+use crate::config::CAPI_CLUSTER;
+use crate::config::pattern::allows;
+use crate::policy::Policy;
 
-pub const GROUP: &str = crate::api::CAPI_CLUSTER.0;
-pub const CAPI2ARGO_IGNORE: &str = "ignore-cluster.capi-to-argocd";
+pub const GROUP: &str = CAPI_CLUSTER.0;
 
 const PAUSED: &str = "cluster.x-k8s.io/paused";
 const DELETE_FOR_MOVE: &str = "clusterctl.cluster.x-k8s.io/delete-for-move";
 
-pub fn is_paused(cluster: &DynamicObject) -> bool {
-    cluster.data["spec"]["paused"] == true
-        || [PAUSED, DELETE_FOR_MOVE].iter().any(|key| cluster.annotations().contains_key(*key))
+pub struct Capi;
+
+impl Source for Capi {
+    fn name(&self) -> &str {
+        "capi"
+    }
+
+    fn serves(&self, source: &SourceRef, _: &Policy) -> bool {
+        source.is(CAPI_CLUSTER)
+    }
+
+    fn discovered_kinds<'a>(&'a self, _: &'a Policy) -> Vec<(&'a str, &'a str)> {
+        vec![CAPI_CLUSTER]
+    }
+
+    fn is_selected(&self, source: &SourceRef, labels: &Metadata, policy: &Policy) -> bool {
+        let settings = &policy.spec.sources.capi;
+        allows(settings.namespaces.as_deref(), &source.namespace) && settings.selector.matches(labels)
+    }
+
+    fn connection<'a>(&'a self, cluster: &'a DynamicObject, context: &'a SourceContext) -> Connecting<'a> {
+        Box::pin(connection(cluster, context))
+    }
+
+    fn relevant_status(&self, cluster: &DynamicObject) -> Value {
+        is_initialized(cluster).into()
+    }
+
+    fn preferred_versions(&self) -> Vec<&str> {
+        vec!["v1beta2", "v1beta1"]
+    }
+
+    fn spec(&self, ObjectSource { name, .. }: ObjectSource) -> SourceSpec {
+        SourceSpec { capi: Some(Named { name }), ..SourceSpec::default() }
+    }
+
+    fn is_paused(&self, cluster: &DynamicObject) -> bool {
+        cluster.data["spec"]["paused"] == true
+            || [PAUSED, DELETE_FOR_MOVE].iter().any(|key| cluster.annotations().contains_key(*key))
+    }
+
+    fn maker(&self, secret: &RawSecret, source: &SourceRef) -> Option<&'static str> {
+        maker_from_kubeconfig(secret, &source.namespace, &format!("{}-kubeconfig", source.name))
+    }
+}
+
+/// The tool that made `secret` from the kubeconfig Secret of this namespace and name, if any did.
+pub fn maker_from_kubeconfig(secret: &RawSecret, namespace: &str, name: &str) -> Option<&'static str> {
+    let label = |key: &str| secret.labels.get(key).map(String::as_str);
+    if label("capi-to-argocd/owned") == Some("true")
+        && label("capi-to-argocd/cluster-namespace") == Some(namespace)
+        && label("capi-to-argocd/cluster-secret-name") == Some(name)
+    {
+        return Some("capi2argo");
+    }
+    // It registers one cluster a namespace; the matching server says which that is.
+    (label("argocd-cluster-registrar/managed-by").is_some()
+        && label("argocd-cluster-registrar/source-namespace") == Some(namespace))
+    .then_some("argocd-cluster-registrar")
 }
 
 /// Whether the API server has come up. Nodes need not be ready: Argo CD may be what installs
 /// their network. The phase says nothing of this, and the kubeconfig can exist sooner.
-pub fn is_initialized(cluster: &DynamicObject) -> bool {
+fn is_initialized(cluster: &DynamicObject) -> bool {
     let status = &cluster.data["status"];
     status["initialization"]["controlPlaneInitialized"] == true
         || status["controlPlaneReady"] == true
         || has_condition(cluster, "ControlPlaneInitialized")
 }
 
-pub async fn connection(
+async fn connection(
     cluster: &DynamicObject,
     context: &SourceContext<'_>,
-    registered: bool,
 ) -> Result<Connection, Problem> {
     // A restored or moved Cluster has no status at first.
-    if !registered && !is_initialized(cluster) {
+    if !context.is_registered && !is_initialized(cluster) {
         return Err(
             Reason::SourceNotReady.because("waiting for the control plane to be initialized")
         );

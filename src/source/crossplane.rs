@@ -2,11 +2,15 @@
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
+use serde_json::Value;
 
 use super::cloud::Cloud;
-use super::{Connection, SourceContext, has_condition, kubeconfig};
-use crate::api::{Problem, Reason};
+use super::kind::{Connecting, has_condition};
+use super::{Connection, Naming, Source, SourceContext, Twins, kubeconfig};
+use crate::api::{ObjectSource, Problem, Reason, SourceSpec};
+use crate::cluster::Metadata;
 use crate::cluster::record::SourceRef;
+use crate::config::pattern::allows;
 use crate::policy::Policy;
 
 /// A registration may name these without the policy listing them.
@@ -20,22 +24,66 @@ const KNOWN: &[(&str, &str)] = &[
     ("containerservice.azure.m.upbound.io", "KubernetesCluster"),
 ];
 
-pub fn is_listed(source: &SourceRef, policy: &Policy) -> bool {
-    let mut kinds = policy.spec.sources.crossplane.kinds.iter();
-    kinds.any(|listed| listed.group == source.group && listed.kind == source.kind)
-}
+const NO_SECRET: &str =
+    "the resource writes no connection Secret; set its spec.writeConnectionSecretToRef";
 
-pub fn is_known(source: &SourceRef, policy: &Policy) -> bool {
-    KNOWN.contains(&(&source.group, &source.kind)) || is_listed(source, policy)
-}
+pub struct Crossplane;
 
-pub fn is_paused(resource: &DynamicObject) -> bool {
-    resource.annotations().get("crossplane.io/paused").is_some_and(|value| value == "true")
+impl Source for Crossplane {
+    fn name(&self) -> &str {
+        "crossplane"
+    }
+
+    fn serves(&self, source: &SourceRef, policy: &Policy) -> bool {
+        KNOWN.iter().chain(&self.discovered_kinds(policy)).any(|kind| source.is(*kind))
+    }
+
+    fn discovered_kinds<'a>(&'a self, policy: &'a Policy) -> Vec<(&'a str, &'a str)> {
+        policy.spec.sources.crossplane.kinds.iter().map(|it| (&*it.group, &*it.kind)).collect()
+    }
+
+    fn is_selected(&self, source: &SourceRef, labels: &Metadata, policy: &Policy) -> bool {
+        let settings = &policy.spec.sources.crossplane;
+        self.discovered_kinds(policy).into_iter().any(|kind| source.is(kind))
+            && allows(settings.namespaces.as_deref(), &source.namespace)
+            && settings.selector.matches(labels)
+    }
+
+    fn connection<'a>(&'a self, resource: &'a DynamicObject, context: &'a SourceContext) -> Connecting<'a> {
+        Box::pin(connection(resource, context))
+    }
+
+    fn relevant_status(&self, resource: &DynamicObject) -> Value {
+        has_condition(resource, "Ready").into()
+    }
+
+    fn spec(&self, source: ObjectSource) -> SourceSpec {
+        SourceSpec { crossplane: Some(source), ..SourceSpec::default() }
+    }
+
+    fn namespace_for(&self, resource: &DynamicObject) -> Result<String, String> {
+        let namespace = resource.data["spec"]["writeConnectionSecretToRef"]["namespace"].as_str();
+        namespace.map(String::from).ok_or_else(|| NO_SECRET.into())
+    }
+
+    fn is_paused(&self, resource: &DynamicObject) -> bool {
+        resource.annotations().get("crossplane.io/paused").is_some_and(|value| value == "true")
+            || keeps_cluster(resource)
+    }
+
+    fn naming(&self) -> Naming {
+        Naming::AfterRegistration
+    }
+
+    /// Crossplane v2 has a namespaced successor for each resource.
+    fn twins(&self) -> Twins {
+        Twins::SameKind
+    }
 }
 
 /// Whether deleting the resource leaves the cloud's cluster running. An empty list of policies
 /// pauses the resource, and any list but the default overrides `deletionPolicy`.
-pub fn keeps_cluster(resource: &DynamicObject) -> bool {
+fn keeps_cluster(resource: &DynamicObject) -> bool {
     let spec = &resource.data["spec"];
     let policies = spec["managementPolicies"].as_array();
     let lists = |action: &str| policies.is_some_and(|list| list.iter().any(|it| it == action));
@@ -43,22 +91,15 @@ pub fn keeps_cluster(resource: &DynamicObject) -> bool {
     if is_default { spec["deletionPolicy"] == "Orphan" } else { !lists("Delete") }
 }
 
-pub fn secret_namespace(resource: &DynamicObject) -> Option<String> {
-    resource.data["spec"]["writeConnectionSecretToRef"]["namespace"].as_str().map(String::from)
-}
-
-pub async fn connection(
+async fn connection(
     resource: &DynamicObject,
     context: &SourceContext<'_>,
-    registered: bool,
 ) -> Result<Connection, Problem> {
     let spec = &resource.data["spec"];
     let Some(name) = spec["writeConnectionSecretToRef"]["name"].as_str() else {
-        let message =
-            "the resource writes no connection Secret; set its spec.writeConnectionSecretToRef";
-        return Err(Reason::SourceNotReady.because(message));
+        return Err(Reason::SourceNotReady.because(NO_SECRET));
     };
-    if !registered && !has_condition(resource, "Ready") {
+    if !context.is_registered && !has_condition(resource, "Ready") {
         return Err(Reason::SourceNotReady.because("waiting for the resource to be Ready"));
     }
     let secret = context.secrets.require(context.namespace, name).await?;

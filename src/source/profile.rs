@@ -8,18 +8,24 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use super::cloud::Cloud;
-use super::other_tools::{SYNCER_MARK, SYNCER_ORIGIN};
+use super::kind::Connecting;
 use super::providers::EXEC_EXTENSION;
-use super::{Connection, SourceContext, kubeconfig};
-use crate::api::{Problem, Reason};
+use super::{Connection, Naming, Source, SourceContext, Twins, kubeconfig};
+use crate::api::{Named, ObjectSource, Problem, Reason, SourceSpec};
 use crate::cluster::config::{Config, Tls};
-use crate::cluster::{Metadata, pem, text};
-use crate::config::ClusterProfile as Settings;
-use crate::config::pattern::any_matches;
+use crate::cluster::record::SourceRef;
+use crate::cluster::{Metadata, RawSecret, pem, text};
+use crate::config::pattern::{allows, any_matches};
+use crate::config::{CLUSTER_PROFILE, ClusterProfile as Settings};
+use crate::policy::Policy;
 
-pub const GROUP: &str = crate::api::CLUSTER_PROFILE.0;
-pub const MEMBER_ID: &str = "multicluster.x-k8s.io/inventory-member-id";
+pub const GROUP: &str = CLUSTER_PROFILE.0;
 
+const MEMBER_ID: &str = "multicluster.x-k8s.io/inventory-member-id";
+const SYNCER_MARK: &str = "multicluster.x-k8s.io/managed-by-cp-syncer";
+const SYNCER_ORIGIN: &str = "clusterprofile.x-k8s.io/origin";
+const PROFILE_NAME: &str = "argocd.argoproj.io/cluster-profile-name";
+const PROFILE_NAMESPACE: &str = "argocd.argoproj.io/cluster-profile-namespace";
 const GKE_ENDPOINT: &str = "gateway.gke.io/endpoint";
 const PROPERTY_PREFIX: &str = "property.clusterwarden.io/";
 
@@ -37,13 +43,81 @@ const BUILT_IN: &[&str] = &[
     OCM,
 ];
 
+pub struct Profile;
+
+impl Source for Profile {
+    fn name(&self) -> &str {
+        "clusterprofile"
+    }
+
+    fn serves(&self, source: &SourceRef, _: &Policy) -> bool {
+        source.is(CLUSTER_PROFILE)
+    }
+
+    fn discovered_kinds<'a>(&'a self, _: &'a Policy) -> Vec<(&'a str, &'a str)> {
+        vec![CLUSTER_PROFILE]
+    }
+
+    fn is_selected(&self, source: &SourceRef, labels: &Metadata, policy: &Policy) -> bool {
+        let settings = &policy.spec.sources.cluster_profile;
+        allows(settings.namespaces.as_deref(), &source.namespace) && settings.selector.matches(labels)
+    }
+
+    fn connection<'a>(&'a self, profile: &'a DynamicObject, context: &'a SourceContext) -> Connecting<'a> {
+        Box::pin(connection(profile, context))
+    }
+
+    fn relevant_status(&self, profile: &DynamicObject) -> Value {
+        let status = &profile.data["status"];
+        let properties = Vec::from_iter(properties(profile));
+        json!([status["accessProviders"], status["credentialProviders"], status["version"], properties])
+    }
+
+    /// Only the older version shows `credentialProviders`.
+    fn preferred_versions(&self) -> Vec<&str> {
+        vec!["v1alpha1", "v1alpha2"]
+    }
+
+    fn spec(&self, ObjectSource { name, .. }: ObjectSource) -> SourceSpec {
+        SourceSpec { cluster_profile: Some(Named { name }), ..SourceSpec::default() }
+    }
+
+    fn member<'a>(&self, profile: &'a DynamicObject) -> Option<&'a str> {
+        profile.labels().get(MEMBER_ID).map(String::as_str)
+    }
+
+    fn own_metadata(&self, profile: &DynamicObject, policy: &Policy) -> Option<(Metadata, Metadata)> {
+        Some(metadata(profile, &policy.spec.sources.cluster_profile))
+    }
+
+    fn naming(&self) -> Naming {
+        Naming::WithNamespace
+    }
+
+    fn twins(&self) -> Twins {
+        Twins::SameKind
+    }
+
+    fn maker(&self, secret: &RawSecret, source: &SourceRef) -> Option<&'static str> {
+        let label = |key: &str| secret.labels.get(key).map(String::as_str);
+        let origin = format!("{}/{}", source.namespace, source.name);
+        if secret.is_marked(SYNCER_MARK) && secret.annotation(SYNCER_ORIGIN) == Some(&origin) {
+            return Some("Google's ClusterProfile syncer");
+        }
+        // The label holds a shortened name when the real one is too long for it.
+        let name = secret.annotation(PROFILE_NAME).or(label(PROFILE_NAME));
+        (label(PROFILE_NAMESPACE).unwrap_or(&secret.namespace) == source.namespace && name == Some(&source.name))
+            .then_some("the argoproj-labs ClusterProfile controller")
+    }
+}
+
 /// One access provider of a profile.
 struct Offer<'a> {
     name: &'a str,
     cluster: &'a Value,
 }
 
-pub async fn connection(
+async fn connection(
     profile: &DynamicObject,
     context: &SourceContext<'_>,
 ) -> Result<Connection, Problem> {
@@ -200,19 +274,9 @@ fn properties(profile: &DynamicObject) -> impl Iterator<Item = (&str, &str)> {
     properties.filter_map(|property| property["name"].as_str().zip(property["value"].as_str()))
 }
 
-pub fn relevant_status(profile: &DynamicObject) -> Value {
-    let status = &profile.data["status"];
-    json!([
-        status["accessProviders"],
-        status["credentialProviders"],
-        status["version"],
-        Vec::from_iter(properties(profile))
-    ])
-}
-
 /// The labels and annotations that a profile's Secret gets. A property that cannot be a label is
 /// left out.
-pub fn metadata(profile: &DynamicObject, settings: &Settings) -> (Metadata, Metadata) {
+fn metadata(profile: &DynamicObject, settings: &Settings) -> (Metadata, Metadata) {
     let wanted = properties(profile).filter(|(name, _)| any_matches(&settings.properties, name));
     let key = |name: &str| format!("{PROPERTY_PREFIX}{}", name.replace('/', "_"));
     let mut labels: Metadata = wanted.map(|(name, value)| (key(name), value.to_owned())).collect();

@@ -4,74 +4,86 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
 use kube::api::{DynamicObject, PartialObjectMeta};
 
-use super::{Kind, SourceIndex, crossplane};
-use crate::api::{self, Problem, Reason};
+use super::index::WatchKey;
+use super::{Source, SourceIndex};
+use crate::api::{Problem, Reason};
+use crate::config::SECRET;
 use crate::cluster::record::SourceRef;
 use crate::cluster::text;
+use crate::k8s::Key;
 use crate::k8s::kinds::{self, Served};
-use crate::policy::Policy;
+
+/// What a live read says of a source. The kind comes as it is served, unless it is of the core
+/// group, which is always there.
+pub enum Lookup {
+    Found(Box<DynamicObject>, Option<Served>),
+    Missing(Option<Served>),
+    NotServed,
+}
 
 impl SourceIndex {
-    /// `None` means that the source, or its whole kind, is not there.
+    /// `None` means that the source, or its whole kind, is not there. `on_secret` is told before a
+    /// Secret is read, since one that does not exist yet is in no watch of sources.
     pub async fn read(
         &self,
+        kind: &dyn Source,
         source: &SourceRef,
-        policy: &Policy,
+        on_secret: impl FnOnce(Key),
     ) -> Result<Option<DynamicObject>, Problem> {
-        let kind = Kind::of(&source.group);
         if !text::is_dns_subdomain(&source.name) {
             let name = text::quoted(&source.name);
             return Err(
                 Reason::SpecInvalid.because(format!("spec.source: {name} cannot name an object"))
             );
         }
-        let name = (&*source.group, &*source.kind);
-        let has_own_field = [api::SECRET, api::CAPI_CLUSTER, api::CLUSTER_PROFILE].contains(&name);
-        if !has_own_field && !crossplane::is_known(source, policy) {
-            return Err(Reason::SpecInvalid.because(
-                "spec.source.crossplane: list this kind under sources.crossplane.kinds in the policy",
-            ));
+        let mut served = None;
+        if source.is(SECRET) {
+            on_secret(Key::new(&source.namespace, &source.name));
+        } else {
+            let key = WatchKey::of(kind, source);
+            self.require_watch(key.clone());
+            served = self.kinds.lock().get(&key).and_then(|watched| watched.served.clone());
         }
-        if kind == Kind::Secret {
-            return Ok(self.read_secret(source).await?);
+        let Lookup::Found(object, _) = self.look_up_as(kind, source, served).await? else { return Ok(None) };
+        match kind.namespace(&object) {
+            Ok(home) if home != source.namespace => Err(Reason::SourceRefused.because(format!(
+                "the object keeps its credential in another namespace; register it from {}",
+                text::quoted(&home)
+            ))),
+            _ => Ok(Some(*object)),
         }
-        self.require_watch(&source.group, &source.kind);
-        let name = (source.group.to_string(), source.kind.to_string());
-        let known = self.kinds.lock().get(&name).and_then(|watched| watched.served.clone());
-        let served = match known {
-            Some(served) => Some(served),
-            None => self.discover(source).await?,
-        };
-        let Some(served) = served else { return Ok(None) };
-        let object = self.read_served(source, &served).await?;
-        let home = object.as_ref().and_then(|object| kind.namespace(object));
-        if home.is_some_and(|home| home != source.namespace) {
-            return Err(Reason::SourceRefused.because(
-                "the resource writes its connection Secret to another namespace; register it from there",
-            ));
-        }
-        Ok(object)
     }
 
-    pub async fn discover(&self, source: &SourceRef) -> kube::Result<Option<Served>> {
-        let versions = Kind::of(&source.group).preferred_versions();
-        kinds::discover(&self.client, &source.group, &source.kind, versions).await
+    /// Asks afresh whether the kind is served, too.
+    pub async fn look_up(&self, kind: &dyn Source, source: &SourceRef) -> kube::Result<Lookup> {
+        self.look_up_as(kind, source, None).await
     }
 
-    pub async fn read_served(
+    async fn look_up_as(
         &self,
+        kind: &dyn Source,
         source: &SourceRef,
-        served: &Served,
-    ) -> kube::Result<Option<DynamicObject>> {
-        kinds::optional(served.api(&self.client, Some(&source.namespace)).get(&source.name).await)
-    }
-
-    pub async fn read_secret(&self, source: &SourceRef) -> kube::Result<Option<DynamicObject>> {
-        let api = Api::<Secret>::namespaced(self.client.clone(), &source.namespace);
-        Ok(api.get_metadata_opt(&source.name).await?.map(from_metadata))
+        mut served: Option<Served>,
+    ) -> kube::Result<Lookup> {
+        let SourceRef { group, namespace, name, .. } = source;
+        if source.is(SECRET) {
+            let found = Api::<Secret>::namespaced(self.client.clone(), namespace).get_metadata_opt(name).await?;
+            return Ok(found.map_or(Lookup::Missing(None), |it| Lookup::Found(from_metadata(it).into(), None)));
+        }
+        if served.is_none() {
+            served = kinds::discover(&self.client, group, &source.kind, &kind.preferred_versions()).await?;
+        }
+        let Some(served) = served else { return Ok(Lookup::NotServed) };
+        let found = kinds::optional(served.api(&self.client, Some(namespace)).get(name).await)?;
+        let served = Some(served).filter(|_| !group.is_empty());
+        Ok(match found {
+            Some(object) => Lookup::Found(Box::new(object), served),
+            None => Lookup::Missing(served),
+        })
     }
 }
 
+/// Only the metadata of a Secret is ever a source object, so no expression sees its contents.
 pub(super) fn from_metadata(secret: PartialObjectMeta<Secret>) -> DynamicObject {
     DynamicObject { types: None, metadata: secret.metadata, data: serde_json::Value::Null }
 }

@@ -1,6 +1,7 @@
 //! Watches each kind of source, and reports the changes that can affect a Secret.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::{abortable, join_all};
@@ -8,14 +9,14 @@ use futures::stream::{FuturesUnordered, StreamExt};
 use k8s_openapi::api::core::v1::Secret;
 use kube::ResourceExt;
 use kube::api::{DynamicObject, ListParams, PartialObjectMeta};
-use serde_json::json;
+use parking_lot::Mutex;
 
-use super::index::GroupKind;
+use super::index::{WatchKey, WatchState};
+use super::observe::observe;
 use super::read::from_metadata;
-use super::{Kind, ObservedSource, SourceIndex, Tombstone};
-use crate::api;
+use super::{ObservedSource, Source, SourceIndex, Tombstone, registry};
+use crate::config::SECRET;
 use crate::cluster::record::SourceRef;
-use crate::cluster::{Fingerprint, keys};
 use crate::k8s::decode::Undecodable;
 use crate::k8s::kinds::{self, Served};
 use crate::k8s::mirror::{Change, Mirror};
@@ -36,15 +37,20 @@ pub enum SourceEvent<'a> {
     KindSettled,
 }
 
+/// Watches one kind.
 struct Watcher<'a> {
+    key: WatchKey,
     index: &'a SourceIndex,
     scope: &'a Scope,
+    policy: Current<Policy>,
     report: &'a (dyn Fn(SourceEvent) + Sync),
+    /// Each cluster-scoped object by name, with its registration's namespace if it has one.
+    homes: Mutex<HashMap<String, Option<String>>>,
 }
 
 impl SourceIndex {
     /// Runs for ever, with a watch for each kind that the policy names, and for each that has been
-    /// asked for and `is_used` still.
+    /// asked for and `is_used` still. A watch starts afresh when its definition changes.
     pub async fn watch(
         &self,
         scope: &Scope,
@@ -52,20 +58,28 @@ impl SourceIndex {
         is_used: impl Fn(&str, &str) -> bool,
         report: impl Fn(SourceEvent) + Sync,
     ) {
-        let watcher = Watcher { index: self, scope, report: &report };
         let mut watches = FuturesUnordered::new();
         loop {
-            let named = kinds_named_by(&policy.borrow_and_update());
-            for (group, kind) in &named {
-                self.require_watch(group, kind);
-            }
+            let current = policy.borrow_and_update().clone();
+            let named = kinds_named_by(&current);
             let watched: Vec<_> = self.kinds.lock().keys().cloned().collect();
-            for name in watched.iter().filter(|it| !named.contains(it) && !is_used(&it.0, &it.1)) {
-                self.forget_kind(name);
+            let is_needed = |key: &&WatchKey| {
+                named.contains(key) || (key.find(&current).is_some() && is_used(&key.group, &key.kind))
+            };
+            watched.iter().filter(|key| !is_needed(key)).for_each(|key| self.forget_kind(key));
+            for key in named {
+                self.require_watch(key);
             }
-            for (name, watched) in self.kinds.lock().iter_mut().filter(|(_, it)| it.stop.is_none())
-            {
-                let (watch, stop) = abortable(watcher.watch_kind(name.clone()));
+            for (key, watched) in self.kinds.lock().iter_mut().filter(|(_, it)| it.stop.is_none()) {
+                let watcher = Watcher {
+                    key: key.clone(),
+                    index: self,
+                    scope,
+                    policy: policy.clone(),
+                    report: &report,
+                    homes: Mutex::default(),
+                };
+                let (watch, stop) = abortable(watcher.run());
                 watched.stop = Some(stop);
                 watches.push(watch);
             }
@@ -78,93 +92,107 @@ impl SourceIndex {
         }
     }
 
-    fn forget_kind(&self, name: &GroupKind) {
-        tracing::info!(group = name.0, kind = name.1, "no longer in use; not watching it");
-        if let Some(stop) = self.kinds.lock().remove(name).and_then(|watched| watched.stop) {
+    fn forget_kind(&self, key: &WatchKey) {
+        tracing::info!(group = &*key.group, kind = &*key.kind, "no longer in use; not watching it");
+        if let Some(stop) = self.kinds.lock().remove(key).and_then(|watched| watched.stop) {
             stop.abort();
         }
-        for source in self.all().iter().filter(|it| it.group == name.0 && it.kind == name.1) {
-            self.store(source, None);
+        for source in self.all().iter().filter(|it| it.is((&key.group, &key.kind))) {
+            if self.get(source).is_some_and(|observed| observed.kind_name == key.name) {
+                self.store(source, None);
+            }
         }
+        self.show_states();
     }
 }
 
-fn kinds_named_by(policy: &Policy) -> HashSet<GroupKind> {
-    let sources = &policy.spec.sources;
-    let labelled = (!sources.secret.namespaces.is_empty()).then_some(api::SECRET);
-    let listed = sources.crossplane.kinds.iter().map(|listed| (&*listed.group, &*listed.kind));
-    let all = listed.chain([api::CAPI_CLUSTER, api::CLUSTER_PROFILE]).chain(labelled);
-    all.map(|(group, kind)| (group.to_owned(), kind.to_owned())).collect()
+fn kinds_named_by(policy: &Policy) -> HashSet<WatchKey> {
+    let keys = registry::all(policy).flat_map(|source| {
+        source.discovered_kinds(policy).into_iter().map(move |it| WatchKey::new(source, it))
+    });
+    keys.collect()
 }
 
 impl Watcher<'_> {
-    async fn watch_kind(&self, name: GroupKind) {
+    async fn run(self) {
         let client = &self.index.client;
-        let name @ (group, kind) = &name;
-        if Kind::of(group) == Kind::Secret {
-            let labelled = ListParams::default().labels(&format!("{}=true", keys::REGISTER));
-            let watches =
-                self.scope.apis::<PartialObjectMeta<Secret>>(client).into_iter().map(|api| {
-                    Mirror::run(api, labelled.clone(), |change| {
-                        self.apply(name, None, change.map(from_metadata))
-                    })
-                });
+        let policy = Arc::clone(&self.policy.borrow());
+        let Some(kind) = self.key.find(&policy) else { return };
+        let params = ListParams { label_selector: kind.label_selector(), ..ListParams::default() };
+        let this = &self;
+        if (&*self.key.group, &*self.key.kind) == SECRET {
+            let apis = self.scope.apis::<PartialObjectMeta<Secret>>(client).into_iter().enumerate();
+            let watches = apis.map(|(part, api)| {
+                Mirror::run(api, params.clone(), move |change| this.apply(part, None, change.map(from_metadata)))
+            });
             join_all(watches).await;
         } else {
-            let wanted = (&**group, &**kind, Kind::of(group).preferred_versions());
+            let versions = kind.preferred_versions();
+            let wanted = (&*self.key.group, &*self.key.kind, &versions[..]);
             let parts = self.scope.parts();
-            let watches = parts.iter().map(|part| {
-                kinds::watch_when_served(client, part.as_deref(), wanted, |served, change| {
-                    self.apply(name, served, change)
-                })
+            let watches = parts.iter().enumerate().map(|(part, namespace)| {
+                let apply = move |served: Option<&Served>, change| this.apply(part, served, change);
+                kinds::watch_when_served(client, namespace.as_deref(), wanted, params.clone(), apply)
             });
             join_all(watches).await;
         }
     }
 
-    fn apply(&self, name: &GroupKind, served: Option<&Served>, change: Change<DynamicObject>) {
-        let kind = Kind::of(&name.0);
+    /// `part` numbers the watches of a kind, of which a limited scope has one for each namespace.
+    fn apply(&self, part: usize, served: Option<&Served>, change: Change<DynamicObject>) {
+        let policy = Arc::clone(&self.policy.borrow());
+        // Its definition has just changed, and this watch is about to be stopped.
+        let Some(kind) = self.key.find(&policy) else { return };
         let api_version = served.map_or("v1", |served| &served.resource.api_version);
-        match change {
+        let state = match change {
             // What we knew of it stays, so that it does not seem gone.
             Change::Undecodable(object) => {
-                let kind = &name.1;
-                (self.report)(SourceEvent::Undecodable { object: &object, api_version, kind });
+                let kind = &self.key.kind;
+                return (self.report)(SourceEvent::Undecodable { object: &object, api_version, kind });
             }
-            Change::Put(object) => {
-                let Some(namespace) = kind.namespace(&object).filter(|it| self.scope.contains(it))
-                else {
-                    return;
-                };
-                let source = reference(name, &namespace, &object.name_any());
-                self.store(source, Some(observe(kind, &object, api_version)));
+            Change::Put(object) => return self.put(kind, &object, api_version, &policy),
+            Change::Gone(key, last) => return self.remove(kind, &key, last),
+            Change::Current => WatchState::Watching,
+            Change::Unavailable if served.is_none() => WatchState::NotServed,
+            Change::Unavailable | Change::Behind => WatchState::Unreadable,
+        };
+        if let Some(watched) = self.index.kinds.lock().get_mut(&self.key) {
+            watched.states.insert(part, state);
+            watched.served = served.filter(|_| state == WatchState::Watching).cloned();
+        }
+        self.index.show_states();
+        (self.report)(SourceEvent::KindSettled);
+    }
+
+    fn put(&self, kind: &dyn Source, object: &DynamicObject, api_version: &str, policy: &Policy) {
+        let name = object.name_any();
+        let home = kind.namespace(object);
+        if object.namespace().is_none() {
+            let now = home.as_ref().ok().cloned();
+            let before = self.homes.lock().insert(name.clone(), now.clone());
+            if let (Err(why), None | Some(Some(_))) = (&home, &before) {
+                tracing::warn!(kind = &*self.key.kind, name, why, "cannot discover an object");
             }
-            Change::Gone(key, last) => {
-                let Some(source) = self.find(name, &key) else { return };
-                let flags = last.map(|last| kind.flags(&last));
-                if let Some(flags) = flags.or_else(|| Some(self.index.get(&source)?.flags)) {
-                    self.index.tombstones.insert(source.clone(), Tombstone::of_source(&flags));
-                }
-                self.store(source, None);
+            if let Some(former) = before.flatten().filter(|former| Some(former) != now.as_ref()) {
+                self.store(self.reference(&former, &name), None);
             }
-            Change::Current | Change::Behind | Change::Unavailable => {
-                let mut kinds = self.index.kinds.lock();
-                let watched = kinds.entry(name.clone()).or_default();
-                watched.settled = true;
-                watched.served = served.filter(|_| matches!(change, Change::Current)).cloned();
-                (self.report)(SourceEvent::KindSettled);
-            }
+        }
+        if let Some(namespace) = home.ok().filter(|it| self.scope.contains(it)) {
+            self.store(self.reference(&namespace, &name), Some(observe(kind, object, api_version, policy)));
         }
     }
 
-    /// A cluster-scoped source is filed under its connection Secret's namespace.
-    fn find(&self, name: &GroupKind, key: &Key) -> Option<SourceRef> {
-        if !key.namespace.is_empty() {
-            return Some(reference(name, &key.namespace, &key.name));
+    fn remove(&self, kind: &dyn Source, key: &Key, last: Option<DynamicObject>) {
+        let namespace = match &*key.namespace {
+            "" => self.homes.lock().remove(&*key.name).flatten(),
+            namespace => Some(namespace.into()),
+        };
+        let Some(source) = namespace.map(|it| self.reference(&it, &key.name)) else { return };
+        let flags = last.map(|last| kind.flags(&last));
+        if let Some(flags) = flags.or_else(|| Some(self.index.get(&source)?.flags)) {
+            self.index.tombstones.insert(source.clone(), Tombstone::of_source(&flags));
         }
-        let is_it =
-            |it: &&SourceRef| it.group == name.0 && it.kind == name.1 && it.name == key.name;
-        self.index.observed.lock().keys().find(is_it).cloned()
+        self.store(source, None);
     }
 
     fn store(&self, source: SourceRef, observed: Option<ObservedSource>) {
@@ -173,36 +201,8 @@ impl Watcher<'_> {
             (self.report)(SourceEvent::Changed(source));
         }
     }
-}
 
-fn reference((group, kind): &GroupKind, namespace: &str, name: &str) -> SourceRef {
-    SourceRef {
-        group: group.into(),
-        kind: kind.into(),
-        namespace: namespace.into(),
-        name: name.into(),
-    }
-}
-
-fn observe(kind: Kind, object: &DynamicObject, api_version: &str) -> ObservedSource {
-    let meta = &object.metadata;
-    let flags = kind.flags(object);
-    let status = kind.relevant_status(object);
-    let state = json!([
-        meta.uid,
-        meta.labels,
-        meta.annotations,
-        flags.deleting,
-        object.data["spec"],
-        status
-    ]);
-    let labels = object.labels().iter().map(|(key, value)| format!("{key}={value}"));
-    ObservedSource {
-        uid: object.uid().unwrap_or_default(),
-        api_version: api_version.to_owned(),
-        labels: labels.collect::<Vec<_>>().join(",").into(),
-        created: object.creation_timestamp().map(|time| time.0),
-        version: Fingerprint::of([state.to_string()]),
-        flags,
+    fn reference(&self, namespace: &str, name: &str) -> SourceRef {
+        SourceRef { namespace: namespace.into(), name: name.into(), ..self.key.any_source() }
     }
 }

@@ -38,6 +38,7 @@ pub struct Metrics {
     pub credential_expiry: Gauges<2>,
     pub reconciles: Family<Fixed<1>, Counter>,
     pub registrations: Gauges<1>,
+    pub source_kinds: Gauges<3>,
     pub removals: Family<Labels<2>, Counter>,
     pub removals_held: Gauges<2>,
     pub tokens_not_revoked: Counter,
@@ -94,6 +95,7 @@ impl Default for Metrics {
                 "When the serving certificate ends",
             ),
             config_valid: add(r, "config_valid", "Whether a file on disk is the one in use"),
+            source_kinds: add(r, "source_kinds", "The kinds of source in use, by the state of their watch"),
             leader: add(r, "leader", "Whether this replica holds the lease"),
             index_stale: add(
                 r,
@@ -164,6 +166,7 @@ impl Metrics {
         self.audit_would_deny.clear();
         self.credential_expiry.clear();
         self.registrations.clear();
+        self.source_kinds.clear();
         self.removals_held.clear();
     }
 }

@@ -11,6 +11,7 @@ use kube::api::ObjectMeta;
 use kube::{Api, Client, ResourceExt};
 
 use super::{Failure, rights};
+use crate::cluster::Fingerprint;
 use crate::cluster::grant::Grant;
 use crate::cluster::keys;
 use crate::k8s::api_error;
@@ -33,6 +34,12 @@ impl Request {
     /// All rights in these namespaces, with a token that never expires.
     pub fn non_expiring(system_namespace: &str, namespaces: Vec<String>) -> Self {
         Self { system_namespace: system_namespace.into(), namespaces, rules: Vec::new(), ttl: None }
+    }
+
+    /// Changes whenever the account's rights or the token's life would.
+    pub fn digest(&self) -> String {
+        let ttl = self.ttl.map(|ttl| ttl.as_secs());
+        Fingerprint::of([serde_json::json!([self.namespaces, self.rules, ttl]).to_string()]).hex(8)
     }
 
     pub fn grant(&self, holder: &str) -> Grant {

@@ -86,6 +86,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The cluster in {{ $labels.argocd }}/{{ $labels.secret }} fails its probe.
+      - alert: ClusterwardenSourceUnreadable
+        expr: max by (group, kind) (clusterwarden_source_kinds{state="Unreadable"}) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Sources of kind {{ $labels.kind }} in {{ $labels.group }} cannot be listed, so none is discovered.
       - alert: ClusterwardenRegistrationFailing
         expr: >-
           max by (reason) (clusterwarden_registrations{

@@ -60,6 +60,35 @@
   resources: {{ toJson .resources }}
   verbs: [get, list, watch]
 {{- end }}
+{{- $sources := get .Values.policy "sources" | default dict }}
+{{- $presets := .Files.Get "files/presets.yaml" | fromYaml }}
+{{- range $sources.presets | default list | uniq }}
+{{- $rule := get $presets . }}
+# Reconciler: discover the clusters of the preset {{ . }}.
+- apiGroups: {{ toJson $rule.apiGroups }}
+  resources: {{ toJson $rule.resources }}
+  verbs: [get, list, watch]
+{{- end }}
+{{- range .Values.customSources }}
+# Reconciler: discover the clusters of a kind that the policy defines.
+- apiGroups: {{ toJson .apiGroups }}
+  resources: {{ toJson .resources }}
+  verbs: [get, list, watch]
+{{- end }}
+{{- if get ($sources.gardener | default dict) "namespaces" }}
+# Reconciler: discover Gardener's Shoots.
+- apiGroups: [core.gardener.cloud]
+  resources: [shoots]
+  verbs: [get, list, watch]
+# Reconciler: request a credential for a Shoot, to mint a token with.
+- apiGroups: [core.gardener.cloud]
+  resources: [shoots/adminkubeconfig]
+  verbs: [create]
+# Reconciler: read a Shoot's CA.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get]
+{{- end }}
 {{- end }}
 {{- end }}
 
@@ -86,6 +115,10 @@
 # Reconciler: tell a source that was deleted from one whose CRD is being removed.
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
+  verbs: [get]
+# Reconciler: likewise for a source that an aggregated API serves.
+- apiGroups: [apiregistration.k8s.io]
+  resources: [apiservices]
   verbs: [get]
 # Reconciler: the UID of kube-system names this hub's tokens apart from another hub's.
 - apiGroups: [""]

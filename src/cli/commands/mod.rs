@@ -13,6 +13,7 @@ pub mod invite;
 pub mod join;
 pub mod list;
 pub mod pause;
+pub mod presets;
 pub mod release;
 pub mod rm;
 pub mod serve;

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{AuditRecord, Entry, Failure, Report};
+use super::{AuditRecord, Entry, Failure, Report, SourceEntry};
 use crate::cluster::text;
 use crate::policy::Finding;
 
@@ -11,6 +11,8 @@ struct Document<'a> {
     findings: Vec<Row<'a>>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     errors: &'a [Failure],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    sources: &'a [SourceEntry],
     #[serde(flatten)]
     audit: Option<&'a AuditRecord>,
 }
@@ -31,6 +33,7 @@ pub fn render(report: &Report) -> serde_json::Result<String> {
     pretty(&Document {
         findings: report.entries.iter().map(row).collect(),
         errors: &report.failures,
+        sources: &report.sources,
         audit: report.audit.as_ref(),
     })
 }

@@ -7,12 +7,14 @@ mod github;
 pub mod json;
 mod plain;
 mod sarif;
+mod sources;
 
 use std::fmt;
 
 use serde::Serialize;
 
 pub use self::audit::AuditRecord;
+pub use self::sources::SourceEntry;
 use crate::cli::Outcome;
 use crate::cli::terminal::output;
 use crate::cluster::{RawSecret, text};
@@ -35,6 +37,7 @@ pub struct Report {
     /// How many cluster Secrets were judged.
     pub clusters: usize,
     pub registrations: usize,
+    pub sources: Vec<SourceEntry>,
     /// Where they were sought, such as `3 files`.
     pub scope: String,
     pub audit: Option<AuditRecord>,
@@ -138,6 +141,9 @@ impl Report {
         let mut clusters = text::count(self.clusters, "cluster Secret");
         if self.registrations > 0 {
             clusters += &format!(" and {}", text::count(self.registrations, "ClusterRegistration"));
+        }
+        if !self.sources.is_empty() {
+            clusters += &format!(" and {}", text::count(self.sources.len(), "source"));
         }
         format!("Checked {clusters} in {}: {found}{missed}.", self.scope)
     }

@@ -1,12 +1,13 @@
 //! Text for people, with places in the form that editors and terminals link.
 
-use super::{AuditRecord, Entry, Report};
+use super::{AuditRecord, Entry, Report, SourceEntry};
 use crate::cli::terminal::output::{ERROR, FAINT, STRONG, WARNING};
 use crate::cluster::text;
 use crate::policy::{Exempted, Finding};
 
 pub fn render(report: &Report) -> String {
-    let mut entries: String = report.entries.iter().map(entry).collect();
+    let mut entries: String = report.sources.iter().map(SourceEntry::render).collect();
+    entries.extend(report.entries.iter().map(entry));
     entries.extend(report.audit.iter().flat_map(AuditRecord::exempted).map(exempted));
     let gap = if entries.is_empty() { "" } else { "\n" };
     let record = report.audit.as_ref().map(AuditRecord::render).unwrap_or_default();

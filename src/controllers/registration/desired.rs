@@ -1,27 +1,30 @@
 //! Step 2: what a registration, its source and the policy together ask for. Pure.
 
+use std::cell::LazyCell;
 use std::time::Duration;
 
 use kube::ResourceExt;
-use kube::api::DynamicObject;
 
 use super::route::{self, Route};
-use super::source::{Source, SourceState};
-use super::template::{SERVER_ANNOTATION, Template, or_annotation};
+use super::source::{Reading, SourceState};
+use super::template::Template;
 use super::tenant;
 use crate::api::{ClusterRegistration, Problem, Reason};
 use crate::cluster::address::Url;
-use crate::cluster::record::{ReclaimPolicy, Record, SourceRef};
+use crate::cluster::record::{ReclaimPolicy, Record};
 use crate::controllers::revocation;
 use crate::k8s::{Key, StoredSecret};
-use crate::policy::{Policy, RegistrationSettings};
-use crate::source::Kind;
+use crate::cluster::RawSecret;
+use crate::policy::{ComputedMetadata, Policy, RegistrationSettings, Wanted};
+use crate::source::{Source, SourceObject, registry};
 
 pub struct Desired<'a> {
     pub registration: &'a ClusterRegistration,
     pub policy: &'a Policy,
     pub settings: RegistrationSettings<'a>,
     pub hub_id: &'a str,
+    /// The kind of its source, if that has been read.
+    pub kind: Option<&'a dyn Source>,
     pub record: RecordUpdate,
     pub secret: DesiredSecret,
 }
@@ -52,7 +55,7 @@ pub enum RecordUpdate {
 impl<'a> Desired<'a> {
     pub fn new(
         registration: &'a ClusterRegistration,
-        source: &Source,
+        reading: &Reading<'a>,
         owned: &[StoredSecret],
         policy: &'a Policy,
         hub_id: &'a str,
@@ -63,43 +66,37 @@ impl<'a> Desired<'a> {
             let under = owned.first().map(|stored| stored.record().overridden_by);
             policy.registration_under(&under.unwrap_or_default())
         };
-        let seen = |reference: &SourceRef, object: &DynamicObject| {
-            let mut labels = object.labels().clone();
-            labels.extend(registration.spec.labels.clone().unwrap_or_default());
-            let settings = policy.registration(&reference.namespace, labels);
-            let record = observed_record(registration, reference, object, &settings);
+        let seen = |source: &SourceObject| {
+            let settings = settings_for(registration, source, policy);
+            let record = observed_record(registration, source, &settings);
             (settings, RecordUpdate::SourceSeen(record.into()))
         };
-        let ((settings, record), secret) = match &source.state {
-            SourceState::Unknown(why) => {
-                ((recorded_settings(), RecordUpdate::None), unchanged(why))
+        let (kind, (settings, record), secret) = match &reading.state {
+            SourceState::Unknown(why) => (None, (recorded_settings(), RecordUpdate::None), unchanged(why)),
+            SourceState::Gone { kind, why } => {
+                let gone = RecordUpdate::SourceGone { can_pause: !kind.is_credential_only() };
+                (None, (recorded_settings(), gone), unchanged(why))
             }
-            SourceState::Gone { reference, why } => {
-                let can_pause = Kind::of(&reference.group) != Kind::Secret;
-                ((recorded_settings(), RecordUpdate::SourceGone { can_pause }), unchanged(why))
-            }
-            SourceState::Skipped { reference, object, why } => {
-                (seen(reference, object), unchanged(why))
-            }
-            SourceState::Found { reference, object, connection } => {
-                let (settings, record) = seen(reference, object);
-                let template = Template::new(registration, reference, object, &settings, policy);
-                let spec = &registration.spec;
+            SourceState::Skipped { source, why } => (Some(source.kind), seen(source), unchanged(why)),
+            SourceState::Found { source, connection } => {
+                let (settings, record) = seen(source);
+                let stored = owned.first().map(|stored| stored.secret.raw());
+                let version = reading.kubernetes_version.as_deref();
+                let template = computed(registration, source, &settings, version, stored)
+                    .and_then(|it| Template::new(registration, source, it, &settings, policy));
                 let choices = route::Choices {
-                    spec,
+                    spec: &registration.spec,
                     settings: &settings,
-                    server: or_annotation(&spec.server, SERVER_ANNOTATION, reference, object),
                     holder: revocation::holder(hub_id, &Key::of(registration)),
                     has_stored_grant: owned.iter().any(|stored| stored.record().grant.is_some()),
                 };
                 let route = (**connection).clone().and_then(|it| route::choose(it, &choices));
-                let check =
-                    |route: &Route| check_limits(route, &reference.namespace, &settings, policy);
-                let secret = combine(template, route, check);
-                ((settings, record), secret)
+                let namespace = &source.reference.namespace;
+                let secret = combine(template, route, |it| check_limits(it, namespace, &settings, policy));
+                (Some(source.kind), (settings, record), secret)
             }
         };
-        Self { registration, policy, settings, hub_id, record, secret }
+        Self { registration, policy, settings, hub_id, kind, record, secret }
     }
 
     pub fn key(&self) -> Key {
@@ -141,6 +138,15 @@ impl<'a> Desired<'a> {
             // The source is there, so any removal is called off.
             RecordUpdate::SourceSeen(seen) => Record {
                 uid: stored.map(StoredSecret::uid).unwrap_or_default(),
+                // A record of format version 1 is not rewritten only to say what it implies.
+                source_kind: if stored.is_some_and(|it| it.secret.is_generated())
+                    && old.source_kind.is_empty()
+                    && seen.source_kind == registry::implied_name(&seen.source)
+                {
+                    old.source_kind
+                } else {
+                    seen.source_kind.clone()
+                },
                 held: old.held.filter(|_| old.gone_since.is_none()),
                 name: old.name,
                 owns: old.owns,
@@ -164,23 +170,55 @@ impl<'a> Desired<'a> {
     }
 }
 
+pub fn settings_for<'a>(
+    registration: &ClusterRegistration,
+    source: &SourceObject,
+    policy: &'a Policy,
+) -> RegistrationSettings<'a> {
+    let mut labels = source.object.labels().clone();
+    labels.extend(registration.spec.labels.clone().unwrap_or_default());
+    policy.registration(&source.reference.namespace, labels)
+}
+
+/// `stored` is a Secret made earlier, whose values stand in for those that fail.
+pub fn computed(
+    registration: &ClusterRegistration,
+    source: &SourceObject,
+    settings: &RegistrationSettings,
+    kubernetes_version: Option<&str>,
+    stored: Option<&RawSecret>,
+) -> Result<ComputedMetadata, Problem> {
+    let layers = source.expressions(settings);
+    // Converting the object is most of the cost.
+    let view = LazyCell::new(|| {
+        let mut source = source.clone();
+        // An invitation has no object, and its name is what a person would expect.
+        let metadata = &mut source.object.metadata;
+        metadata.name.get_or_insert_with(|| registration.name_any());
+        source.view(kubernetes_version)
+    });
+    let spec = &registration.spec;
+    let wanted = Wanted { name: spec.name.is_none(), project: spec.project.is_none() };
+    ComputedMetadata::new(&layers, &view, wanted, stored).map_err(|why| Reason::SourceNotReady.because(why))
+}
+
 /// What the record says of a source that has just been read.
 pub fn observed_record(
     registration: &ClusterRegistration,
-    source: &SourceRef,
-    object: &DynamicObject,
+    source: &SourceObject,
     settings: &RegistrationSettings,
 ) -> Record {
-    let flags = Kind::of(&source.group).flags(object);
+    let flags = source.flags();
     let reclaim = registration.spec.reclaim_policy.unwrap_or(settings.reclaim);
     Record {
-        source: source.clone(),
+        source: source.reference.clone(),
+        source_kind: source.kind.name().into(),
         discovered: registration.is_discovered(),
         reclaim: if flags.ignored { ReclaimPolicy::Retain } else { reclaim },
         reclaim_in_spec: registration.spec.reclaim_policy.is_some(),
         ignored: flags.ignored,
         paused: flags.paused || registration.is_suspended(),
-        source_created: object.creation_timestamp().map(|time| time.0),
+        source_created: source.object.creation_timestamp().map(|time| time.0),
         registration_created: registration.creation_timestamp().map(|time| time.0),
         member: flags.member,
         overridden_by: settings.overridden_by.to_owned(),

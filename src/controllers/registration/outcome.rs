@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::desired::{Desired, DesiredSecret, RecordUpdate};
 use super::judge::Admitted;
 use super::plan::{self, Plan};
-use super::source::Source;
+use super::source::Reading;
 use super::target::Target;
 use super::token::{self, Access, Tokens};
 use super::write::Written;
@@ -53,7 +53,7 @@ impl Outcome {
         Self { problems: vec![problem], backoff: Some(RETRY), ..Self::default() }
     }
 
-    pub fn new(source: &Source, desired: &Desired, tokens: &Tokens, written: Vec<Written>) -> Self {
+    pub fn new(source: &Reading, desired: &Desired, tokens: &Tokens, written: Vec<Written>) -> Self {
         let mut secrets: Vec<_> = written.iter().filter_map(|it| it.secret.clone()).collect();
         secrets.sort_by_key(StoredSecret::key);
         let problems = problems(desired, tokens, &written);
@@ -127,7 +127,7 @@ fn backoff(problems: &[Problem], tokens: &Tokens) -> Option<Backoff> {
 }
 
 fn recheck(
-    source: &Source,
+    source: &Reading,
     desired: &Desired,
     tokens: &Tokens,
     secrets: &[StoredSecret],

@@ -28,7 +28,7 @@ pub async fn reconcile(
     // revoked: the old one if the writes succeeded, and the new one if they did not.
     let tokens = token::ensure(registrar, &mut slot, &desired, &plans, permit.as_ref()).await;
     let written = write::apply(registrar, &desired, &plans, &tokens).await;
-    token::retire(registrar, &mut slot, &desired, &owned, &written, permit.as_ref()).await;
+    token::retire(registrar, &mut slot, &desired, &owned, &written, &tokens).await;
 
     let outcome = Outcome::new(&source, &desired, &tokens, written);
     status::publish(registrar, registration, &outcome, &policy).await?;

@@ -3,6 +3,7 @@
 //! A source chooses the server, so it must not also be able to choose what is sent there: Argo
 //! CD's own identity goes only to approved servers, with role and environment from the policy.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::api::{Problem, Reason, Spec};
@@ -14,7 +15,7 @@ use crate::cluster::{Endpoint, text, token};
 use crate::config::pattern::HumanDuration;
 use crate::config::{Cloud as CloudPolicy, Credentials};
 use crate::policy::RegistrationSettings;
-use crate::source::Connection;
+use crate::source::{Connection, CredentialIssuer};
 use crate::source::cloud::Cloud;
 use crate::workload::Request;
 use crate::workload::token::renewal::SHORTEST_TTL;
@@ -32,7 +33,7 @@ pub struct Route {
     /// What there is in the cluster for the credential, or is to be.
     pub grant: Option<Grant>,
     pub mint: Option<Box<Mint>>,
-    /// The server is the spec's, and not the source's.
+    /// The server is not the one that the source's credential came with.
     pub is_overridden: bool,
     /// The credential is not the source's own: it is Argo CD's identity, or from a shared Secret.
     pub uses_shared_credential: bool,
@@ -44,6 +45,8 @@ pub struct Route {
 pub struct Mint {
     /// The server, with the source's own credential.
     pub admin: Endpoint,
+    /// Gives that credential, if the source stores none.
+    pub issuer: Option<Arc<dyn CredentialIssuer>>,
     pub request: Request,
 }
 
@@ -51,7 +54,6 @@ pub struct Mint {
 pub struct Choices<'a> {
     pub spec: &'a Spec,
     pub settings: &'a RegistrationSettings<'a>,
-    pub server: Option<String>,
     /// What a grant's ID derives from.
     pub holder: String,
     /// A Secret of the registration already has a minted token.
@@ -60,18 +62,20 @@ pub struct Choices<'a> {
 
 pub fn choose(mut connection: Connection, choices: &Choices) -> Result<Route, Problem> {
     let Choices { spec, settings, .. } = *choices;
-    if let Some(server) = &choices.server {
+    let server_override = spec.server.clone().or(connection.server_override.take());
+    let server_override = server_override.filter(|server| !server.is_empty());
+    if let Some(server) = &server_override {
         check_override(server, &connection.config)?;
         connection.server = server.trim().to_owned().into();
     }
-    let holds_credential = connection.config.auth() != Auth::None;
+    let holds_credential = connection.config.auth() != Auth::None || connection.issuer.is_some();
     let is_in_cluster = connection.server.expose().trim_end_matches('/') == address::IN_CLUSTER;
     let server = connection.server.expose();
     let mut route = Route {
         endpoint: connection.endpoint().without_credentials(),
         grant: connection.grant.clone(),
         mint: None,
-        is_overridden: choices.server.is_some(),
+        is_overridden: server_override.is_some(),
         uses_shared_credential: connection.uses_shared_credential,
         note: None,
     };
@@ -102,6 +106,10 @@ pub fn choose(mut connection: Connection, choices: &Choices) -> Result<Route, Pr
             return Err(Reason::NoCredential
                 .because(format!("the source holds no token or client certificate{advice}")));
         }
+        (Credentials::Copy, ..) if connection.issuer.is_some() => {
+            let message = "the source stores no credential to copy; use credentials: ServiceAccount";
+            return Err(Reason::NoCredential.because(message));
+        }
         (Credentials::Copy, ..) => {
             *config = connection.config.clone();
             route.note = is_short_lived(&connection).then_some(
@@ -117,9 +125,10 @@ pub fn choose(mut connection: Connection, choices: &Choices) -> Result<Route, Pr
             );
             route.grant = Some(Grant {
                 made_with: connection.origin.clone(),
+                rights: connection.issuer.as_ref().map(|_| request.digest()),
                 ..request.grant(&choices.holder)
             });
-            route.mint = Some(Mint { admin: connection.endpoint(), request }.into());
+            route.mint = Some(Mint { admin: connection.endpoint(), issuer: connection.issuer.clone(), request }.into());
         }
     }
     if route.mint.is_none() {
@@ -144,6 +153,7 @@ fn default_mode(connection: &Connection, choices: &Choices) -> Credentials {
         || asks_for_minting(choices.spec)
         || choices.settings.token_ttl.is_some();
     match choices.settings.credentials {
+        _ if connection.issuer.is_some() => Credentials::ServiceAccount,
         _ if connection.config.auth() == Auth::None => Credentials::Cloud,
         _ if connection.is_issued_for_argo => Credentials::Copy,
         Some(Credentials::Cloud) if connection.cloud.is_some() => Credentials::Cloud,
@@ -282,7 +292,7 @@ fn request(spec: &Spec, settings: &RegistrationSettings) -> Result<Request, Prob
             "spec.rules[{index}] needs verbs, resources and apiGroups; the core group is \"\""
         )));
     }
-    let namespaces = spec.namespaces.clone().unwrap_or_default();
+    let namespaces = settings.namespaces(&spec.namespaces);
     // Whatever the policy's mode, these go into URLs.
     if let Some(name) = namespaces.iter().find(|name| !text::is_dns_label(name)) {
         let name = text::quoted(name);

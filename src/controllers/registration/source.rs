@@ -1,8 +1,6 @@
 //! Step 1: reads a registration's source.
 
-use kube::api::{DynamicObject, ObjectMeta};
-
-use super::desired::observed_record;
+use super::desired::{computed, observed_record};
 use super::judge::Judge;
 use super::target::Owned;
 use super::template::Template;
@@ -14,109 +12,111 @@ use crate::controllers::join::InvitationSettings;
 use crate::k8s::Key;
 use crate::policy::Policy;
 use crate::source::join::NAMESPACE;
-use crate::source::{Connection, Kind, Secrets, SourceContext};
+use crate::source::{Connection, Secrets, Source, SourceContext, SourceObject, registry};
 
-pub struct Source {
-    pub state: SourceState,
+/// All that this step has found out.
+pub struct Reading<'a> {
+    pub state: SourceState<'a>,
     /// The address that the source gives, even if it cannot be used.
     pub server: Option<String>,
     pub invitation: Option<InvitationStatus>,
+    /// What the cluster last told a probe.
+    pub kubernetes_version: Option<String>,
 }
 
-pub enum SourceState {
-    Found {
-        reference: SourceRef,
-        object: Box<DynamicObject>,
-        connection: Box<Result<Connection, Problem>>,
-    },
+pub enum SourceState<'a> {
+    Found { source: SourceObject<'a>, connection: Box<Result<Connection, Problem>> },
     /// It exists, and this is why it is not followed.
-    Skipped {
-        reference: SourceRef,
-        object: Box<DynamicObject>,
-        why: Problem,
-    },
+    Skipped { source: SourceObject<'a>, why: Problem },
     /// It does not exist, or is being deleted.
-    Gone {
-        reference: SourceRef,
-        why: Problem,
-    },
+    Gone { kind: &'a dyn Source, why: Problem },
     Unknown(Problem),
 }
 
-impl From<SourceState> for Source {
-    fn from(state: SourceState) -> Self {
+impl<'a> From<SourceState<'a>> for Reading<'a> {
+    fn from(state: SourceState<'a>) -> Self {
         let server = match &state {
             SourceState::Found { connection, .. } => {
                 connection.as_ref().as_ref().ok().map(|it| it.server.expose().clone())
             }
             _ => None,
         };
-        Self { state, server, invitation: None }
+        Self { state, server, invitation: None, kubernetes_version: None }
     }
 }
 
-pub async fn read(
+pub async fn read<'a>(
     registrar: &Registrar,
     registration: &ClusterRegistration,
     owned: &Owned,
-    policy: &Policy,
-) -> Source {
-    let Some(reference) = registration.source() else {
-        return SourceState::Unknown(Reason::SpecInvalid.because("spec.source names no source"))
-            .into();
-    };
-    // A Secret that does not exist yet is in no watch of sources.
-    if Kind::of(&reference.group) == Kind::Secret {
-        registrar
-            .triggers
-            .depend(&Key::of(registration), Key::new(&reference.namespace, &reference.name));
-    }
-    if let Some(join) = &registration.spec.source.join {
-        return read_invitation(registrar, registration, join, reference, owned, policy).await;
+    policy: &'a Policy,
+) -> Reading<'a> {
+    let reading = read_object(registrar, registration, owned, policy).await;
+    let reading = reading.unwrap_or_else(|why| SourceState::Unknown(why).into());
+    let probed = owned.secrets.iter().find_map(|it| registrar.connections.of(&it.secret)?.version);
+    let in_status = || registration.status.as_ref()?.kubernetes_version.clone();
+    Reading { kubernetes_version: probed.or_else(in_status), ..reading }
+}
+
+async fn read_object<'a>(
+    registrar: &Registrar,
+    registration: &ClusterRegistration,
+    owned: &Owned,
+    policy: &'a Policy,
+) -> Result<Reading<'a>, Problem> {
+    let spec = &registration.spec.source;
+    let reference = registration.source();
+    let reference = reference.ok_or_else(|| Reason::SpecInvalid.because("spec.source names no source"))?;
+    let kind = registry::of_spec(spec, &reference, policy);
+    let depend = |secret| registrar.triggers.depend(&Key::of(registration), secret);
+    if let Some(join) = &spec.join {
+        depend(Key::new(&reference.namespace, &reference.name));
+        // A joiner writes the inbox, so its labels and annotations must not propagate, select an
+        // override or name the cluster.
+        let source = SourceObject::blank(kind?, reference);
+        return Ok(read_invitation(registrar, registration, join, source, owned, policy).await);
     }
     // Before any read, so that a namespace that may not register can make us watch nothing.
     if let Some(why) = tenant_refusal(&reference, owned, policy) {
-        return SourceState::Unknown(why).into();
+        return Err(why);
     }
-    let state = match registrar.sources.read(&reference, policy).await {
-        Err(problem) => SourceState::Unknown(problem),
-        Ok(None) => {
+    let kind = kind?;
+    let state = match registrar.sources.read(kind, &reference, depend).await? {
+        None => {
             let why = Reason::SourceNotFound.because(format!("there is no {reference}"));
-            SourceState::Gone { reference, why }
+            SourceState::Gone { kind, why }
         }
-        Ok(Some(object)) if object.metadata.deletion_timestamp.is_some() => {
+        Some(object) if object.metadata.deletion_timestamp.is_some() => {
             let why = Reason::SourceDeleting.because(format!("{reference} is being deleted"));
-            SourceState::Gone { reference, why }
+            SourceState::Gone { kind, why }
         }
-        Ok(Some(object)) => match why_skipped(registration, &reference, &object, owned, policy) {
-            Some(why) => SourceState::Skipped { reference, object: object.into(), why },
-            None => {
-                let connection =
-                    connect(registrar, registration, &reference, &object, owned, policy).await;
-                SourceState::Found {
-                    reference,
-                    object: object.into(),
-                    connection: connection.into(),
+        Some(object) => {
+            let source = SourceObject { kind, reference, object: object.into() };
+            match why_skipped(registration, &source, owned, policy) {
+                Some(why) => SourceState::Skipped { source, why },
+                None => {
+                    let connection = connect(registrar, registration, &source, owned, policy).await;
+                    SourceState::Found { source, connection: connection.into() }
                 }
             }
-        },
+        }
     };
-    state.into()
+    Ok(state.into())
 }
 
 /// What is reason enough not to read the source's credential.
 fn why_skipped(
     registration: &ClusterRegistration,
-    reference: &SourceRef,
-    object: &DynamicObject,
+    source: &SourceObject,
     owned: &Owned,
     policy: &Policy,
 ) -> Option<Problem> {
+    let reference = &source.reference;
     if registration.is_suspended() {
         let expires = owned.secrets.iter().any(|stored| stored.secret.expiry().is_some());
         let warning = if expires { ", so its expiring credential is not renewed" } else { "" };
         Some(Reason::Suspended.because(format!("spec.suspend is set{warning}")))
-    } else if Kind::of(&reference.group).flags(object).ignored {
+    } else if source.flags().ignored {
         Some(Reason::Ignored.because(format!(
             "{reference} is labelled to be ignored; a Secret made earlier is retained"
         )))
@@ -133,8 +133,7 @@ fn tenant_refusal(reference: &SourceRef, owned: &Owned, policy: &Policy) -> Opti
 async fn connect(
     registrar: &Registrar,
     registration: &ClusterRegistration,
-    reference: &SourceRef,
-    object: &DynamicObject,
+    SourceObject { kind, reference, object }: &SourceObject<'_>,
     owned: &Owned,
     policy: &Policy,
 ) -> Result<Connection, Problem> {
@@ -148,52 +147,41 @@ async fn connect(
     let context = SourceContext {
         spec: &registration.spec.source,
         namespace: &reference.namespace,
+        is_registered,
         secrets: &Secrets { client: &registrar.client, on_read: &on_read },
         policy,
         providers: &providers,
     };
-    Kind::of(&reference.group).connection(object, &context, is_registered).await
+    kind.connection(object, &context).await
 }
 
-async fn read_invitation(
+async fn read_invitation<'a>(
     registrar: &Registrar,
     registration: &ClusterRegistration,
     join: &JoinSource,
-    reference: SourceRef,
+    source: SourceObject<'a>,
     owned: &Owned,
     policy: &Policy,
-) -> Source {
-    // A joiner writes the inbox, so its labels and annotations must not propagate, select an
-    // override or name the cluster.
-    let object = Box::new(DynamicObject {
-        types: None,
-        metadata: ObjectMeta::default(),
-        data: serde_json::Value::Null,
-    });
-    if reference.namespace != NAMESPACE {
+) -> Reading<'a> {
+    if source.reference.namespace != NAMESPACE {
         let why = Reason::SourceRefused.because(format!(
             "source.join works only in namespace {NAMESPACE}; create the registration there"
         ));
-        return SourceState::Skipped { reference, object, why }.into();
+        return SourceState::Skipped { source, why }.into();
     }
     let terms = InvitationSettings { spec: &registration.spec, join, policy };
-    let hub = hub_if_ready(registrar, registration, &terms, &reference, &object);
+    let hub = hub_if_ready(registrar, registration, &terms, &source);
     let progress =
         registrar.invitations.advance(registration, &terms, hub, !owned.secrets.is_empty()).await;
-    let state = match (
-        progress.connection,
-        why_skipped(registration, &reference, &object, owned, policy),
-    ) {
+    let state = match (progress.connection, why_skipped(registration, &source, owned, policy)) {
         // A restored Secret belongs to another invitation until its cluster has joined this one.
         (Err(why), _) if owned.secrets.iter().any(|stored| stored.is_restored()) => {
             SourceState::Unknown(why)
         }
-        (Err(why), _) | (_, Some(why)) => SourceState::Skipped { reference, object, why },
-        (connection, None) => {
-            SourceState::Found { reference, object, connection: connection.into() }
-        }
+        (Err(why), _) | (_, Some(why)) => SourceState::Skipped { source, why },
+        (connection, None) => SourceState::Found { source, connection: connection.into() },
     };
-    Source { state, server: progress.server, invitation: progress.status }
+    Reading { state, server: progress.server, invitation: progress.status, kubernetes_version: None }
 }
 
 /// The hub's address, unless something would keep a submission from being registered.
@@ -201,8 +189,7 @@ fn hub_if_ready(
     registrar: &Registrar,
     registration: &ClusterRegistration,
     terms: &InvitationSettings,
-    reference: &SourceRef,
-    object: &DynamicObject,
+    source: &SourceObject,
 ) -> Result<Url, Problem> {
     if registration.is_suspended() {
         return Err(Reason::Suspended.because("spec.suspend is set"));
@@ -212,11 +199,12 @@ fn hub_if_ready(
     let policy = terms.policy;
     let settings =
         policy.registration(NAMESPACE, registration.spec.labels.clone().unwrap_or_default());
-    let template = Template::new(registration, reference, object, &settings, policy)?;
+    let computed = computed(registration, source, &settings, None, None)?;
+    let template = Template::new(registration, source, computed, &settings, policy)?;
     let hub = terms.hub()?;
     if template.instances.iter().all(|name| settings.observes(policy.settings(name))) {
         return Err(Reason::Observed.because("observing only: would open an invitation"));
     }
-    let record = observed_record(registration, reference, object, &settings);
+    let record = observed_record(registration, source, &settings);
     Judge::new(registrar, policy).check_in_advance(&template, &record).map(|()| hub)
 }

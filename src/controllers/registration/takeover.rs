@@ -6,7 +6,7 @@ use crate::api::{Problem, Reason};
 use crate::cluster::record::Record;
 use crate::cluster::{ClusterSecret, Endpoint, address, keys};
 use crate::k8s::{Key, StoredSecret};
-use crate::source::{Kind, other_tools};
+use crate::source::registry;
 
 /// A registration that has no Secret in an instance, and what it would put there.
 #[derive(Clone, Copy)]
@@ -83,16 +83,15 @@ fn of_our_source(desired: &Desired, owner: &Key, candidate: &Candidate) -> Verdi
     }
 }
 
-/// Two ClusterProfiles can be of one cluster, and so can a Crossplane resource and its successor.
+/// Two objects can be of one cluster, as a Kamaji control plane and its Cluster API Cluster are.
 fn of_another_source(new_owner: NewOwner, owner: &Key, stored: &StoredSecret) -> Verdict {
     let NewOwner { desired, template, endpoint } = new_owner;
-    let Record { source, member, gone_since, unlisted, .. } = stored.record();
-    let kind = Kind::of(&source.group);
+    let Record { source, source_kind, member, gone_since, unlisted, .. } = stored.record();
+    let kinds = desired.kind.zip(registry::named(&source_kind, &source, desired.policy));
     let namespace = &template.registration.namespace;
     let is_same_server = endpoint.is_at(&stored.secret.server());
     let is_same_member = !member.is_empty() && member == desired.member();
-    let is_same_cluster = kind == Kind::of(&template.source.group)
-        && matches!(kind, Kind::Profile | Kind::Crossplane)
+    let is_same_cluster = kinds.is_some_and(|(ours, theirs)| ours.can_share_a_cluster_with(theirs))
         && (is_same_server || is_same_member)
         && desired.policy.same_tenant(&owner.namespace, namespace);
     if !is_same_cluster {
@@ -100,9 +99,9 @@ fn of_another_source(new_owner: NewOwner, owner: &Key, stored: &StoredSecret) ->
     }
     let id = stored.secret.id();
     if gone_since.is_none() || unlisted {
-        let taken = format!("Secret {id} already registers this inventory member, from {source}");
-        let duplicate = Verdict::Blocks(Reason::Duplicate.because(taken));
-        return if is_same_member { duplicate } else { Verdict::Unrelated };
+        let what = if is_same_member { "inventory member" } else { "server" };
+        let taken = format!("Secret {id} already registers this {what}, from {source}");
+        return Verdict::Blocks(Reason::Duplicate.because(taken));
     }
     // Anyone can claim a member ID or a server, so a stranger may not change where the Secret leads.
     if owner.namespace == *namespace
@@ -129,7 +128,8 @@ fn not_generated(new_owner: NewOwner, secret: &ClusterSecret) -> Verdict {
     let NewOwner { desired, template, endpoint } = new_owner;
     let id = secret.id();
     let is_offered = secret.annotation(keys::ADOPT) == Some(&template.registration.to_string());
-    let maker = other_tools::maker(secret, &template.source).filter(|_| secret.is_cluster());
+    let maker = desired.kind.and_then(|kind| kind.maker(secret, &template.source));
+    let maker = maker.filter(|_| secret.is_cluster());
     match maker {
         None if !is_offered => Verdict::Unrelated,
         Some(tool) if !is_offered && !desired.settings.adopt => Verdict::Blocks(Reason::Conflict.because(format!(

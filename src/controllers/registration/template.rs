@@ -1,7 +1,6 @@
 //! What a Secret should hold, apart from how to connect. Pure.
 
 use kube::ResourceExt;
-use kube::api::DynamicObject;
 
 use super::{propagation, tenant};
 use crate::api::{ClusterRegistration, Problem, Reason};
@@ -9,11 +8,10 @@ use crate::cluster::record::SourceRef;
 use crate::cluster::{Metadata, keys, text};
 use crate::config::{Tenant, pattern};
 use crate::k8s::Key;
-use crate::policy::{Policy, RegistrationSettings};
-use crate::source::Kind;
+use crate::policy::{ComputedMetadata, Policy, RegistrationSettings};
+use crate::source::{Naming, SourceObject};
 
 /// On a kubeconfig Secret, these stand in for a spec that discovery leaves empty.
-pub const SERVER_ANNOTATION: &str = "clusterwarden.io/server";
 const NAME_ANNOTATION: &str = "clusterwarden.io/name";
 const PROJECT_ANNOTATION: &str = "clusterwarden.io/project";
 
@@ -58,59 +56,57 @@ pub struct Names {
 }
 
 /// A field of the spec, or the annotation that stands in for it.
-pub fn or_annotation(
-    field: &Option<String>,
-    key: &str,
-    source: &SourceRef,
-    object: &DynamicObject,
-) -> Option<String> {
-    let annotated =
-        object.annotations().get(key).filter(|_| Kind::of(&source.group) == Kind::Secret);
+fn or_annotation(field: &Option<String>, key: &str, source: &SourceObject) -> Option<String> {
+    let annotated = source.object.annotations().get(key).filter(|_| source.kind.is_credential_only());
     field.as_ref().or(annotated).filter(|value| !value.is_empty()).cloned()
 }
 
 impl Template {
+    /// Of the values for one key, the spec's wins, then the computed one, then the source's.
     pub fn new(
         registration: &ClusterRegistration,
-        source: &SourceRef,
-        object: &DynamicObject,
+        source: &SourceObject,
+        computed: ComputedMetadata,
         settings: &RegistrationSettings,
         policy: &Policy,
     ) -> Result<Self, Problem> {
         let key = Key::of(registration);
         let spec = &registration.spec;
-        let kind = Kind::of(&source.group);
+        let object = &source.object;
         let tenant = tenant::of(&key.namespace, policy)?;
 
-        let mut notes = Vec::new();
-        let (own_labels, own_annotations) = kind.own_metadata(object, policy);
+        let mut notes = computed.notes;
+        let (own_labels, own_annotations) = source.kind.own_metadata(object, policy).unwrap_or_default();
         let mut labels = propagation::labels(object.labels(), settings.labels, &mut notes);
         let mut annotations =
             propagation::annotations(object.annotations(), object.labels(), settings.annotations);
-        labels.extend(own_labels.into_iter().chain(checked("labels", &spec.labels)?));
-        annotations
-            .extend(own_annotations.into_iter().chain(checked("annotations", &spec.annotations)?));
+        labels.extend(own_labels.into_iter().chain(computed.labels));
+        labels.extend(checked("labels", &spec.labels)?);
+        annotations.extend(own_annotations.into_iter().chain(computed.annotations));
+        annotations.extend(checked("annotations", &spec.annotations)?);
 
-        let chosen = or_annotation(&spec.name, NAME_ANNOTATION, source, object);
+        let chosen = or_annotation(&spec.name, NAME_ANNOTATION, source);
         let is_named = chosen.is_some();
-        let names = names(registration, source, chosen, settings, tenant);
-        let mut namespaces = spec.namespaces.clone().unwrap_or_default();
+        let names = names(registration, source, chosen, computed.name, settings, tenant);
+        // A tenant's own project takes the place of the policy's.
+        let default_project = computed.project.filter(|_| tenant.is_none_or(|it| it.project.is_none()));
+        let mut namespaces = settings.namespaces(&spec.namespaces);
         namespaces.sort();
         namespaces.dedup();
         let explicit = spec.labels.iter().chain(tenant.map(|tenant| &tenant.labels.forced));
         let mut template = Self {
             instances: instances(registration, settings, tenant, policy)?,
             registration: key,
-            source: source.clone(),
+            source: source.reference.clone(),
             names,
             is_named,
             labels,
             explicit_label_keys: explicit.flat_map(Metadata::keys).cloned().collect(),
             annotations,
-            project: or_annotation(&spec.project, PROJECT_ANNOTATION, source, object),
+            project: or_annotation(&spec.project, PROJECT_ANNOTATION, source).or(default_project),
             namespaces: (!namespaces.is_empty()).then(|| namespaces.join(",")),
             cluster_resources: spec.cluster_resources.map(|allowed| allowed.to_string()),
-            shard: spec.shard.map(|shard| shard.to_string()),
+            shard: spec.shard.or(settings.shard.map(i32::from)).map(|shard| shard.to_string()),
             notes,
         };
         if let Some(tenant) = tenant {
@@ -162,23 +158,24 @@ fn instances(
 
 fn names(
     registration: &ClusterRegistration,
-    source: &SourceRef,
+    source: &SourceObject,
     chosen: Option<String>,
+    computed: Option<String>,
     settings: &RegistrationSettings,
     tenant: Option<&Tenant>,
 ) -> Names {
-    let kind = Kind::of(&source.group);
-    let namespace = &source.namespace;
-    let base = match kind {
-        Kind::Secret | Kind::Crossplane if !registration.is_discovered() => registration.name_any(),
-        _ => source.name.to_string(),
-    };
+    let naming = if computed.is_some() { Naming::AfterSource } else { source.kind.naming() };
+    let namespace = &source.reference.namespace;
+    let base = computed.unwrap_or_else(|| match naming {
+        Naming::AfterRegistration if !registration.is_discovered() => registration.name_any(),
+        _ => source.reference.name.to_string(),
+    });
     let render = |template: &pattern::Template| template.render(namespace, &base);
     let prefix = tenant.map(|own| own.prefix(namespace)).unwrap_or_default();
     let templates = settings.names;
     let cluster =
-        chosen.or_else(|| templates?.cluster.as_ref().map(render)).unwrap_or_else(|| match kind {
-            Kind::Profile => format!("{namespace}.{base}"),
+        chosen.or_else(|| templates?.cluster.as_ref().map(render)).unwrap_or_else(|| match naming {
+            Naming::WithNamespace => format!("{namespace}.{base}"),
             _ => base.clone(),
         });
     let prefixed =
@@ -186,7 +183,7 @@ fn names(
     let cluster = prefixed(cluster);
     let secret = match templates.and_then(|templates| templates.secret.as_ref()) {
         Some(template) => prefixed(render(template)),
-        None if kind == Kind::Profile => cluster.clone(),
+        None if naming == Naming::WithNamespace => cluster.clone(),
         None => format!("cluster-{cluster}"),
     };
     Names { secret: text::object_name(&secret), cluster }

@@ -2,14 +2,13 @@
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::{DynamicObject, ObjectMeta};
 use serde_json::{Value, json};
 
 use super::desired::{Desired, DesiredSecret};
 use super::judge::Judge;
 use super::outcome::Outcome;
 use super::plan::{self, Plan, Planned, Planner};
-use super::source::{Source, SourceState};
+use super::source::{Reading, SourceState};
 use super::status;
 use super::takeover::{self, Candidate, NewOwner, Verdict};
 use super::target::Target;
@@ -20,7 +19,7 @@ use crate::index::Index;
 use crate::k8s::StoredSecret;
 use crate::k8s::mirror::Change;
 use crate::policy::Policy;
-use crate::source::Connection;
+use crate::source::{Connection, SourceObject, registry};
 use crate::tests::support::policy;
 
 const A: &str = "https://a.example:6443";
@@ -30,7 +29,7 @@ const ONLY_A: &str = "servers: {allowed: ['https://a.example:6443']}";
 /// A registration of a kubeconfig, with all that the steps read.
 struct Case {
     registration: ClusterRegistration,
-    source: Source,
+    source: Reading<'static>,
     policy: Policy,
     owned: Vec<StoredSecret>,
     index: Index,
@@ -49,13 +48,10 @@ impl Case {
             config: Config { token: token.to_owned().into(), ..Config::default() },
             ..Connection::default()
         };
-        let object =
-            DynamicObject { types: None, metadata: ObjectMeta::default(), data: Value::Null };
-        let state = SourceState::Found {
-            reference: registration.source().unwrap(),
-            object: object.into(),
-            connection: Ok(connection).into(),
-        };
+        let reference = registration.source().unwrap();
+        let kind = registry::named("secret", &reference, Box::leak(Box::default())).unwrap();
+        let source = SourceObject::blank(kind, reference);
+        let state = SourceState::Found { source, connection: Ok(connection).into() };
         let index = Index::default();
         index.set_instances(&["argocd".to_owned()].into());
         let policy = policy(policy_fields);

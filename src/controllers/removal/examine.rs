@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout};
 
 use super::Remover;
 use super::decide::{self, Step};
-use super::presence::CrdCache;
+use super::apis::ApiChecks;
 use crate::index::Entry;
 use crate::k8s::{Key, StoredSecret, api_error};
 use crate::policy::Policy;
@@ -47,10 +47,10 @@ impl Remover {
     pub(super) async fn examine(
         &self,
         policy: &Policy,
-        crds: &CrdCache,
+        apis: &ApiChecks,
         entry: Arc<Entry>,
     ) -> (Key, LastCheck, Option<StoredSecret>) {
-        let verdict = match timeout(DEADLINE, self.look(policy, crds, &entry.key)).await {
+        let verdict = match timeout(DEADLINE, self.look(policy, apis, &entry.key)).await {
             Ok(result) => result.map_err(|error| api_error::describe(&error)),
             Err(_) => Err("timed out".to_owned()),
         };
@@ -68,7 +68,7 @@ impl Remover {
         )
     }
 
-    async fn look(&self, policy: &Policy, crds: &CrdCache, key: &Key) -> kube::Result<Verdict> {
+    async fn look(&self, policy: &Policy, apis: &ApiChecks, key: &Key) -> kube::Result<Verdict> {
         // A Secret that only waits for somebody's finalizer must not spend the budget over and over.
         let is_ours_to_remove = |stored: &StoredSecret| {
             stored.secret.record().is_some() && stored.rest.metadata.deletion_timestamp.is_none()
@@ -76,7 +76,7 @@ impl Remover {
         let Some(stored) = self.secrets.read(key).await?.filter(is_ours_to_remove) else {
             return Ok(Verdict::KEEP);
         };
-        let presence = self.presence(crds, &stored).await?;
+        let presence = self.presence(policy, apis, &stored).await?;
         let (record, step) = decide::decide(&stored, presence, policy, Timestamp::now());
         let stored = self.store_record(&stored, &record).await?;
         let pending = decide::counts_against_budget(&stored.secret, &record);

@@ -5,6 +5,7 @@
 //! when the grace period starts and again when it ends.
 
 mod budget;
+mod apis;
 mod decide;
 mod delete;
 mod events;
@@ -31,7 +32,7 @@ use crate::k8s::events::Events;
 use crate::k8s::reload::Current;
 use crate::k8s::{Key, Scope, StoredSecret, api_error};
 use crate::policy::Policy;
-use crate::source::{Kind, SourceIndex};
+use crate::source::{SourceIndex, registry};
 use crate::telemetry::metrics::{Metrics, Snapshot, tally};
 
 const CONCURRENCY: usize = 16;
@@ -93,8 +94,8 @@ impl Remover {
                 None => stale.push(entry.clone()),
             }
         }
-        let crds = &presence::CrdCache::default();
-        let examinations = stream::iter(stale).map(|entry| self.examine(policy, crds, entry));
+        let apis = &apis::ApiChecks::default();
+        let examinations = stream::iter(stale).map(|entry| self.examine(policy, apis, entry));
         let mut due = Vec::new();
         for (key, result, stored) in
             examinations.buffer_unordered(CONCURRENCY).collect::<Vec<_>>().await
@@ -120,9 +121,9 @@ impl Remover {
             return false;
         }
         // A kubeconfig Secret that a person's registration names may come and go.
-        let ends_with_source =
-            generated.discovered || Kind::of(&generated.source.group) != Kind::Secret;
-        let lost_source = ends_with_source && self.sources.seems_gone(&generated.source);
+        let lost_source = registry::named(&generated.source_kind, &generated.source, policy)
+            .filter(|kind| generated.discovered || !kind.is_credential_only())
+            .is_some_and(|kind| self.sources.seems_gone(kind, &generated.source));
         let lost_registration = !generated.discovered
             && self.triggers.has_synced()
             && !self.triggers.exists(&generated.registration);

@@ -10,16 +10,19 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
 
 use crate::cli::choose_policy::PolicyArgs;
 use crate::cli::hub::{self, HubArgs};
-use crate::cli::report::{Entry, Failure, Format, Report};
+use crate::cli::report::{Entry, Failure, Format, Report, SourceEntry};
 use crate::cli::{Outcome, block_on, choose_policy, files};
 
 use crate::cli::terminal::output;
 use crate::cluster::{ClusterSecret, RawSecret, Requester, text};
 use crate::config::Mode;
-use crate::manifest::{self, Contents, Manifest, RegistrationManifest};
+use crate::controllers::preview;
+use crate::manifest::{self, Contents, IsSource, Manifest, JsonManifest};
 use crate::policy::{self, Facts, Finding, Identity, Policy, UniquenessIndex};
 
 /// A smaller file is not worth threads of its own.
@@ -27,6 +30,7 @@ const LARGE_FILE_BYTES: usize = 1 << 20;
 
 /// Check the cluster Secrets and ClusterRegistrations in manifests, offline or against a hub
 ///
+/// For a source object that the policy has expressions for, it shows what they would produce.
 /// Exits with 0 if nothing is denied, 1 if something is, and 2 if a file could not be checked.
 #[derive(clap::Args)]
 pub struct Args {
@@ -76,7 +80,7 @@ pub fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         let policy = choose_policy::or_installed(chosen, &client).await.policy.with_mode(args.mode);
         let namespace = args.namespace(&policy);
         let mut report = Report::default();
-        let (base, _) = gather(&args.base, namespace, &mut report);
+        let (base, _) = gather(&args.base, namespace, &|_, _| false, &mut report);
         let candidates = candidates(&args, &policy, &mut report);
         let review = live::Review { client, policy: &policy, facts: args.facts(), namespace };
         review.run(&candidates, &base, &mut report).await?;
@@ -139,38 +143,63 @@ fn note_misleading_input(candidates: &[Candidate], report: &Report) {
             ));
         }
     }
-    if defined.is_empty() && report.registrations == 0 && report.failures.is_empty() {
+    if defined.is_empty() && report.registrations == 0 && report.sources.is_empty() && report.failures.is_empty() {
         output::note("there are no cluster Secrets in the input");
     }
 }
 
-/// The Secrets and the registrations, each with its file.
-type Gathered = (Vec<Candidate>, Vec<(String, RegistrationManifest)>);
+/// The registrations and the sources, each with its file.
+#[derive(Default)]
+struct OtherObjects {
+    registrations: Vec<(String, JsonManifest)>,
+    sources: Vec<(String, JsonManifest)>,
+}
 
-/// Gathers the manifests to check. A registration is judged at once, since no other bears on it.
+/// Gathers the Secrets to check. Other objects are dealt with at once, since none bears on another.
 fn candidates(args: &Args, policy: &Policy, report: &mut Report) -> Vec<Candidate> {
-    let (candidates, registrations) = gather(&args.paths, args.namespace(policy), report);
-    report.registrations = registrations.len();
+    let is_source = |group: &str, kind: &str| preview::has_expressions_for(group, kind, policy);
+    let (candidates, others) = gather(&args.paths, args.namespace(policy), &is_source, report);
+    report.registrations = others.registrations.len();
     let facts = args.facts();
-    for (file, manifest) in &registrations {
+    for (file, manifest) in &others.registrations {
         report.entries.extend(registration::judge(file, manifest, policy, &facts));
+    }
+    for (file, manifest) in others.sources {
+        let line = manifest.line("");
+        match serde_json::from_value::<DynamicObject>(manifest.object) {
+            Ok(object) => {
+                let kind = object.types.as_ref().map_or("", |types| &types.kind);
+                let shown = format!("{kind} {}", object.name_any());
+                let entry = |preview| SourceEntry { file, line, object: shown, preview };
+                report.sources.extend(preview::source(object, policy).map(entry));
+            }
+            Err(_) => output::note(format_args!(
+                "{}:{line}: the object's metadata is not valid, so it is not tried as a source",
+                text::printable(&file)
+            )),
+        }
     }
     note_misleading_input(&candidates, report);
     candidates
 }
 
-fn gather(paths: &[PathBuf], namespace: &str, report: &mut Report) -> Gathered {
+fn gather(
+    paths: &[PathBuf],
+    namespace: &str,
+    is_source: IsSource,
+    report: &mut Report,
+) -> (Vec<Candidate>, OtherObjects) {
     let mut found = Vec::new();
     for (argument, path) in paths.iter().enumerate() {
         let files = files::find(path, &mut report.failures);
         found.extend(files.into_iter().map(|file| (argument, file)));
     }
     report.scope = text::count(found.len(), "file");
-    let read = parallel::map(found, |(argument, path)| (argument, files::name(&path), read(&path)));
+    let read = parallel::map(found, |(argument, path)| (argument, files::name(&path), read(&path, is_source)));
     let mut candidates = Vec::new();
-    let mut all_registrations = Vec::new();
+    let mut others = OtherObjects::default();
     for (argument, file, contents) in read {
-        let Contents { manifests, registrations, problems } = contents.unwrap_or_else(|failure| {
+        let Contents { manifests, registrations, sources, problems } = contents.unwrap_or_else(|failure| {
             report.failures.push(failure);
             Contents::default()
         });
@@ -179,7 +208,8 @@ fn gather(paths: &[PathBuf], namespace: &str, report: &mut Report) -> Gathered {
             line: Some(problem.line),
             message: problem.message,
         }));
-        all_registrations.extend(registrations.into_iter().map(|it| (file.clone(), it)));
+        others.registrations.extend(registrations.into_iter().map(|it| (file.clone(), it)));
+        others.sources.extend(sources.into_iter().map(|it| (file.clone(), it)));
         for mut manifest in manifests {
             if manifest.secret.namespace.is_empty() {
                 namespace.clone_into(&mut manifest.secret.namespace);
@@ -187,16 +217,17 @@ fn gather(paths: &[PathBuf], namespace: &str, report: &mut Report) -> Gathered {
             candidates.push(Candidate { argument, file: file.clone(), manifest });
         }
     }
-    (candidates, all_registrations)
+    (candidates, others)
 }
 
-fn read(path: &Path) -> Result<Contents, Failure> {
+fn read(path: &Path, is_source: IsSource) -> Result<Contents, Failure> {
+    let read = |document| manifest::read(document, is_source);
     let bytes = files::read(path)?;
     Ok(match text::decode(&bytes) {
         Ok(text) if text.len() < LARGE_FILE_BYTES => {
-            manifest::split(&text).into_iter().map(manifest::read).collect()
+            manifest::split(&text).into_iter().map(read).collect()
         }
-        Ok(text) => parallel::map(manifest::split(&text), manifest::read).into_iter().collect(),
+        Ok(text) => parallel::map(manifest::split(&text), read).into_iter().collect(),
         Err(error) => Contents { problems: vec![error.into()], ..Contents::default() },
     })
 }

@@ -7,7 +7,7 @@ use crate::cli::report::Entry;
 use crate::cluster::config::UNSEEN;
 use crate::cluster::{ClusterSecret, RawSecret, Requester, field, keys, text};
 use crate::controllers::preview;
-use crate::manifest::RegistrationManifest;
+use crate::manifest::JsonManifest;
 use crate::policy::{self, Action, Facts, Finding, Policy, defaults, rules};
 
 /// For what the API server or the reconciler refuses whatever the rules say. It cannot be turned off.
@@ -16,7 +16,7 @@ const RECONCILER: &str = "system:serviceaccount:clusterwarden:clusterwarden";
 
 pub fn judge(
     file: &str,
-    manifest: &RegistrationManifest,
+    manifest: &JsonManifest,
     policy: &Policy,
     facts: &Facts,
 ) -> Vec<Entry> {
@@ -98,7 +98,7 @@ fn decode(object: &Value) -> Result<ClusterRegistration, Box<Finding>> {
         return Err(invalid(&path, "there is no such field, and the API server drops it", explain));
     }
     if known["source"].as_object().is_none_or(|sources| sources.len() != 1) {
-        let fix = "set exactly one of secret, capi, clusterProfile, crossplane and join";
+        let fix = "set exactly one of secret, capi, clusterProfile, crossplane, object and join";
         return Err(invalid("spec.source", "it does not name one source", fix));
     }
     Ok(registration)

@@ -46,6 +46,8 @@ pub struct Tokens {
     pub renewed: BTreeMap<Key, Result<Credential, Problem>>,
     /// A token was asked for, so another attempt is not free.
     pub has_minted: bool,
+    /// The source's credential, if a plan permits its server and it is at hand.
+    admin: Option<Endpoint>,
 }
 
 pub enum Access {
@@ -71,7 +73,9 @@ pub async fn ensure(
         } else {
             (Access::Ready(Credential::copied(permit.route()).into()), false)
         };
-        tokens = Tokens { access: Some(access), has_minted, ..tokens };
+        let stored = permit.route().mint.as_ref().filter(|mint| mint.issuer.is_none());
+        let admin = calls.issued_admin.into_inner().or(stored.map(|mint| mint.admin.clone()));
+        tokens = Tokens { access: Some(access), has_minted, admin, ..tokens };
     }
     let is_ready = matches!(tokens.access, Some(Access::Ready(_)));
     let left_out = plans.iter().filter(|planned| !(is_ready && planned.plan.follows_route()));
@@ -95,7 +99,7 @@ pub async fn retire(
     desired: &Desired<'_>,
     owned: &Owned,
     written: &[Written],
-    permit: Option<&Permit<'_>>,
+    tokens: &Tokens,
 ) {
     let key = desired.key();
     if let Some(token) = of_deleted_secret(desired).filter(|_| owned.has_deleted_secret) {
@@ -107,7 +111,7 @@ pub async fn retire(
     if is_unsure || !registrar.revoker.has_unsettled(&key) {
         return;
     }
-    let admin = permit.and_then(|permit| permit.route().mint.as_ref()).map(|mint| &mint.admin);
+    let admin = tokens.admin.as_ref();
     if let Err(problem) = slot.release_during(registrar.revoker.settle(&key, admin)).await {
         tracing::warn!(registration = %key, error = problem.message, "cannot settle a token");
     }

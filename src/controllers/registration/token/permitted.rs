@@ -1,7 +1,12 @@
 //! The calls to a server that a plan permits: verify its address, reuse or mint a token, connect.
 
+use std::sync::OnceLock;
+
+use jiff::Timestamp;
+
 use super::{Access, DEADLINE, stored_token};
 use crate::api::{Problem, Reason};
+use crate::cluster::config::Config;
 use crate::cluster::grant::Grant;
 use crate::cluster::{Endpoint, Redacted, address, keys};
 use crate::controllers::registration::desired::Desired;
@@ -12,7 +17,7 @@ use crate::controllers::registration::{Registrar, target};
 use crate::controllers::revocation::{IssuedToken, Origin};
 use crate::k8s::StoredSecret;
 use crate::workload::probe::{self, Probe, ProbeFrom, State};
-use crate::workload::token::{self, Found, Issuer, Token};
+use crate::workload::token::{self, Found, Issuer, Token, renewal};
 use crate::workload::{Dial, Failure, within_deadline};
 
 pub struct PermittedCalls<'a> {
@@ -21,6 +26,8 @@ pub struct PermittedCalls<'a> {
     plans: &'a [Planned],
     route: &'a Route,
     dial: &'a dyn Dial,
+    /// The administrator's credential, if one has had to be requested.
+    pub issued_admin: OnceLock<Endpoint>,
 }
 
 impl<'a> PermittedCalls<'a> {
@@ -30,7 +37,8 @@ impl<'a> PermittedCalls<'a> {
         plans: &'a [Planned],
         permit: &'a Permit,
     ) -> Self {
-        Self { registrar, desired, plans, route: permit.route(), dial: &*registrar.workloads.0 }
+        let dial = &*registrar.workloads.0;
+        Self { registrar, desired, plans, route: permit.route(), dial, issued_admin: OnceLock::new() }
     }
 
     pub fn is_needed(&self) -> bool {
@@ -58,11 +66,23 @@ impl<'a> PermittedCalls<'a> {
 
     async fn ensure_token(&self, mint: &Mint, wanted: &Grant) -> (Access, bool) {
         let ready = |token: Token| {
-            let grant = Grant { made_with: wanted.made_with.clone(), ..token.grant };
+            let grant = Grant { made_with: wanted.made_with.clone(), rights: wanted.rights.clone(), ..token.grant };
             let config = self.route.endpoint.with_token(token.value).config;
             Access::Ready(Credential { config, grant: Some(grant) }.into())
         };
-        let admin = match within_deadline(DEADLINE, self.dial.dial(&mint.admin)).await {
+        let mut admin = &mint.admin;
+        if let Some(issuer) = &mint.issuer {
+            match within_deadline(DEADLINE, self.working_token(mint, wanted)).await {
+                Ok(Some(token)) => return (ready(token), false),
+                Ok(None) => {}
+                Err(failure) => return (self.unchecked(failure), false),
+            }
+            match issuer.issue(&self.registrar.client).await {
+                Ok(issued) => admin = self.issued_admin.get_or_init(|| with_credential(admin, issued)),
+                Err(problem) => return (Access::Failed(problem), false),
+            }
+        }
+        let admin = match within_deadline(DEADLINE, self.dial.dial(admin)).await {
             Ok(admin) => admin,
             Err(failure) => return (self.unchecked(failure), false),
         };
@@ -82,6 +102,21 @@ impl<'a> PermittedCalls<'a> {
             return (Access::Failed(failure.into()), false);
         }
         (self.mint(&issuer, &grant).await.map_or_else(Access::Failed, ready), true)
+    }
+
+    /// A stored token that needs nothing from an administrator: it is accepted, it is not due, and
+    /// it has the rights that are asked for.
+    async fn working_token(&self, mint: &Mint, wanted: &Grant) -> Result<Option<Token>, Failure> {
+        let Some((secret, stored)) = self.stored_tokens(wanted).into_iter().next() else { return Ok(None) };
+        let is_due = mint.request.ttl.is_some_and(|ttl| renewal::due(&stored, ttl) <= Timestamp::now());
+        let probed = self.registrar.connections.of(&secret.secret);
+        let has_lost_rights = probed.is_some_and(|result| result.state == State::Forbidden);
+        let is_settled = self.is_at_route(secret) && stored.grant.rights == wanted.rights && !is_due && !has_lost_rights;
+        let Some(untried) = Found::Same.into_untried(&stored).filter(|_| is_settled) else { return Ok(None) };
+        match untried.try_at(self.dial, &self.route.endpoint).await {
+            Err(Failure::TokenRefused) => Ok(None),
+            tried => tried.map(Some),
+        }
     }
 
     /// The tokens that this kind of grant has in our Secrets, the likeliest to be alive first.
@@ -214,7 +249,7 @@ impl<'a> PermittedCalls<'a> {
             server: self.route.endpoint.server.clone(),
             config: credential.config.clone(),
         };
-        let namespaces = self.desired.registration.spec.namespaces.clone().unwrap_or_default();
+        let namespaces = self.desired.settings.namespaces(&self.desired.registration.spec.namespaces);
         let probe = Probe { dial: self.dial, from: ProbeFrom::Hub, deadline: DEADLINE };
         let found = probe.run_settled(&endpoint, &namespaces).await;
         if found.state.is_success() {
@@ -225,4 +260,11 @@ impl<'a> PermittedCalls<'a> {
             found.message
         )))
     }
+}
+
+/// The address and the CA stay those that the plan was made for.
+fn with_credential(endpoint: &Endpoint, issued: Config) -> Endpoint {
+    let mut endpoint = endpoint.with_token(issued.token);
+    (endpoint.config.tls.cert, endpoint.config.tls.key) = (issued.tls.cert, issued.tls.key);
+    endpoint
 }

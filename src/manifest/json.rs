@@ -1,4 +1,4 @@
-//! A ClusterRegistration in a file, as the API server would receive it.
+//! An object in a file other than a cluster Secret, as the API server would receive it.
 
 use std::collections::BTreeMap;
 
@@ -9,14 +9,14 @@ use super::scalar::NotString;
 use super::tree::{Node, Value};
 
 #[derive(Debug)]
-pub struct RegistrationManifest {
+pub struct JsonManifest {
     /// In its strings, [`UNSEEN`](crate::cluster::config::UNSEEN) stands for each placeholder.
     pub object: Json,
     /// By paths such as `spec.labels.env`. The empty path is the object's own.
     lines: BTreeMap<String, usize>,
 }
 
-impl RegistrationManifest {
+impl JsonManifest {
     pub(super) fn new(object: &Node) -> Self {
         let mut lines = BTreeMap::from([(String::new(), object.line)]);
         Self { object: to_json(object, "", &mut lines), lines }
@@ -52,7 +52,8 @@ fn to_json(node: &Node, path: &str, lines: &mut BTreeMap<String, usize>) -> Json
         (Value::Scalar(text, _), Err(NotString::Boolean)) => {
             matches!(&*text.to_lowercase(), "y" | "yes" | "on" | "true").into()
         }
-        // Only a whole number is of use in any field.
-        (Value::Scalar(text, _), Err(_)) => text.parse::<i64>().map_or(Json::from(0.5), Json::from),
+        (Value::Scalar(text, _), Err(_)) => {
+            text.parse::<i64>().map_or_else(|_| text.parse().unwrap_or(0.5).into(), Json::from)
+        }
     }
 }
