@@ -24,7 +24,8 @@ impl SourceView {
         let mut metadata = object["metadata"].as_object().cloned().unwrap_or_default();
         metadata.remove("managedFields");
         for map in ["labels", "annotations"] {
-            let mut entries = metadata.get(map).and_then(Value::as_object).cloned().unwrap_or_default();
+            let mut entries =
+                metadata.get(map).and_then(Value::as_object).cloned().unwrap_or_default();
             entries.retain(|key, _| !keys::OBJECT_COPIES.contains(&key.as_str()));
             metadata.insert(map.into(), entries.into());
         }
@@ -33,7 +34,8 @@ impl SourceView {
         }
         object["metadata"] = metadata.into();
         let conditions = object["status"][CONDITIONS].as_array().into_iter().flatten();
-        let conditions = conditions.filter(|it| it["status"] == "True").map(|it| it["type"].clone());
+        let conditions =
+            conditions.filter(|it| it["status"] == "True").map(|it| it["type"].clone());
         let mut json = constants(conditions.collect());
         json[OBJECT] = object;
         json[KUBERNETES_VERSION] = kubernetes_version.into();
@@ -67,7 +69,9 @@ pub fn compile(source: &str, returns: Returns, has_version: bool) -> Result<Expr
         && source != KUBERNETES_VERSION;
     Scope::new(sample).compile(source, returns).map_err(|problem| {
         if is_bare_word && returns != Returns::Bool {
-            format!("this is CEL, in which a fixed text needs quotes of its own; write '\"{source}\"'")
+            format!(
+                "this is CEL, in which a fixed text needs quotes of its own; write '\"{source}\"'"
+            )
         } else {
             problem
         }

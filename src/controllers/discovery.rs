@@ -40,7 +40,9 @@ impl Discovery {
     async fn consider(self: Arc<Self>, source: SourceRef) -> Option<Duration> {
         let observed = self.sources.get(&source)?;
         let policy = self.policy.borrow().clone();
-        let kind = observed.discovered_as(&source, &policy).filter(|_| !self.triggers.is_named(&source))?;
+        let kind = observed
+            .discovered_as(&source, &policy)
+            .filter(|_| !self.triggers.is_named(&source))?;
         self.create(kind, &source, &observed).await.unwrap_or_else(|error| {
             let error = api_error::describe(&error);
             tracing::warn!(%source, error, "cannot create a registration");
@@ -57,7 +59,8 @@ impl Discovery {
     ) -> kube::Result<Option<Duration>> {
         let api = Api::namespaced(self.client.clone(), &source.namespace);
         for name in names(kind, source) {
-            let registration = registration(&name, kind, source, &observed.api_version, &observed.uid);
+            let registration =
+                registration(&name, kind, source, &observed.api_version, &observed.uid);
             let params =
                 PostParams { field_manager: Some(keys::FIELD_MANAGER.into()), dry_run: false };
             match api.create(&params, &registration).await {

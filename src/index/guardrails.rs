@@ -176,7 +176,13 @@ pub async fn run(Handles { client, mut files, policy, guardrails, metrics }: Han
         }
     };
     tokio::join!(
-        kinds::watch_when_served(&client, None, (GROUP, KIND, &[VERSION]), Default::default(), apply),
+        kinds::watch_when_served(
+            &client,
+            None,
+            (GROUP, KIND, &[VERSION]),
+            Default::default(),
+            apply
+        ),
         reloads
     );
 }

@@ -106,5 +106,5 @@ async fn argo<K: ArgoKind>(handles: &Handles, namespace: &str) {
         }),
     };
     let wanted = (ARGO_GROUP, K::KIND, &["v1alpha1"][..]);
-    kinds::watch_when_served(&handles.client, Some(namespace), wanted, apply).await;
+    kinds::watch_when_served(&handles.client, Some(namespace), wanted, ListParams::default(), apply).await;
 }

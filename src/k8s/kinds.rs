@@ -46,7 +46,8 @@ pub async fn discover(
     preferred: &[&str],
 ) -> kube::Result<Option<Served>> {
     let find = |version: &str, list: Option<APIResourceList>| {
-        let found = list?.resources.into_iter().find(|r| r.kind == kind && !r.name.contains('/'))?;
+        let found =
+            list?.resources.into_iter().find(|r| r.kind == kind && !r.name.contains('/'))?;
         let gvk = GroupVersionKind::gvk(group, version, kind);
         let resource = ApiResource::from_gvk_with_plural(&gvk, &found.name);
         Some(Served { resource, namespaced: found.namespaced })

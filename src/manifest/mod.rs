@@ -11,8 +11,8 @@ mod secret;
 mod syntax;
 mod tree;
 
-pub use lines::Lines;
 pub use json::JsonManifest;
+pub use lines::Lines;
 
 use crate::cluster::{RawSecret, text};
 pub use crate::config::document::{Document, split};
@@ -80,7 +80,9 @@ pub type IsSource<'a> = &'a (dyn Fn(&str, &str) -> bool + Sync);
 pub fn read(document: Document, is_source: IsSource) -> Contents {
     let mut contents = Contents::default();
     match tree::parse(&document) {
-        Ok(roots) => roots.iter().for_each(|root| object::collect(root, None, is_source, &mut contents)),
+        Ok(roots) => {
+            roots.iter().for_each(|root| object::collect(root, None, is_source, &mut contents))
+        }
         Err(fault) => contents.problems.extend(syntax::explain(&fault, &document)),
     }
     contents

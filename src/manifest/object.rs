@@ -7,7 +7,12 @@ use super::{Contents, IsSource, JsonManifest, Problem};
 use crate::cluster::{field, keys};
 
 /// `implied_kind` is for the items of a typed list, which need not state their own.
-pub fn collect(object: &Node, implied_kind: Option<&str>, is_source: IsSource, contents: &mut Contents) {
+pub fn collect(
+    object: &Node,
+    implied_kind: Option<&str>,
+    is_source: IsSource,
+    contents: &mut Contents,
+) {
     if let Value::List(items) = &*object.value {
         return items.iter().for_each(|item| collect(item, implied_kind, is_source, contents));
     }

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::computed::ComputedDefaults;
 use super::custom::{self, Compiled};
-use super::{Policy, Settings, rules};
 use super::resolve::CompiledSources;
 use super::{MetadataExpressions, source_definition};
+use super::{Policy, Settings, rules};
 use crate::cel;
 use crate::cluster::selector::{Operator, Selector};
 use crate::cluster::{keys, text};
@@ -146,7 +146,10 @@ fn compile_sources(spec: &Spec) -> Result<CompiledSources, Invalid> {
         MetadataExpressions::compile(path, &settings.computed, settings.project.as_deref())
     };
     let overrides = spec.overrides.iter().enumerate().map(|(index, it)| {
-        Ok((it.name.clone(), compile(&format!("overrides[{index}].registration"), &it.registration)?))
+        Ok((
+            it.name.clone(),
+            compile(&format!("overrides[{index}].registration"), &it.registration)?,
+        ))
     });
     Ok(CompiledSources {
         definitions: source_definition::compile_all(&spec.sources)?,

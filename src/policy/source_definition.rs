@@ -106,7 +106,8 @@ type Mistake = Option<(&'static str, String)>;
 
 fn clash(spec: &CustomSource, earlier: &[SourceDefinition], sources: &Sources) -> Mistake {
     let CustomSource { name, group, kind, .. } = spec;
-    let earlier = earlier.iter().map(|it| (&*it.spec.name, Some((&*it.spec.group, &*it.spec.kind))));
+    let earlier =
+        earlier.iter().map(|it| (&*it.spec.name, Some((&*it.spec.group, &*it.spec.kind))));
     let listed = sources.crossplane.kinds.iter();
     let listed = listed.map(|it| ("crossplane", Some((&*it.group, &*it.kind))));
     earlier.chain(listed).chain(BUILT_IN_SOURCES).find_map(|(other, its_kind)| {
@@ -121,7 +122,8 @@ fn clash(spec: &CustomSource, earlier: &[SourceDefinition], sources: &Sources) -
 
 fn mistake(spec: &CustomSource) -> Mistake {
     let has_credential = spec.token.is_some() || spec.cloud.is_some();
-    let is_direct = has_credential || spec.ca.is_some() || spec.ca_from.is_some() || spec.proxy_url.is_some();
+    let is_direct =
+        has_credential || spec.ca.is_some() || spec.ca_from.is_some() || spec.proxy_url.is_some();
     let mistakes = [
         (
             !text::is_dns_label(&spec.name) || spec.name.len() > MAX_NAME_CHARS,
@@ -161,13 +163,16 @@ fn mistake(spec: &CustomSource) -> Mistake {
 impl SourceDefinition {
     fn compile(path: &str, spec: CustomSource) -> Result<Self, Invalid> {
         let field = |name: &str, source: Option<&String>, returns| {
-            let expression = source.map(|it| compile(&format!("{path}.{name}"), it, returns, false));
+            let expression =
+                source.map(|it| compile(&format!("{path}.{name}"), it, returns, false));
             Ok::<_, Invalid>(Field(name.into(), expression.transpose()?))
         };
         let test = |name, source: &Option<String>| field(name, source.as_ref(), Returns::Bool);
-        let text = |name, source: &Option<String>| field(name, source.as_ref(), Returns::OptionalText);
+        let text =
+            |name, source: &Option<String>| field(name, source.as_ref(), Returns::OptionalText);
         let secret = |name: &str, given: &Option<SecretKey>| {
-            let part = |part, source| field(&format!("{name}.{part}"), source, Returns::OptionalText);
+            let part =
+                |part, source| field(&format!("{name}.{part}"), source, Returns::OptionalText);
             Ok::<_, Invalid>(SecretFields {
                 secret: part("secret", given.as_ref().map(|it| &it.secret))?,
                 key: part("key", given.as_ref().and_then(|it| it.key.as_ref()))?,
@@ -205,7 +210,8 @@ impl SourceDefinition {
     pub fn check_ready(&self, view: &SourceView) -> Result<(), String> {
         self.discover.test(view, true)?;
         let source = self.spec.ready.as_deref().unwrap_or_default();
-        let waiting = || format!("waiting until {}", Vec::from_iter(source.split_whitespace()).join(" "));
+        let waiting =
+            || format!("waiting until {}", Vec::from_iter(source.split_whitespace()).join(" "));
         self.ready.test(view, true)?.then_some(()).ok_or_else(waiting)
     }
 
@@ -231,7 +237,10 @@ impl SourceDefinition {
         if text::is_dns_label(&namespace) && any_matches(listed, &namespace) {
             return Ok(namespace);
         }
-        Err(format!("namespace {} is not among those of the definition {name}", text::quoted(&namespace)))
+        Err(format!(
+            "namespace {} is not among those of the definition {name}",
+            text::quoted(&namespace)
+        ))
     }
 
     /// A kubeconfig comes first, unless its expression names no Secret.

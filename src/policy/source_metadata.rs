@@ -72,7 +72,9 @@ impl MetadataExpressions {
                 if !text::is_metadata_key(key) {
                     return Err(Invalid::in_spec(path, "Kubernetes refuses this key"));
                 }
-                if key == keys::TYPE || (key.starts_with("clusterwarden.io/") && key != keys::PROTECTED) {
+                if key == keys::TYPE
+                    || (key.starts_with("clusterwarden.io/") && key != keys::PROTECTED)
+                {
                     return Err(Invalid::in_spec(path, "clusterwarden sets this itself"));
                 }
                 Ok((key.clone(), compile(&path, source, Returns::OptionalText, true)?))
@@ -134,9 +136,12 @@ impl ComputedMetadata {
         let record = stored.and_then(RawSecret::record).unwrap_or_default();
         let mut computed = Self::default();
         for (key, expression) in by_key(layers, |layer| &layer.labels) {
-            let last = stored.and_then(|it| it.labels.get(key)).filter(|_| record.owns.labels.contains(key));
+            let last = stored
+                .and_then(|it| it.labels.get(key))
+                .filter(|_| record.owns.labels.contains(key));
             let value = evaluate(view, expression, |value| {
-                (!text::is_label_value(value)).then(|| format!("{} is not a valid label value", text::quoted(value)))
+                (!text::is_label_value(value))
+                    .then(|| format!("{} is not a valid label value", text::quoted(value)))
             });
             let value = computed.or_last(value, last.cloned(), &format!("label {key}"));
             computed.labels.extend(value.map(|value| (key.clone(), value)));
@@ -172,7 +177,9 @@ impl ComputedMetadata {
 
     /// For a source that cannot be read: [`UNSEEN`] stands for each value.
     pub fn unseen(layers: &[&MetadataExpressions]) -> Self {
-        let unseen = |all: BTreeMap<&String, _>| all.into_keys().map(|key| (key.clone(), UNSEEN.into())).collect();
+        let unseen = |all: BTreeMap<&String, _>| {
+            all.into_keys().map(|key| (key.clone(), UNSEEN.into())).collect()
+        };
         let project = |layer: &&MetadataExpressions| {
             layer.project.as_ref().map(|_| UNSEEN.into()).or(layer.fixed_project.clone())
         };

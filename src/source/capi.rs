@@ -36,10 +36,15 @@ impl Source for Capi {
 
     fn is_selected(&self, source: &SourceRef, labels: &Metadata, policy: &Policy) -> bool {
         let settings = &policy.spec.sources.capi;
-        allows(settings.namespaces.as_deref(), &source.namespace) && settings.selector.matches(labels)
+        allows(settings.namespaces.as_deref(), &source.namespace)
+            && settings.selector.matches(labels)
     }
 
-    fn connection<'a>(&'a self, cluster: &'a DynamicObject, context: &'a SourceContext) -> Connecting<'a> {
+    fn connection<'a>(
+        &'a self,
+        cluster: &'a DynamicObject,
+        context: &'a SourceContext,
+    ) -> Connecting<'a> {
         Box::pin(connection(cluster, context))
     }
 
@@ -66,7 +71,11 @@ impl Source for Capi {
 }
 
 /// The tool that made `secret` from the kubeconfig Secret of this namespace and name, if any did.
-pub fn maker_from_kubeconfig(secret: &RawSecret, namespace: &str, name: &str) -> Option<&'static str> {
+pub fn maker_from_kubeconfig(
+    secret: &RawSecret,
+    namespace: &str,
+    name: &str,
+) -> Option<&'static str> {
     let label = |key: &str| secret.labels.get(key).map(String::as_str);
     if label("capi-to-argocd/owned") == Some("true")
         && label("capi-to-argocd/cluster-namespace") == Some(namespace)

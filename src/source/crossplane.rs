@@ -49,7 +49,11 @@ impl Source for Crossplane {
             && settings.selector.matches(labels)
     }
 
-    fn connection<'a>(&'a self, resource: &'a DynamicObject, context: &'a SourceContext) -> Connecting<'a> {
+    fn connection<'a>(
+        &'a self,
+        resource: &'a DynamicObject,
+        context: &'a SourceContext,
+    ) -> Connecting<'a> {
         Box::pin(connection(resource, context))
     }
 

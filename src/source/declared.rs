@@ -34,7 +34,11 @@ impl Source for SourceDefinition {
             && self.spec.selector.matches(labels)
     }
 
-    fn connection<'a>(&'a self, object: &'a DynamicObject, context: &'a SourceContext) -> Connecting<'a> {
+    fn connection<'a>(
+        &'a self,
+        object: &'a DynamicObject,
+        context: &'a SourceContext,
+    ) -> Connecting<'a> {
         let access = access(self, object, context);
         Box::pin(async move {
             let connection = match access? {
@@ -115,7 +119,8 @@ async fn direct(
         Some("gcp") => Some(Cloud::Gcp),
         Some(other) => {
             let other = text::quoted(other);
-            let message = format!("the definition's cloud gives {other}, and not aws, azure or gcp");
+            let message =
+                format!("the definition's cloud gives {other}, and not aws, azure or gcp");
             return Err(Reason::SourceInvalid.because(message));
         }
     };
@@ -136,7 +141,11 @@ async fn direct(
     Ok(Connection { server: access.server.into(), config, cloud, ..Connection::default() })
 }
 
-async fn read(from: &SecretRef, usual_key: &str, context: &SourceContext<'_>) -> Result<String, Problem> {
+async fn read(
+    from: &SecretRef,
+    usual_key: &str,
+    context: &SourceContext<'_>,
+) -> Result<String, Problem> {
     let secret = context.secrets.require(context.namespace, &from.name).await?;
     let key = from.key.as_deref().unwrap_or(usual_key);
     let value = secret.data.get(key).filter(|value| !value.is_empty()).ok_or_else(|| {
@@ -150,8 +159,10 @@ async fn read(from: &SecretRef, usual_key: &str, context: &SourceContext<'_>) ->
 fn certificates(ca: &str) -> Result<Vec<u8>, Problem> {
     const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
     let bytes = if ca.contains(BEGIN) { Some(ca.into()) } else { pem::decode_base64(ca.trim()) };
-    let is_pem = |bytes: &Vec<u8>| bytes.is_empty() || String::from_utf8_lossy(bytes).contains(BEGIN);
+    let is_pem =
+        |bytes: &Vec<u8>| bytes.is_empty() || String::from_utf8_lossy(bytes).contains(BEGIN);
     bytes.filter(is_pem).ok_or_else(|| {
-        Reason::SourceInvalid.because("the source's CA is neither a PEM certificate nor one in base64")
+        Reason::SourceInvalid
+            .because("the source's CA is neither a PEM certificate nor one in base64")
     })
 }

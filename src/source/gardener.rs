@@ -42,7 +42,11 @@ impl Source for Gardener {
         any_matches(&settings.namespaces, &source.namespace) && settings.selector.matches(labels)
     }
 
-    fn connection<'a>(&'a self, shoot: &'a DynamicObject, context: &'a SourceContext) -> Connecting<'a> {
+    fn connection<'a>(
+        &'a self,
+        shoot: &'a DynamicObject,
+        context: &'a SourceContext,
+    ) -> Connecting<'a> {
         Box::pin(connection(shoot, context))
     }
 
@@ -61,12 +65,16 @@ fn external_address(shoot: &DynamicObject) -> Option<&str> {
     addresses.iter().find(|address| address["name"] == "external")?["url"].as_str()
 }
 
-async fn connection(shoot: &DynamicObject, context: &SourceContext<'_>) -> Result<Connection, Problem> {
+async fn connection(
+    shoot: &DynamicObject,
+    context: &SourceContext<'_>,
+) -> Result<Connection, Problem> {
     let SourceContext { namespace, policy, .. } = *context;
     // The credential is requested with our identity, and not with that of the registration's author.
     if !any_matches(&policy.spec.sources.gardener.namespaces, namespace) {
-        return Err(Reason::SourceRefused
-            .because(format!("list namespace {namespace} under sources.gardener.namespaces in the policy")));
+        return Err(Reason::SourceRefused.because(format!(
+            "list namespace {namespace} under sources.gardener.namespaces in the policy"
+        )));
     }
     let waiting = |what: &str| Reason::SourceNotReady.because(format!("waiting for {what}"));
     if !context.is_registered && !is_available(shoot) {
@@ -75,16 +83,22 @@ async fn connection(shoot: &DynamicObject, context: &SourceContext<'_>) -> Resul
     let server = external_address(shoot).ok_or_else(|| waiting("the Shoot's external address"))?;
     let name = shoot.name_any();
     let bundle = format!("{name}.ca-cluster");
-    let found = Api::<ConfigMap>::namespaced(context.secrets.client.clone(), namespace).get_opt(&bundle).await?;
+    let found = Api::<ConfigMap>::namespaced(context.secrets.client.clone(), namespace)
+        .get_opt(&bundle)
+        .await?;
     // No watch tells of the ConfigMap, so this reason has to be one that is retried.
     let ca = found.and_then(|it| it.data?.remove("ca.crt")).ok_or_else(|| {
         Reason::HubError.because(format!("waiting for ca.crt in ConfigMap {namespace}/{bundle}"))
     })?;
     let (group, _) = GARDENER_SHOOT;
-    let path = format!("/apis/{group}/v1beta1/namespaces/{namespace}/shoots/{name}/adminkubeconfig");
+    let path =
+        format!("/apis/{group}/v1beta1/namespaces/{namespace}/shoots/{name}/adminkubeconfig");
     Ok(Connection {
         server: server.to_owned().into(),
-        config: Config { tls: Tls { ca: Vec::from(ca).into(), ..Tls::default() }, ..Config::default() },
+        config: Config {
+            tls: Tls { ca: Vec::from(ca).into(), ..Tls::default() },
+            ..Config::default()
+        },
         issuer: Some(Arc::new(AdminKubeconfig { path })),
         ..Connection::default()
     })
@@ -106,11 +120,14 @@ impl CredentialIssuer for AdminKubeconfig {
         Box::pin(async move {
             let request = request.body(body.to_string().into()).map_err(kube::Error::HttpError)?;
             // Decoded here, since the client's own errors would quote the answer.
-            let answer: Value = serde_json::from_str(&hub.request_text(request).await?).unwrap_or_default();
+            let answer: Value =
+                serde_json::from_str(&hub.request_text(request).await?).unwrap_or_default();
             let bytes = answer["status"]["kubeconfig"].as_str().and_then(pem::decode_base64);
-            let context = kubeconfig::resolve(&bytes.unwrap_or_default(), None).map_err(|error| {
-                Reason::AccessFailed.because(format!("Gardener issued no usable kubeconfig: {error}"))
-            })?;
+            let context =
+                kubeconfig::resolve(&bytes.unwrap_or_default(), None).map_err(|error| {
+                    Reason::AccessFailed
+                        .because(format!("Gardener issued no usable kubeconfig: {error}"))
+                })?;
             Ok(context.config)
         })
     }

@@ -39,7 +39,8 @@ impl WatchKey {
     /// `None` once its definition has changed or gone.
     pub fn find<'a>(&self, policy: &'a Policy) -> Option<&'a dyn Source> {
         let source = self.any_source();
-        registry::named(&self.name, &source, policy).filter(|kind| Self::of(*kind, &source) == *self)
+        registry::named(&self.name, &source, policy)
+            .filter(|kind| Self::of(*kind, &source) == *self)
     }
 
     pub fn any_source(&self) -> SourceRef {
@@ -74,7 +75,11 @@ pub struct ObservedSource {
 
 impl ObservedSource {
     /// Its kind, if the policy has discovery pick it up.
-    pub fn discovered_as<'a>(&self, source: &SourceRef, policy: &'a Policy) -> Option<&'a dyn Source> {
+    pub fn discovered_as<'a>(
+        &self,
+        source: &SourceRef,
+        policy: &'a Policy,
+    ) -> Option<&'a dyn Source> {
         let pairs = self.labels.split(',').filter_map(|pair| pair.split_once('='));
         let labels: Metadata = pairs.map(|(key, value)| (key.into(), value.into())).collect();
         let is_open = self.is_wanted && !self.flags.ignored && !self.flags.deleting;

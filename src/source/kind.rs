@@ -31,7 +31,11 @@ pub trait Source: Sync {
     /// Whether the policy has discovery pick this object up.
     fn is_selected(&self, source: &SourceRef, labels: &Metadata, policy: &Policy) -> bool;
 
-    fn connection<'a>(&'a self, object: &'a DynamicObject, context: &'a SourceContext) -> Connecting<'a>;
+    fn connection<'a>(
+        &'a self,
+        object: &'a DynamicObject,
+        context: &'a SourceContext,
+    ) -> Connecting<'a>;
 
     /// The part of the status that a Secret depends on. The rest changes with every heartbeat.
     fn relevant_status(&self, _object: &DynamicObject) -> Value {
@@ -74,7 +78,11 @@ pub trait Source: Sync {
     }
 
     /// Labels and annotations that come from the kind itself, and not from the object's own.
-    fn own_metadata(&self, _object: &DynamicObject, _policy: &Policy) -> Option<(Metadata, Metadata)> {
+    fn own_metadata(
+        &self,
+        _object: &DynamicObject,
+        _policy: &Policy,
+    ) -> Option<(Metadata, Metadata)> {
         None
     }
 

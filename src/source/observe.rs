@@ -9,7 +9,12 @@ use super::{ObservedSource, Source};
 use crate::cluster::Fingerprint;
 use crate::policy::Policy;
 
-pub fn observe(kind: &dyn Source, object: &DynamicObject, api_version: &str, policy: &Policy) -> ObservedSource {
+pub fn observe(
+    kind: &dyn Source,
+    object: &DynamicObject,
+    api_version: &str,
+    policy: &Policy,
+) -> ObservedSource {
     let meta = &object.metadata;
     let flags = kind.flags(object);
     let is_wanted = kind.is_wanted(object);
@@ -38,7 +43,8 @@ pub fn observe(kind: &dyn Source, object: &DynamicObject, api_version: &str, pol
 /// A registration's own labels help to choose its override, so every override is evaluated.
 fn computed(kind: &dyn Source, object: &DynamicObject, policy: &Policy) -> Vec<String> {
     let own = kind.definition().map(|definition| &definition.computed);
-    let layers: Vec<_> = policy.metadata_expressions().chain(own).filter(|it| !it.is_empty()).collect();
+    let layers: Vec<_> =
+        policy.metadata_expressions().chain(own).filter(|it| !it.is_empty()).collect();
     if layers.is_empty() {
         return Vec::new();
     }

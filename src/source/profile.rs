@@ -60,17 +60,27 @@ impl Source for Profile {
 
     fn is_selected(&self, source: &SourceRef, labels: &Metadata, policy: &Policy) -> bool {
         let settings = &policy.spec.sources.cluster_profile;
-        allows(settings.namespaces.as_deref(), &source.namespace) && settings.selector.matches(labels)
+        allows(settings.namespaces.as_deref(), &source.namespace)
+            && settings.selector.matches(labels)
     }
 
-    fn connection<'a>(&'a self, profile: &'a DynamicObject, context: &'a SourceContext) -> Connecting<'a> {
+    fn connection<'a>(
+        &'a self,
+        profile: &'a DynamicObject,
+        context: &'a SourceContext,
+    ) -> Connecting<'a> {
         Box::pin(connection(profile, context))
     }
 
     fn relevant_status(&self, profile: &DynamicObject) -> Value {
         let status = &profile.data["status"];
         let properties = Vec::from_iter(properties(profile));
-        json!([status["accessProviders"], status["credentialProviders"], status["version"], properties])
+        json!([
+            status["accessProviders"],
+            status["credentialProviders"],
+            status["version"],
+            properties
+        ])
     }
 
     /// Only the older version shows `credentialProviders`.
@@ -86,7 +96,11 @@ impl Source for Profile {
         profile.labels().get(MEMBER_ID).map(String::as_str)
     }
 
-    fn own_metadata(&self, profile: &DynamicObject, policy: &Policy) -> Option<(Metadata, Metadata)> {
+    fn own_metadata(
+        &self,
+        profile: &DynamicObject,
+        policy: &Policy,
+    ) -> Option<(Metadata, Metadata)> {
         Some(metadata(profile, &policy.spec.sources.cluster_profile))
     }
 
@@ -106,8 +120,9 @@ impl Source for Profile {
         }
         // The label holds a shortened name when the real one is too long for it.
         let name = secret.annotation(PROFILE_NAME).or(label(PROFILE_NAME));
-        (label(PROFILE_NAMESPACE).unwrap_or(&secret.namespace) == source.namespace && name == Some(&source.name))
-            .then_some("the argoproj-labs ClusterProfile controller")
+        (label(PROFILE_NAMESPACE).unwrap_or(&secret.namespace) == source.namespace
+            && name == Some(&source.name))
+        .then_some("the argoproj-labs ClusterProfile controller")
     }
 }
 

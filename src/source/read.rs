@@ -7,9 +7,9 @@ use kube::api::{DynamicObject, PartialObjectMeta};
 use super::index::WatchKey;
 use super::{Source, SourceIndex};
 use crate::api::{Problem, Reason};
-use crate::config::SECRET;
 use crate::cluster::record::SourceRef;
 use crate::cluster::text;
+use crate::config::SECRET;
 use crate::k8s::Key;
 use crate::k8s::kinds::{self, Served};
 
@@ -44,7 +44,9 @@ impl SourceIndex {
             self.require_watch(key.clone());
             served = self.kinds.lock().get(&key).and_then(|watched| watched.served.clone());
         }
-        let Lookup::Found(object, _) = self.look_up_as(kind, source, served).await? else { return Ok(None) };
+        let Lookup::Found(object, _) = self.look_up_as(kind, source, served).await? else {
+            return Ok(None);
+        };
         match kind.namespace(&object) {
             Ok(home) if home != source.namespace => Err(Reason::SourceRefused.because(format!(
                 "the object keeps its credential in another namespace; register it from {}",
@@ -67,11 +69,16 @@ impl SourceIndex {
     ) -> kube::Result<Lookup> {
         let SourceRef { group, namespace, name, .. } = source;
         if source.is(SECRET) {
-            let found = Api::<Secret>::namespaced(self.client.clone(), namespace).get_metadata_opt(name).await?;
-            return Ok(found.map_or(Lookup::Missing(None), |it| Lookup::Found(from_metadata(it).into(), None)));
+            let found = Api::<Secret>::namespaced(self.client.clone(), namespace)
+                .get_metadata_opt(name)
+                .await?;
+            return Ok(found.map_or(Lookup::Missing(None), |it| {
+                Lookup::Found(from_metadata(it).into(), None)
+            }));
         }
         if served.is_none() {
-            served = kinds::discover(&self.client, group, &source.kind, &kind.preferred_versions()).await?;
+            served = kinds::discover(&self.client, group, &source.kind, &kind.preferred_versions())
+                .await?;
         }
         let Some(served) = served else { return Ok(Lookup::NotServed) };
         let found = kinds::optional(served.api(&self.client, Some(namespace)).get(name).await)?;

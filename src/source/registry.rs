@@ -27,13 +27,15 @@ pub fn of_spec<'a>(
     let mut reachable = all(policy).filter(|it| spec.object.is_some() || it.definition().is_none());
     reachable.find(|it| it.serves(source, policy)).ok_or_else(|| {
         Reason::SpecInvalid.because(if spec.object.is_some() {
-            let kind = text::quoted(format!("{}.{}", source.kind, source.group).trim_end_matches('.'));
+            let kind =
+                text::quoted(format!("{}.{}", source.kind, source.group).trim_end_matches('.'));
             format!(
                 "spec.source.object: the policy has no definition of {kind}; add one under \
                  sources.custom or sources.presets"
             )
         } else {
-            "spec.source.crossplane: list this kind under sources.crossplane.kinds in the policy".into()
+            "spec.source.crossplane: list this kind under sources.crossplane.kinds in the policy"
+                .into()
         })
     })
 }
@@ -84,7 +86,8 @@ mod tests {
             ("renamed", "kamaji.clastix.io", "TenantControlPlane", [Some("kamaji"), None]),
             ("gardener", "core.gardener.cloud", "Shoot", [None; 2]),
         ] {
-            let source = SourceRef { group: group.into(), kind: kind.into(), ..SourceRef::default() };
+            let source =
+                SourceRef { group: group.into(), kind: kind.into(), ..SourceRef::default() };
             let found = [&with, &without].map(|it| named(recorded, &source, it).map(Source::name));
             assert_eq!(found, expected, "{recorded} {group}");
         }

@@ -5,10 +5,10 @@ use kube::api::DynamicObject;
 
 use super::kind::Connecting;
 use super::{Connection, Naming, Source, SourceContext, capi, join, kubeconfig};
-use crate::config::SECRET;
 use crate::api::{ObjectSource, SecretSource, SourceSpec};
 use crate::cluster::record::SourceRef;
 use crate::cluster::{Metadata, RawSecret, keys};
+use crate::config::SECRET;
 use crate::config::pattern::any_matches;
 use crate::policy::Policy;
 
@@ -35,12 +35,17 @@ impl Source for KubeconfigSecret {
             && any_matches(&policy.spec.sources.secret.namespaces, &source.namespace)
     }
 
-    fn connection<'a>(&'a self, object: &'a DynamicObject, context: &'a SourceContext) -> Connecting<'a> {
+    fn connection<'a>(
+        &'a self,
+        object: &'a DynamicObject,
+        context: &'a SourceContext,
+    ) -> Connecting<'a> {
         Box::pin(async move {
             let secret = context.secrets.require(context.namespace, &object.name_any()).await?;
             let named = context.spec.secret.as_ref();
             let key = named.and_then(|it| it.key.as_deref());
-            let found = kubeconfig::connection(&secret, key, named.and_then(|it| it.context.as_deref()))?;
+            let found =
+                kubeconfig::connection(&secret, key, named.and_then(|it| it.context.as_deref()))?;
             let server_override = object.annotations().get(SERVER_ANNOTATION).cloned();
             Ok(Connection { server_override, ..found })
         })

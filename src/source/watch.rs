@@ -15,8 +15,8 @@ use super::index::{WatchKey, WatchState};
 use super::observe::observe;
 use super::read::from_metadata;
 use super::{ObservedSource, Source, SourceIndex, Tombstone, registry};
-use crate::config::SECRET;
 use crate::cluster::record::SourceRef;
+use crate::config::SECRET;
 use crate::k8s::decode::Undecodable;
 use crate::k8s::kinds::{self, Served};
 use crate::k8s::mirror::{Change, Mirror};
@@ -64,7 +64,8 @@ impl SourceIndex {
             let named = kinds_named_by(&current);
             let watched: Vec<_> = self.kinds.lock().keys().cloned().collect();
             let is_needed = |key: &&WatchKey| {
-                named.contains(key) || (key.find(&current).is_some() && is_used(&key.group, &key.kind))
+                named.contains(key)
+                    || (key.find(&current).is_some() && is_used(&key.group, &key.kind))
             };
             watched.iter().filter(|key| !is_needed(key)).for_each(|key| self.forget_kind(key));
             for key in named {
@@ -123,7 +124,9 @@ impl Watcher<'_> {
         if (&*self.key.group, &*self.key.kind) == SECRET {
             let apis = self.scope.apis::<PartialObjectMeta<Secret>>(client).into_iter().enumerate();
             let watches = apis.map(|(part, api)| {
-                Mirror::run(api, params.clone(), move |change| this.apply(part, None, change.map(from_metadata)))
+                Mirror::run(api, params.clone(), move |change| {
+                    this.apply(part, None, change.map(from_metadata))
+                })
             });
             join_all(watches).await;
         } else {
@@ -132,7 +135,13 @@ impl Watcher<'_> {
             let parts = self.scope.parts();
             let watches = parts.iter().enumerate().map(|(part, namespace)| {
                 let apply = move |served: Option<&Served>, change| this.apply(part, served, change);
-                kinds::watch_when_served(client, namespace.as_deref(), wanted, params.clone(), apply)
+                kinds::watch_when_served(
+                    client,
+                    namespace.as_deref(),
+                    wanted,
+                    params.clone(),
+                    apply,
+                )
             });
             join_all(watches).await;
         }
@@ -148,7 +157,11 @@ impl Watcher<'_> {
             // What we knew of it stays, so that it does not seem gone.
             Change::Undecodable(object) => {
                 let kind = &self.key.kind;
-                return (self.report)(SourceEvent::Undecodable { object: &object, api_version, kind });
+                return (self.report)(SourceEvent::Undecodable {
+                    object: &object,
+                    api_version,
+                    kind,
+                });
             }
             Change::Put(object) => return self.put(kind, &object, api_version, &policy),
             Change::Gone(key, last) => return self.remove(kind, &key, last),
@@ -178,7 +191,10 @@ impl Watcher<'_> {
             }
         }
         if let Some(namespace) = home.ok().filter(|it| self.scope.contains(it)) {
-            self.store(self.reference(&namespace, &name), Some(observe(kind, object, api_version, policy)));
+            self.store(
+                self.reference(&namespace, &name),
+                Some(observe(kind, object, api_version, policy)),
+            );
         }
     }
 

@@ -95,7 +95,11 @@ impl Default for Metrics {
                 "When the serving certificate ends",
             ),
             config_valid: add(r, "config_valid", "Whether a file on disk is the one in use"),
-            source_kinds: add(r, "source_kinds", "The kinds of source in use, by the state of their watch"),
+            source_kinds: add(
+                r,
+                "source_kinds",
+                "The kinds of source in use, by the state of their watch",
+            ),
             leader: add(r, "leader", "Whether this replica holds the lease"),
             index_stale: add(
                 r,

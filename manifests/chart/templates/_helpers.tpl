@@ -90,7 +90,7 @@ webhook keeps the Deployment and the Service, so that splitting is an ordinary r
 {{- end }}
 {{- range $parts }}
 ---
-{{ include (last $) (set (set . "Release" $root.Release) "Chart" $root.Chart) | trim }}
+{{ include (last $) (set (set (set . "Release" $root.Release) "Chart" $root.Chart) "Files" $root.Files) | trim }}
 {{- end }}
 {{- end }}
 

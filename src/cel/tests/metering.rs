@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{inputs, sample, verdict};
 use crate::cel::library::{Call, FUNCTIONS};
-use crate::cel::{Budget, Inputs, Returns, Scope};
+use crate::cel::{Budget, Inputs, Scope};
 
 /// An expression, and a value of `cluster.text` that makes it work hard.
 fn heavy() -> Vec<(String, String)> {

@@ -22,7 +22,8 @@ pub struct SourceEntry {
 impl SourceEntry {
     pub fn render(&self) -> String {
         let it = &self.preview;
-        let pairs = |map: &Metadata| map.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let pairs =
+            |map: &Metadata| map.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let one = |value: &Option<String>| Vec::from_iter(value.clone());
         let rows = [
             ("registration", one(&it.registration)),
@@ -37,9 +38,16 @@ impl SourceEntry {
         ];
         let shown = |text: &str| printable(&text.replace(UNSEEN, "?")).into_owned();
         let (file, object) = (shown(&self.file), shown(&self.object));
-        let mut text = format!("{STRONG}{file}:{}:{STRONG:#} {object}, as a source of kind {}\n", self.line, it.source);
+        let mut text = format!(
+            "{STRONG}{file}:{}:{STRONG:#} {object}, as a source of kind {}\n",
+            self.line, it.source
+        );
         for (title, values) in rows {
-            text.extend(values.iter().map(|value| format!("  {FAINT}{title:13}{FAINT:#}  {}\n", shown(value))));
+            text.extend(
+                values
+                    .iter()
+                    .map(|value| format!("  {FAINT}{title:13}{FAINT:#}  {}\n", shown(value))),
+            );
         }
         text
     }

@@ -7,7 +7,16 @@ use super::CustomSource;
 use super::document::Document;
 use super::read::{self, Invalid};
 
-#[derive(Debug, Clone, Copy, PartialEq, Deserialize, JsonSchema, strum::VariantArray, strum::IntoStaticStr)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Deserialize,
+    JsonSchema,
+    strum::VariantArray,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Preset {
@@ -47,7 +56,9 @@ impl Preset {
     fn parts(self) -> (&'static str, &'static str) {
         match self {
             Self::Ack => ("clusters", include_str!("ack.yaml")),
-            Self::AzureServiceOperator => ("managedclusters", include_str!("azure-service-operator.yaml")),
+            Self::AzureServiceOperator => {
+                ("managedclusters", include_str!("azure-service-operator.yaml"))
+            }
             Self::ConfigConnector => ("containerclusters", include_str!("config-connector.yaml")),
             Self::Hive => ("clusterdeployments", include_str!("hive.yaml")),
             Self::Hypershift => ("hostedclusters", include_str!("hypershift.yaml")),

@@ -10,11 +10,11 @@ use super::source::{Reading, SourceState};
 use super::template::Template;
 use super::tenant;
 use crate::api::{ClusterRegistration, Problem, Reason};
+use crate::cluster::RawSecret;
 use crate::cluster::address::Url;
 use crate::cluster::record::{ReclaimPolicy, Record};
 use crate::controllers::revocation;
 use crate::k8s::{Key, StoredSecret};
-use crate::cluster::RawSecret;
 use crate::policy::{ComputedMetadata, Policy, RegistrationSettings, Wanted};
 use crate::source::{Source, SourceObject, registry};
 
@@ -72,12 +72,16 @@ impl<'a> Desired<'a> {
             (settings, RecordUpdate::SourceSeen(record.into()))
         };
         let (kind, (settings, record), secret) = match &reading.state {
-            SourceState::Unknown(why) => (None, (recorded_settings(), RecordUpdate::None), unchanged(why)),
+            SourceState::Unknown(why) => {
+                (None, (recorded_settings(), RecordUpdate::None), unchanged(why))
+            }
             SourceState::Gone { kind, why } => {
                 let gone = RecordUpdate::SourceGone { can_pause: !kind.is_credential_only() };
                 (None, (recorded_settings(), gone), unchanged(why))
             }
-            SourceState::Skipped { source, why } => (Some(source.kind), seen(source), unchanged(why)),
+            SourceState::Skipped { source, why } => {
+                (Some(source.kind), seen(source), unchanged(why))
+            }
             SourceState::Found { source, connection } => {
                 let (settings, record) = seen(source);
                 let stored = owned.first().map(|stored| stored.secret.raw());
@@ -92,7 +96,8 @@ impl<'a> Desired<'a> {
                 };
                 let route = (**connection).clone().and_then(|it| route::choose(it, &choices));
                 let namespace = &source.reference.namespace;
-                let secret = combine(template, route, |it| check_limits(it, namespace, &settings, policy));
+                let secret =
+                    combine(template, route, |it| check_limits(it, namespace, &settings, policy));
                 (Some(source.kind), (settings, record), secret)
             }
         };
@@ -199,7 +204,8 @@ pub fn computed(
     });
     let spec = &registration.spec;
     let wanted = Wanted { name: spec.name.is_none(), project: spec.project.is_none() };
-    ComputedMetadata::new(&layers, &view, wanted, stored).map_err(|why| Reason::SourceNotReady.because(why))
+    ComputedMetadata::new(&layers, &view, wanted, stored)
+        .map_err(|why| Reason::SourceNotReady.because(why))
 }
 
 /// What the record says of a source that has just been read.

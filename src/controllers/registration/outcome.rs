@@ -53,7 +53,12 @@ impl Outcome {
         Self { problems: vec![problem], backoff: Some(RETRY), ..Self::default() }
     }
 
-    pub fn new(source: &Reading, desired: &Desired, tokens: &Tokens, written: Vec<Written>) -> Self {
+    pub fn new(
+        source: &Reading,
+        desired: &Desired,
+        tokens: &Tokens,
+        written: Vec<Written>,
+    ) -> Self {
         let mut secrets: Vec<_> = written.iter().filter_map(|it| it.secret.clone()).collect();
         secrets.sort_by_key(StoredSecret::key);
         let problems = problems(desired, tokens, &written);

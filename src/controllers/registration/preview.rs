@@ -27,7 +27,8 @@ pub fn secrets(
     let reference = registration.source();
     let reference =
         reference.ok_or_else(|| Reason::SpecInvalid.because("spec.source names no source"))?;
-    let source = SourceObject::blank(registry::of_spec(&spec.source, &reference, policy)?, reference);
+    let source =
+        SourceObject::blank(registry::of_spec(&spec.source, &reference, policy)?, reference);
     let settings = settings_for(registration, &source, policy);
     let computed = ComputedMetadata::unseen(&source.expressions(&settings));
     let mut template = Template::new(registration, &source, computed, &settings, policy)?;
@@ -113,7 +114,8 @@ pub struct SourcePreview {
 pub fn has_expressions_for(group: &str, kind: &str, policy: &Policy) -> bool {
     let reference = SourceRef { group: group.into(), kind: kind.into(), ..SourceRef::default() };
     let computes = policy.metadata_expressions().any(|it| !it.is_empty());
-    registry::all(policy).any(|it| it.serves(&reference, policy) && (computes || it.definition().is_some()))
+    registry::all(policy)
+        .any(|it| it.serves(&reference, policy) && (computes || it.definition().is_some()))
 }
 
 /// `None` if it is no source, as most Secrets are not.
@@ -133,7 +135,9 @@ pub fn source(object: DynamicObject, policy: &Policy) -> Option<SourcePreview> {
     let kind = registry::all(policy).filter(|it| it.serves(&reference, policy)).find(is_meant)?;
     let mut preview = SourcePreview { source: kind.name().into(), ..SourcePreview::default() };
     let namespace = kind.namespace(&object).unwrap_or_else(|why| {
-        preview.notes.push(format!("it names no namespace, so default is assumed. Without one, {why}"));
+        preview
+            .notes
+            .push(format!("it names no namespace, so default is assumed. Without one, {why}"));
         "default".into()
     });
     let reference = SourceRef { namespace: namespace.into(), ..reference };
@@ -145,10 +149,20 @@ pub fn source(object: DynamicObject, policy: &Policy) -> Option<SourcePreview> {
 }
 
 impl SourcePreview {
-    fn fill(&mut self, source: &SourceObject, api_version: &str, policy: &Policy) -> Result<(), Problem> {
+    fn fill(
+        &mut self,
+        source: &SourceObject,
+        api_version: &str,
+        policy: &Policy,
+    ) -> Result<(), Problem> {
         let SourceObject { kind, reference, object } = source;
-        if source.flags().ignored || !kind.is_wanted(object) || !kind.is_selected(reference, object.labels(), policy) {
-            self.notes.push("the policy does not have it discovered, so it needs a ClusterRegistration".into());
+        if source.flags().ignored
+            || !kind.is_wanted(object)
+            || !kind.is_selected(reference, object.labels(), policy)
+        {
+            self.notes.push(
+                "the policy does not have it discovered, so it needs a ClusterRegistration".into(),
+            );
         }
         if let Some(definition) = kind.definition() {
             self.add_access(definition, source);
@@ -171,11 +185,15 @@ impl SourcePreview {
 
     fn add_access(&mut self, definition: &SourceDefinition, source: &SourceObject) {
         let view = source.view(None);
-        self.notes.extend(definition.check_ready(&view).err().map(|why| format!("it is not ready: {why}")));
+        self.notes.extend(
+            definition.check_ready(&view).err().map(|why| format!("it is not ready: {why}")),
+        );
         let (server, secrets) = match definition.access(&view) {
             Err(why) => return self.notes.push(why),
             Ok(Access::Kubeconfig { from, server }) => (server, vec![from]),
-            Ok(Access::Direct(it)) => (Some(it.server), it.ca_from.into_iter().chain(it.token).collect()),
+            Ok(Access::Direct(it)) => {
+                (Some(it.server), it.ca_from.into_iter().chain(it.token).collect())
+            }
         };
         let shown = |SecretRef { name, key }| {
             let key = key.map(|key| format!(":{key}")).unwrap_or_default();

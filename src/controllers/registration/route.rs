@@ -15,8 +15,8 @@ use crate::cluster::{Endpoint, text, token};
 use crate::config::pattern::HumanDuration;
 use crate::config::{Cloud as CloudPolicy, Credentials};
 use crate::policy::RegistrationSettings;
-use crate::source::{Connection, CredentialIssuer};
 use crate::source::cloud::Cloud;
+use crate::source::{Connection, CredentialIssuer};
 use crate::workload::Request;
 use crate::workload::token::renewal::SHORTEST_TTL;
 
@@ -107,7 +107,8 @@ pub fn choose(mut connection: Connection, choices: &Choices) -> Result<Route, Pr
                 .because(format!("the source holds no token or client certificate{advice}")));
         }
         (Credentials::Copy, ..) if connection.issuer.is_some() => {
-            let message = "the source stores no credential to copy; use credentials: ServiceAccount";
+            let message =
+                "the source stores no credential to copy; use credentials: ServiceAccount";
             return Err(Reason::NoCredential.because(message));
         }
         (Credentials::Copy, ..) => {
@@ -128,7 +129,10 @@ pub fn choose(mut connection: Connection, choices: &Choices) -> Result<Route, Pr
                 rights: connection.issuer.as_ref().map(|_| request.digest()),
                 ..request.grant(&choices.holder)
             });
-            route.mint = Some(Mint { admin: connection.endpoint(), issuer: connection.issuer.clone(), request }.into());
+            route.mint = Some(
+                Mint { admin: connection.endpoint(), issuer: connection.issuer.clone(), request }
+                    .into(),
+            );
         }
     }
     if route.mint.is_none() {

@@ -25,11 +25,20 @@ pub struct Reading<'a> {
 }
 
 pub enum SourceState<'a> {
-    Found { source: SourceObject<'a>, connection: Box<Result<Connection, Problem>> },
+    Found {
+        source: SourceObject<'a>,
+        connection: Box<Result<Connection, Problem>>,
+    },
     /// It exists, and this is why it is not followed.
-    Skipped { source: SourceObject<'a>, why: Problem },
+    Skipped {
+        source: SourceObject<'a>,
+        why: Problem,
+    },
     /// It does not exist, or is being deleted.
-    Gone { kind: &'a dyn Source, why: Problem },
+    Gone {
+        kind: &'a dyn Source,
+        why: Problem,
+    },
     Unknown(Problem),
 }
 
@@ -66,7 +75,8 @@ async fn read_object<'a>(
 ) -> Result<Reading<'a>, Problem> {
     let spec = &registration.spec.source;
     let reference = registration.source();
-    let reference = reference.ok_or_else(|| Reason::SpecInvalid.because("spec.source names no source"))?;
+    let reference =
+        reference.ok_or_else(|| Reason::SpecInvalid.because("spec.source names no source"))?;
     let kind = registry::of_spec(spec, &reference, policy);
     let depend = |secret| registrar.triggers.depend(&Key::of(registration), secret);
     if let Some(join) = &spec.join {
@@ -181,7 +191,12 @@ async fn read_invitation<'a>(
         (Err(why), _) | (_, Some(why)) => SourceState::Skipped { source, why },
         (connection, None) => SourceState::Found { source, connection: connection.into() },
     };
-    Reading { state, server: progress.server, invitation: progress.status, kubernetes_version: None }
+    Reading {
+        state,
+        server: progress.server,
+        invitation: progress.status,
+        kubernetes_version: None,
+    }
 }
 
 /// The hub's address, unless something would keep a submission from being registered.

@@ -57,7 +57,8 @@ pub struct Names {
 
 /// A field of the spec, or the annotation that stands in for it.
 fn or_annotation(field: &Option<String>, key: &str, source: &SourceObject) -> Option<String> {
-    let annotated = source.object.annotations().get(key).filter(|_| source.kind.is_credential_only());
+    let annotated =
+        source.object.annotations().get(key).filter(|_| source.kind.is_credential_only());
     field.as_ref().or(annotated).filter(|value| !value.is_empty()).cloned()
 }
 
@@ -76,7 +77,8 @@ impl Template {
         let tenant = tenant::of(&key.namespace, policy)?;
 
         let mut notes = computed.notes;
-        let (own_labels, own_annotations) = source.kind.own_metadata(object, policy).unwrap_or_default();
+        let (own_labels, own_annotations) =
+            source.kind.own_metadata(object, policy).unwrap_or_default();
         let mut labels = propagation::labels(object.labels(), settings.labels, &mut notes);
         let mut annotations =
             propagation::annotations(object.annotations(), object.labels(), settings.annotations);
@@ -89,7 +91,8 @@ impl Template {
         let is_named = chosen.is_some();
         let names = names(registration, source, chosen, computed.name, settings, tenant);
         // A tenant's own project takes the place of the policy's.
-        let default_project = computed.project.filter(|_| tenant.is_none_or(|it| it.project.is_none()));
+        let default_project =
+            computed.project.filter(|_| tenant.is_none_or(|it| it.project.is_none()));
         let mut namespaces = settings.namespaces(&spec.namespaces);
         namespaces.sort();
         namespaces.dedup();
@@ -174,10 +177,12 @@ fn names(
     let prefix = tenant.map(|own| own.prefix(namespace)).unwrap_or_default();
     let templates = settings.names;
     let cluster =
-        chosen.or_else(|| templates?.cluster.as_ref().map(render)).unwrap_or_else(|| match naming {
-            Naming::WithNamespace => format!("{namespace}.{base}"),
-            _ => base.clone(),
-        });
+        chosen.or_else(|| templates?.cluster.as_ref().map(render)).unwrap_or_else(
+            || match naming {
+                Naming::WithNamespace => format!("{namespace}.{base}"),
+                _ => base.clone(),
+            },
+        );
     let prefixed =
         |name: String| if name.starts_with(&prefix) { name } else { format!("{prefix}{name}") };
     let cluster = prefixed(cluster);

@@ -42,7 +42,9 @@ impl ApiChecks {
         }
         let name = format!("{}.{}", served.resource.version, served.resource.group);
         let service = Api::<APIService>::all(client.clone()).get_opt(&name).await?;
-        if !service.is_some_and(|it| serves_without_crd(&it) && predates(&it.metadata, object_created)) {
+        if !service
+            .is_some_and(|it| serves_without_crd(&it) && predates(&it.metadata, object_created))
+        {
             return Ok(false);
         }
         // A proxy in front of a server that is down can answer 404 to everything.
@@ -55,7 +57,8 @@ impl ApiChecks {
         let mut read = self.0.lock().await;
         if read.get(name).is_none_or(|(asked, _)| *asked < found_missing_at) {
             let asked = Instant::now();
-            let crd = Api::<CustomResourceDefinition>::all(client.clone()).get_metadata_opt(name).await?;
+            let crd =
+                Api::<CustomResourceDefinition>::all(client.clone()).get_metadata_opt(name).await?;
             read.insert(name.to_owned(), (asked, crd.map(|crd| crd.metadata)));
         }
         Ok(read.get(name).and_then(|(_, crd)| crd.clone()))
@@ -73,6 +76,8 @@ fn serves_without_crd(service: &APIService) -> bool {
     let labels = service.metadata.labels.as_ref();
     let managed = labels.and_then(|it| it.get("kube-aggregator.kubernetes.io/automanaged"));
     let is_built_in = managed.is_some_and(|value| value == "onstart");
-    let mut conditions = service.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    (is_aggregated || is_built_in) && conditions.any(|it| it.type_ == "Available" && it.status == "True")
+    let mut conditions =
+        service.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    (is_aggregated || is_built_in)
+        && conditions.any(|it| it.type_ == "Available" && it.status == "True")
 }

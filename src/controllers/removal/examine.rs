@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use tokio::time::{Instant, timeout};
 
 use super::Remover;
-use super::decide::{self, Step};
 use super::apis::ApiChecks;
+use super::decide::{self, Step};
 use crate::index::Entry;
 use crate::k8s::{Key, StoredSecret, api_error};
 use crate::policy::Policy;

@@ -4,8 +4,8 @@
 //! while we were down. A watch only raises the suspicion; a live read has to confirm it, first
 //! when the grace period starts and again when it ends.
 
-mod budget;
 mod apis;
+mod budget;
 mod decide;
 mod delete;
 mod events;

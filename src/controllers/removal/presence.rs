@@ -40,7 +40,9 @@ impl Remover {
             Some(_) if record.unlisted => return Ok(Presence::Gone(last)),
             // It names another source now, or is a person's and outlives its kubeconfig Secret.
             Some(found) if found.source().as_ref() != Some(source) => return Ok(Presence::Present),
-            Some(found) if kind.is_some_and(|it| it.is_credential_only()) && !found.is_discovered() => {
+            Some(found)
+                if kind.is_some_and(|it| it.is_credential_only()) && !found.is_discovered() =>
+            {
                 return Ok(Presence::Present);
             }
             _ => {}
@@ -68,12 +70,16 @@ impl Remover {
         }
         let client = &self.client;
         if let Some(served) = served.filter(|_| !source_stays)
-            && !apis.kind_is_intact(client, &served, &source.namespace, record.source_created).await?
+            && !apis
+                .kind_is_intact(client, &served, &source.namespace, record.source_created)
+                .await?
         {
             return Ok(Presence::CrdGone);
         }
         let ours = ClusterRegistration::crd_name();
-        if registration.is_none() && !apis.crd_is_intact(client, ours, record.registration_created).await? {
+        if registration.is_none()
+            && !apis.crd_is_intact(client, ours, record.registration_created).await?
+        {
             return Ok(Presence::CrdGone);
         }
         Ok(Presence::Gone(last))

@@ -22,7 +22,7 @@ use crate::cli::terminal::output;
 use crate::cluster::{ClusterSecret, RawSecret, Requester, text};
 use crate::config::Mode;
 use crate::controllers::preview;
-use crate::manifest::{self, Contents, IsSource, Manifest, JsonManifest};
+use crate::manifest::{self, Contents, IsSource, JsonManifest, Manifest};
 use crate::policy::{self, Facts, Finding, Identity, Policy, UniquenessIndex};
 
 /// A smaller file is not worth threads of its own.
@@ -143,7 +143,11 @@ fn note_misleading_input(candidates: &[Candidate], report: &Report) {
             ));
         }
     }
-    if defined.is_empty() && report.registrations == 0 && report.sources.is_empty() && report.failures.is_empty() {
+    if defined.is_empty()
+        && report.registrations == 0
+        && report.sources.is_empty()
+        && report.failures.is_empty()
+    {
         output::note("there are no cluster Secrets in the input");
     }
 }
@@ -195,14 +199,17 @@ fn gather(
         found.extend(files.into_iter().map(|file| (argument, file)));
     }
     report.scope = text::count(found.len(), "file");
-    let read = parallel::map(found, |(argument, path)| (argument, files::name(&path), read(&path, is_source)));
+    let read = parallel::map(found, |(argument, path)| {
+        (argument, files::name(&path), read(&path, is_source))
+    });
     let mut candidates = Vec::new();
     let mut others = OtherObjects::default();
     for (argument, file, contents) in read {
-        let Contents { manifests, registrations, sources, problems } = contents.unwrap_or_else(|failure| {
-            report.failures.push(failure);
-            Contents::default()
-        });
+        let Contents { manifests, registrations, sources, problems } =
+            contents.unwrap_or_else(|failure| {
+                report.failures.push(failure);
+                Contents::default()
+            });
         report.failures.extend(problems.into_iter().map(|problem| Failure {
             file: Some(file.clone()),
             line: Some(problem.line),

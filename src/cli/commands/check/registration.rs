@@ -14,12 +14,7 @@ use crate::policy::{self, Action, Facts, Finding, Policy, defaults, rules};
 const INVALID: &str = "registration-invalid";
 const RECONCILER: &str = "system:serviceaccount:clusterwarden:clusterwarden";
 
-pub fn judge(
-    file: &str,
-    manifest: &JsonManifest,
-    policy: &Policy,
-    facts: &Facts,
-) -> Vec<Entry> {
+pub fn judge(file: &str, manifest: &JsonManifest, policy: &Policy, facts: &Facts) -> Vec<Entry> {
     let text_at = |key: &str| manifest.object["metadata"][key].as_str().unwrap_or_default();
     let id = [text_at("namespace"), text_at("name")].join("/");
     let id = text::printable(id.trim_start_matches('/')).replace(UNSEEN, "?");

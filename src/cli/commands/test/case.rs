@@ -78,7 +78,8 @@ fn read(manifest: &ManifestOrPath, folder: &Path, policy: &Policy) -> anyhow::Re
         _ => bail!("write a path, or the manifest itself"),
     };
     let text = text::decode(&bytes)?;
-    let mut contents: Contents = manifest::split(&text).into_iter().map(|it| manifest::read(it, &|_, _| false)).collect();
+    let mut contents: Contents =
+        manifest::split(&text).into_iter().map(|it| manifest::read(it, &|_, _| false)).collect();
     if let Some(problem) = contents.problems.first() {
         let place = manifest.as_str().map(|path| format!("{path}:{}: ", problem.line));
         bail!("{}{}", place.unwrap_or_default(), problem.message);

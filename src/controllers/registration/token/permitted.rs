@@ -38,7 +38,14 @@ impl<'a> PermittedCalls<'a> {
         permit: &'a Permit,
     ) -> Self {
         let dial = &*registrar.workloads.0;
-        Self { registrar, desired, plans, route: permit.route(), dial, issued_admin: OnceLock::new() }
+        Self {
+            registrar,
+            desired,
+            plans,
+            route: permit.route(),
+            dial,
+            issued_admin: OnceLock::new(),
+        }
     }
 
     pub fn is_needed(&self) -> bool {
@@ -66,7 +73,11 @@ impl<'a> PermittedCalls<'a> {
 
     async fn ensure_token(&self, mint: &Mint, wanted: &Grant) -> (Access, bool) {
         let ready = |token: Token| {
-            let grant = Grant { made_with: wanted.made_with.clone(), rights: wanted.rights.clone(), ..token.grant };
+            let grant = Grant {
+                made_with: wanted.made_with.clone(),
+                rights: wanted.rights.clone(),
+                ..token.grant
+            };
             let config = self.route.endpoint.with_token(token.value).config;
             Access::Ready(Credential { config, grant: Some(grant) }.into())
         };
@@ -78,7 +89,9 @@ impl<'a> PermittedCalls<'a> {
                 Err(failure) => return (self.unchecked(failure), false),
             }
             match issuer.issue(&self.registrar.client).await {
-                Ok(issued) => admin = self.issued_admin.get_or_init(|| with_credential(admin, issued)),
+                Ok(issued) => {
+                    admin = self.issued_admin.get_or_init(|| with_credential(admin, issued))
+                }
                 Err(problem) => return (Access::Failed(problem), false),
             }
         }
@@ -107,12 +120,20 @@ impl<'a> PermittedCalls<'a> {
     /// A stored token that needs nothing from an administrator: it is accepted, it is not due, and
     /// it has the rights that are asked for.
     async fn working_token(&self, mint: &Mint, wanted: &Grant) -> Result<Option<Token>, Failure> {
-        let Some((secret, stored)) = self.stored_tokens(wanted).into_iter().next() else { return Ok(None) };
-        let is_due = mint.request.ttl.is_some_and(|ttl| renewal::due(&stored, ttl) <= Timestamp::now());
+        let Some((secret, stored)) = self.stored_tokens(wanted).into_iter().next() else {
+            return Ok(None);
+        };
+        let is_due =
+            mint.request.ttl.is_some_and(|ttl| renewal::due(&stored, ttl) <= Timestamp::now());
         let probed = self.registrar.connections.of(&secret.secret);
         let has_lost_rights = probed.is_some_and(|result| result.state == State::Forbidden);
-        let is_settled = self.is_at_route(secret) && stored.grant.rights == wanted.rights && !is_due && !has_lost_rights;
-        let Some(untried) = Found::Same.into_untried(&stored).filter(|_| is_settled) else { return Ok(None) };
+        let is_settled = self.is_at_route(secret)
+            && stored.grant.rights == wanted.rights
+            && !is_due
+            && !has_lost_rights;
+        let Some(untried) = Found::Same.into_untried(&stored).filter(|_| is_settled) else {
+            return Ok(None);
+        };
         match untried.try_at(self.dial, &self.route.endpoint).await {
             Err(Failure::TokenRefused) => Ok(None),
             tried => tried.map(Some),
@@ -249,7 +270,8 @@ impl<'a> PermittedCalls<'a> {
             server: self.route.endpoint.server.clone(),
             config: credential.config.clone(),
         };
-        let namespaces = self.desired.settings.namespaces(&self.desired.registration.spec.namespaces);
+        let namespaces =
+            self.desired.settings.namespaces(&self.desired.registration.spec.namespaces);
         let probe = Probe { dial: self.dial, from: ProbeFrom::Hub, deadline: DEADLINE };
         let found = probe.run_settled(&endpoint, &namespaces).await;
         if found.state.is_success() {

@@ -179,9 +179,13 @@ fn roll_out_a_guardrail(hub: &Hub) {
         });
     };
     let try_secret = || {
-        let secret = objects::cluster_secret("new", "https://new.example.com", r#"{"bearerToken": "..."}"#);
+        let secret =
+            objects::cluster_secret("new", "https://new.example.com", r#"{"bearerToken": "..."}"#);
         let output = admin.kubectl(&["create", "--dry-run=server", "-f", "-"], &secret.to_string());
-        show(&format!("$ kubectl create --dry-run=server -f new.yaml\n{}{}", output.stderr, output.stdout));
+        show(&format!(
+            "$ kubectl create --dry-run=server -f new.yaml\n{}{}",
+            output.stderr, output.stdout
+        ));
         output
     };
     apply("warn");
