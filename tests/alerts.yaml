@@ -35,6 +35,7 @@ tests:
       - {series: 'clusterwarden_config_valid{file="policy"}', values: 0x30}
       - {series: 'clusterwarden_guardrail_ready{guardrail="network"}', values: 0x30}
       - {series: 'clusterwarden_index_stale{argocd="argocd"}', values: 1x30}
+      - {series: 'clusterwarden_watch_stale{kind="Guardrail"}', values: 1x30}
       - {series: clusterwarden_claim_failures_total, values: 0+1x30}
       - {series: clusterwarden_tokens_not_revoked_total, values: 0+1x30}
       - {series: 'clusterwarden_admission_duration_seconds_bucket{le="1.6384"}', values: 0x30}
@@ -57,6 +58,7 @@ tests:
           - {labels: '{alertname="ClusterwardenFileRejected"}', value: 1}
           - {labels: '{alertname="ClusterwardenGuardrailNotReady"}', value: 1}
           - {labels: '{alertname="ClusterwardenIndexStale"}', value: 1}
+          - {labels: '{alertname="ClusterwardenWatchStale"}', value: 1}
           - {labels: '{alertname="ClusterwardenClaimsFailing"}', value: 1}
           - {labels: '{alertname="ClusterwardenSlow"}', value: 1}
           - {labels: '{alertname="ClusterwardenStoredSecretInvalid"}', value: 1}

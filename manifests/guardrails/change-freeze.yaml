@@ -1,5 +1,6 @@
-# During the freeze, production clusters are not added, removed, moved or relabelled. Credentials
-# still rotate. Put in your own dates.
+# During the freeze, production clusters are not added, removed or moved, and keep their labels. A
+# label may be added, since any update can gain a default one. Credentials still rotate. Put in your
+# own dates.
 apiVersion: clusterwarden.io/v1alpha1
 kind: Guardrail
 metadata:
@@ -13,7 +14,7 @@ spec:
     - name: isUnchanged
       expression: >-
         operation == "UPDATE" && previous.server == cluster.server && previous.name == cluster.name
-        && previous.labels == cluster.labels
+        && previous.labels.all(key, cluster.labels[?key] == optional.of(previous.labels[key]))
   custom:
     # It reads the requester, so it judges writes, and the audit does not flag what is stored.
     - id: frozen

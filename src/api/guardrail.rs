@@ -31,7 +31,7 @@ pub struct Status {
     pub observed_generation: Option<i64>,
     /// How many stored cluster Secrets it selects.
     pub matching: Option<i64>,
-    /// How many of those it finds fault with, not counting exemptions.
+    /// How many of those have a finding of it, a warning included, that no exemption covers.
     pub violating: Option<i64>,
 }
 
@@ -82,7 +82,7 @@ fn schema_of<T: JsonSchema>(keeps_unknown_fields: bool) -> Value {
 ///
 /// The API server drops an unknown field without a word, and a misspelled limit would then allow
 /// everything. Kept, it reaches the webhook, which refuses it with a suggestion. For the same
-/// reason the values of enums are left to the webhook.
+/// reason required fields and the values of enums are left to the webhook.
 fn structural(schema: &Value, keeps_unknown_fields: bool) -> Value {
     const PRESERVE: &str = "x-kubernetes-preserve-unknown-fields";
     let convert = |schema| structural(schema, keeps_unknown_fields);
@@ -92,6 +92,8 @@ fn structural(schema: &Value, keeps_unknown_fields: bool) -> Value {
     match types.iter().filter(|it| it.is_string() && *it != "null").collect::<Vec<_>>()[..] {
         [] => {}
         [only] => out["type"] = only.clone(),
+        // Unquoted, 1.30 would arrive as 1.3. Only `off`, which arrives as false, has to pass.
+        _ if schema["enum"].is_null() => out["type"] = "string".into(),
         _ => out[PRESERVE] = true.into(),
     }
     if let Some(properties) = schema["properties"].as_object() {
@@ -104,7 +106,7 @@ fn structural(schema: &Value, keeps_unknown_fields: bool) -> Value {
         out[key] = convert(&schema[key]);
     }
     for key in ["required", "x-kubernetes-list-type", "x-kubernetes-list-map-keys"] {
-        if !schema[key].is_null() {
+        if !schema[key].is_null() && !keeps_unknown_fields {
             out[key] = schema[key].clone();
         }
     }

@@ -6,7 +6,7 @@
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::{CustomResource, ResourceExt};
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
@@ -46,7 +46,8 @@ pub struct Spec {
     #[schemars(length(max = 64))]
     pub token_ttl: Option<String>,
     /// The rights of a minted account, in place of all of them.
-    #[schemars(length(max = 1000))]
+    #[serde(default)]
+    #[schemars(schema_with = "bounded_rules")]
     pub rules: Option<Vec<PolicyRule>>,
     /// The namespace of the cluster that holds a minted account and its token. The policy sets the
     /// default, or else it is kube-system.
@@ -82,6 +83,15 @@ pub struct Spec {
     pub reclaim_policy: Option<ReclaimPolicy>,
     /// Leaves the Secret as it is, and holds its removal.
     pub suspend: Option<bool>,
+}
+
+fn bounded_rules(generator: &mut SchemaGenerator) -> Schema {
+    let mut rule = PolicyRule::json_schema(generator).to_value();
+    for list in rule["properties"].as_object_mut().into_iter().flat_map(|it| it.values_mut()) {
+        list["maxItems"] = 1000.into();
+        list["items"]["maxLength"] = 1024.into();
+    }
+    json_schema!({"type": "array", "nullable": true, "maxItems": 1000, "items": rule})
 }
 
 /// Where the cluster comes from. Exactly one, in the registration's own namespace.

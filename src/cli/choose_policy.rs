@@ -57,15 +57,15 @@ impl PolicyArgs {
         Ok(Chosen::new(load(&self.policy)?, source, names))
     }
 
-    /// `None` if the hub's policy is wanted. It is asked before connecting, since a bad file is the
-    /// likelier mistake.
-    pub fn unless_on_hub(&self) -> anyhow::Result<Option<Chosen>> {
+    /// The policy that the flags choose, or `None` for the hub's. Call it before connecting, since a
+    /// bad file is the likelier mistake.
+    pub fn given(&self) -> anyhow::Result<Option<Chosen>> {
         (self.default_policy || !self.policy.is_empty()).then(|| self.offline()).transpose()
     }
 }
 
 /// For a command that talks to a hub. It says which policy it uses, unless the user chose.
-pub async fn or_installed(chosen: Option<Chosen>, client: &Client) -> Chosen {
+pub async fn given_or_installed(chosen: Option<Chosen>, client: &Client) -> Chosen {
     if let Some(chosen) = chosen {
         return chosen;
     }
@@ -76,7 +76,12 @@ pub async fn or_installed(chosen: Option<Chosen>, client: &Client) -> Chosen {
 
 /// Without a file, the built-in defaults apply.
 pub fn load(paths: &[PathBuf]) -> anyhow::Result<Policy> {
-    Ok(Policy::from_files(&reload::read_all(paths)?)?.unwrap_or_default())
+    let policy = Policy::from_files(&reload::read_all(paths)?)?;
+    if let (None, [path]) = (&policy, paths) {
+        let path = text::printable(&path.display().to_string()).into_owned();
+        output::note(format_args!("{path} is empty, so the built-in default policy is used"));
+    }
+    Ok(policy.unwrap_or_default())
 }
 
 impl fmt::Display for Origin {

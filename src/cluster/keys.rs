@@ -5,6 +5,8 @@ pub const TYPE: &str = "argocd.argoproj.io/secret-type";
 pub const TYPE_CLUSTER: &str = "cluster";
 pub const CLUSTER_SELECTOR: &str = "argocd.argoproj.io/secret-type=cluster";
 pub const SKIP_RECONCILE: &str = "argocd.argoproj.io/skip-reconcile";
+/// argocd-agent's label on the Secret of each agent.
+pub const AGENT_NAME: &str = "argocd-agent.argoproj-labs.io/agent-name";
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 pub const MANAGED_BY: &str = "clusterwarden.io/managed-by";

@@ -160,7 +160,7 @@ pub enum Operation {
     Delete,
 }
 
-/// Drops findings. Every condition given must hold; `users` and `groups` count as one.
+/// Exempts findings, which then neither deny nor warn. Every condition given must hold; `users` and `groups` count as one.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Exemption {

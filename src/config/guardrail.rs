@@ -66,7 +66,7 @@ pub struct GuardrailSpec {
     pub variables: Vec<Variable>,
     /// Your own rules, in CEL.
     pub custom: Vec<CustomRule>,
-    /// Drops findings of this Guardrail, and of nothing else.
+    /// Exempts findings of this Guardrail, and of nothing else.
     pub exemptions: Vec<Exemption>,
 }
 

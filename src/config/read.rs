@@ -151,6 +151,14 @@ fn reword(problem: &str) -> String {
         "expected sequence start" => "expected a list, like [a, b]",
         _ if problem.ends_with("expected a nonzero u32") => "must be at least 1",
         "alias references unknown anchor" => "a value that starts with * needs quotes",
+        _ if problem.starts_with("cannot deserialize null into string") => {
+            "a value is missing; for an empty one, write \"\""
+        }
+        _ if problem.contains("failed to find time component")
+            || problem.contains("failed to find offset") =>
+        {
+            "write a time with its zone, like 2027-12-24T12:00:00Z"
+        }
         other => other,
     }
     .into()

@@ -22,8 +22,8 @@ use crate::k8s::backoff::jitter;
 use crate::k8s::reload::{self, Current};
 use crate::policy::Policy;
 use crate::telemetry::metrics::{Metrics, Snapshot, tally};
-use crate::workload::Network;
 use crate::workload::probe::{Connectivity, Probe, ProbeFrom};
+use crate::workload::{self, Network};
 
 const PROBE: Probe =
     Probe { dial: &Network, from: ProbeFrom::Hub, deadline: Duration::from_secs(10) };
@@ -180,7 +180,8 @@ impl Prober {
         self.handles.index.entry(key).filter(|entry| Target::of(entry) == target)?;
         let is_wanted = self.handles.policy.borrow().probes_any();
         let due = self.due.lock().get(key).copied();
-        let due = if is_wanted { self.probe_if_due(key, due).await } else { None };
+        let probe = || workload::on_behalf_of(&target.owner, self.probe_if_due(key, due));
+        let due = if is_wanted { probe().await } else { None };
         let Some(due) = due.filter(|_| self.handles.index.entry(key).is_some()) else {
             self.forget(key);
             return None;

@@ -145,7 +145,7 @@ impl<K: Item> Schedule<K> {
         }
     }
 
-    /// A namespace never takes so many workers that fewer are left than it has.
+    /// A namespace gets another worker only while more are free than it already has.
     fn start_next(&mut self) -> Option<K> {
         let has_room = |name: &CompactString| self.namespaces[name].running < self.free_workers;
         let name = self.turns.remove(self.turns.iter().position(has_room)?)?;

@@ -140,6 +140,7 @@ impl Reconciler {
                 connections: connections.clone(),
                 reasons: registrar.reasons.clone(),
                 events: events.clone(),
+                metrics: metrics.clone(),
                 sources,
                 triggers,
                 revoker,

@@ -12,7 +12,7 @@ use super::registration::LastReasons;
 use super::revocation::{IssuedToken, Revoker};
 use super::triggers::Triggers;
 use crate::api::ClusterRegistration;
-use crate::index::{Index, SecretChange};
+use crate::index::{Index, SecretChange, StaleGauge};
 use crate::k8s::events::Events;
 use crate::k8s::mirror::{Change, Mirror};
 use crate::k8s::reload::{self, Current};
@@ -20,6 +20,7 @@ use crate::k8s::watch::{self, Event};
 use crate::k8s::{Scope, decode};
 use crate::policy::Policy;
 use crate::source::{ProviderFile, SourceEvent, SourceIndex, Tombstone, join};
+use crate::telemetry::metrics::Metrics;
 
 pub struct Watches {
     pub client: Client,
@@ -33,14 +34,16 @@ pub struct Watches {
     pub triggers: Arc<Triggers>,
     pub revoker: Arc<Revoker>,
     pub events: Events,
+    pub metrics: Arc<Metrics>,
 }
 
 impl Watches {
     pub async fn run(&self) {
+        let stale = &StaleGauge::new(&self.metrics, "ClusterRegistration", "");
         let registrations =
             self.scope.apis(&self.client).into_iter().enumerate().map(|(part, api)| {
                 Mirror::run(api, ListParams::default(), move |change| {
-                    self.on_registration(part, change)
+                    self.on_registration(part, stale.note(None, change))
                 })
             });
         let secrets = self.scope.apis(&self.client).into_iter().map(|api| self.source_secrets(api));

@@ -2,8 +2,8 @@
 
 use kube::api::{ApiResource, GroupVersionKind, NotUsed, Object};
 use kube::{Api, Client};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{APPLICATION, APPLICATION_SET, Instance, PROJECT};
@@ -18,15 +18,21 @@ pub type ArgoObject<Spec = Value> = Object<Option<Spec>, NotUsed>;
 pub(super) trait ArgoKind: Sized {
     const KIND: &'static str;
     /// The part of the spec that is decoded.
-    type Spec: Clone + Serialize + DeserializeOwned + Send + Sync + 'static;
+    type Spec: Clone + Into<Value> + DeserializeOwned + Send + Sync + 'static;
 
     fn parse(object: &Value) -> Self;
     fn store(instance: &mut Instance, name: &str, kept: Option<Self>);
 }
 
 /// An AppProject counts by its name alone.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Deserialize)]
 pub(super) struct Project {}
+
+impl From<Project> for Value {
+    fn from(_: Project) -> Self {
+        Self::Null
+    }
+}
 
 impl ArgoKind for Project {
     const KIND: &'static str = PROJECT;
@@ -45,9 +51,15 @@ impl ArgoKind for Project {
 }
 
 /// The rest of an Application's spec can hold all the values of a chart.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Deserialize)]
 pub(super) struct ApplicationSpec {
     destination: Option<Value>,
+}
+
+impl From<ApplicationSpec> for Value {
+    fn from(spec: ApplicationSpec) -> Self {
+        json!({ "destination": spec.destination })
+    }
 }
 
 impl ArgoKind for Application {
@@ -93,6 +105,9 @@ pub async fn has_project(client: &Client, namespace: &str, name: &str) -> bool {
         && argo_api(client, namespace, PROJECT).get_metadata(name).await.is_ok()
 }
 
-pub fn to_json<Spec: Clone + Serialize>(object: ArgoObject<Spec>) -> Value {
-    json!({ "metadata": object.metadata, "spec": object.spec })
+/// The spec is moved, since an ApplicationSet's can be large.
+pub fn to_json<Spec: Clone + Into<Value>>(object: ArgoObject<Spec>) -> Value {
+    let mut json = json!({ "metadata": object.metadata });
+    json["spec"] = object.spec.into();
+    json
 }

@@ -9,6 +9,7 @@ use kube::{Api, Client, ResourceExt};
 use serde::Deserialize;
 use tokio::sync::watch;
 
+use super::StaleGauge;
 use crate::api::guardrail::{GROUP, KIND, Reason, Status, VERSION};
 use crate::config::read::Invalid;
 use crate::k8s::kinds::{self, Served};
@@ -102,7 +103,7 @@ impl Guardrails {
                 let name = object.key.name.to_string();
                 let observed = Observed {
                     compiled: Err(object.to_string()),
-                    // Its own cannot be read, so this spares writing the same one again and again.
+                    // The object's status cannot be read, so the last one known stands in for it.
                     status: self.objects.remove(&name).map(|it| it.status).unwrap_or_default(),
                     created: None,
                     uid: object.uid,
@@ -155,11 +156,15 @@ pub async fn run(Handles { client, mut files, policy, guardrails, metrics }: Han
         });
     };
     let mut ready = Snapshot::new(&metrics.guardrail_ready);
+    let stale = StaleGauge::new(&metrics, KIND, "");
     let apply = |served: Option<&Served>, change| {
-        // Being refused is not the same as there being none.
-        let has_no_crd = served.is_none() && matches!(change, Change::Unavailable);
+        // Without the CRD there are none, so all have been read. A refusal does not say that.
+        let change = match stale.note(served, change) {
+            Change::Unavailable if served.is_none() => Change::Current,
+            other => other,
+        };
         guardrails.send_modify(|all| {
-            all.apply(if has_no_crd { Change::Current } else { change });
+            all.apply(change);
             if all.is_loaded {
                 publish(all);
                 let states = all.all().into_iter();

@@ -4,6 +4,7 @@
 
 pub mod argo;
 pub mod guardrails;
+mod stale;
 pub mod watch;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -16,6 +17,7 @@ use k8s_openapi::api::core::v1::Secret;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::mpsc;
 
+pub use self::stale::StaleGauge;
 use crate::cluster::record::{Hold, SourceRef};
 use crate::cluster::{ClusterSecret, Fingerprint, RawSecret, keys, token};
 use crate::forecast::ArgoApps;
@@ -80,6 +82,8 @@ struct Instance {
     links: HashMap<Fingerprint, Vec<CompactString>>,
     pub loaded: bool,
     pub behind: bool,
+    /// We have been told that we may not list its Secrets.
+    is_refused: bool,
     pub projects: HashSet<String>,
     pub argo_apps: ArgoApps,
     pub watches: HashMap<&'static str, WatchState>,
@@ -114,7 +118,7 @@ impl Instance {
     }
 
     fn is_settled(&self) -> bool {
-        self.loaded
+        (self.loaded || self.is_refused)
             && [PROJECT, APPLICATION, APPLICATION_SET].iter().all(|k| self.watches.contains_key(k))
     }
 
@@ -223,6 +227,10 @@ impl Index {
     /// Whether the index of a namespace is up to date; `None` if it is not an instance's.
     pub fn is_current(&self, namespace: &str) -> Option<bool> {
         self.read(namespace, |instance| instance.loaded && !instance.behind)
+    }
+
+    pub fn is_refused(&self, namespace: &str) -> bool {
+        self.read(namespace, |instance| instance.is_refused).unwrap_or(false)
     }
 
     pub fn subscribe(&self) -> mpsc::UnboundedReceiver<SecretChange> {
@@ -339,7 +347,11 @@ impl Index {
         if let Some(instance) = instances.get_mut(namespace) {
             change(instance);
         }
-        if !self.is_loaded() && instances.values().all(Instance::is_settled) {
+        // One instance that we may not read must not keep us from guarding the others.
+        if !self.is_loaded()
+            && instances.values().all(Instance::is_settled)
+            && instances.values().any(|it| it.loaded)
+        {
             self.loaded.send_replace(true);
         }
     }
@@ -353,10 +365,10 @@ impl Index {
             Change::Current => self.update(namespace, |instance| {
                 instance.loaded = true;
                 instance.behind = false;
+                instance.is_refused = false;
             }),
-            Change::Behind | Change::Unavailable => {
-                self.update(namespace, |instance| instance.behind = true)
-            }
+            Change::Behind => self.update(namespace, |instance| instance.behind = true),
+            Change::Unavailable => self.update(namespace, |instance| instance.is_refused = true),
         }
     }
 

@@ -9,7 +9,7 @@ use kube::{Api, Client};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::argo::{ARGO_GROUP, ArgoKind, ArgoObject, Project, to_json};
-use super::{Index, WatchState};
+use super::{Index, StaleGauge, WatchState};
 use crate::cluster::keys;
 use crate::forecast::{Application, ApplicationSet};
 use crate::k8s::Key;
@@ -70,17 +70,21 @@ async fn secrets(handles: &Handles, namespace: &str) {
         handles.metrics.index_stale.get_or_create_owned(&[("argocd", namespace.to_owned())]);
     stale.set(1);
     let api = Api::<Secret>::namespaced(handles.client.clone(), namespace);
-    Mirror::run(api, ListParams::default().labels(keys::CLUSTER_SELECTOR), |change| {
-        match &change {
-            Change::Current => drop(stale.set(0)),
-            Change::Behind | Change::Unavailable => drop(stale.set(1)),
-            Change::Undecodable(object) => {
-                handles.events.report_undecodable(object, "v1", "Secret")
+    Mirror::run_through_refusals(
+        api,
+        ListParams::default().labels(keys::CLUSTER_SELECTOR),
+        |change| {
+            match &change {
+                Change::Current => drop(stale.set(0)),
+                Change::Behind | Change::Unavailable => drop(stale.set(1)),
+                Change::Undecodable(object) => {
+                    handles.events.report_undecodable(object, "v1", "Secret")
+                }
+                Change::Put(_) | Change::Gone(..) => {}
             }
-            Change::Put(_) | Change::Gone(..) => {}
-        }
-        index.apply(namespace, change);
-    })
+            index.apply(namespace, change);
+        },
+    )
     .await;
 }
 
@@ -88,7 +92,10 @@ async fn argo<K: ArgoKind>(handles: &Handles, namespace: &str) {
     let index = &handles.index;
     let store = |name: &str, kept| index.update(namespace, |it| K::store(it, name, kept));
     let settle = |state| index.update(namespace, |it| _ = it.watches.insert(K::KIND, state));
-    let apply = |served: Option<&Served>, change: Change<ArgoObject<K::Spec>>| match change {
+    let stale = StaleGauge::new(&handles.metrics, K::KIND, namespace);
+    let apply = |served: Option<&Served>, change: Change<ArgoObject<K::Spec>>| match stale
+        .note(served, change)
+    {
         // Parsed before `store` takes the lock that every review needs.
         Change::Put(object) => store(&Key::of(&object).name, Some(K::parse(&to_json(object)))),
         Change::Gone(key, _) => store(&key.name, None),
@@ -106,5 +113,12 @@ async fn argo<K: ArgoKind>(handles: &Handles, namespace: &str) {
         }),
     };
     let wanted = (ARGO_GROUP, K::KIND, &["v1alpha1"][..]);
-    kinds::watch_when_served(&handles.client, Some(namespace), wanted, ListParams::default(), apply).await;
+    kinds::watch_when_served(
+        &handles.client,
+        Some(namespace),
+        wanted,
+        ListParams::default(),
+        apply,
+    )
+    .await;
 }

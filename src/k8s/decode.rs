@@ -14,10 +14,14 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::{Key, kinds};
+use super::{Key, kinds, weight};
 use crate::cluster::text;
 
 const MAX_FIELD_CHARS: usize = 200;
+/// Some twenty times that of a large Cluster API Cluster.
+const MAX_WEIGHT: usize = 2 << 20;
+/// Argo CD's objects list all that they deploy. This is more than a real one that fits in etcd has.
+const MAX_ARGO_WEIGHT: usize = 16 << 20;
 
 pub trait Decodable: Resource + Clone + DeserializeOwned + Send + Sync + 'static {}
 impl<K: Resource + Clone + DeserializeOwned + Send + Sync + 'static> Decodable for K {}
@@ -30,8 +34,8 @@ pub struct Undecodable {
     pub key: Key,
     pub uid: Option<String>,
     pub generation: Option<i64>,
-    /// The path of the first field at fault.
-    pub field: String,
+    /// The path of the first field at fault, or `None` if the whole has too many values.
+    pub field: Option<String>,
 }
 
 impl Undecodable {
@@ -49,7 +53,12 @@ impl Undecodable {
 
 impl fmt::Display for Undecodable {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} is out of range, of the wrong type or nested too deeply", self.field)
+        match &self.field {
+            Some(field) => {
+                write!(f, "{field} is out of range, of the wrong type or nested too deeply")
+            }
+            None => f.write_str("the object has too many values to be held in memory"),
+        }
     }
 }
 
@@ -59,7 +68,10 @@ pub fn key_of<K: Resource>(object: &Decoded<K>) -> Key {
 
 /// What every object has, whatever else is in it.
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Outline<'a> {
+    #[serde(default, borrow)]
+    api_version: Cow<'a, str>,
     #[serde(borrow)]
     pub metadata: Metadata<'a>,
 }
@@ -91,11 +103,17 @@ impl<'a> Outline<'a> {
             let start = fields.get().as_ptr().addr() - json.as_ptr().addr();
             [&json[..start], "null", &json[start + fields.get().len()..]].concat().into()
         });
+        let undecodable = |field| {
+            Box::new(Undecodable { key: Key::new(&namespace, &name), uid, generation, field })
+        };
+        let is_argo = self.api_version.starts_with("argoproj.io/");
+        if weight::of_structure(&json) > if is_argo { MAX_ARGO_WEIGHT } else { MAX_WEIGHT } {
+            return Err(undecodable(None));
+        }
         let mut parser = serde_json::Deserializer::from_str(&json);
         serde_path_to_error::deserialize(&mut parser).map_err(|error| {
-            let path = error.path().to_string();
-            let field = text::shorten(&text::printable(&path), MAX_FIELD_CHARS).into_owned();
-            Box::new(Undecodable { key: Key::new(&namespace, &name), uid, generation, field })
+            let path = text::printable(&error.path().to_string()).into_owned();
+            undecodable(Some(text::shorten(&path, MAX_FIELD_CHARS).into_owned()))
         })
     }
 }
@@ -142,6 +160,22 @@ mod tests {
         let deep = "[".repeat(10_000) + &"]".repeat(10_000);
         let json = format!(r#"{{"metadata": {{"name": "a"}}, "spec": {deep}}}"#);
         assert_eq!(decode::<DynamicObject>(&json).unwrap().unwrap_err().key.name, "a");
+    }
+
+    #[test]
+    fn an_object_that_would_fill_memory_is_not_parsed() {
+        for (group, objects, is_decoded) in [
+            ("a.example", 5_000, true),
+            ("a.example", 10_000, false),
+            ("argoproj.io", 40_000, true),
+            ("argoproj.io", 150_000, false),
+        ] {
+            let spec = vec![r#"{"a":0}"#; objects].join(",");
+            let json =
+                format!(r#"{{"apiVersion": "{group}/v1", "metadata": {{}}, "spec": [{spec}]}}"#);
+            let found = decode::<DynamicObject>(&json).unwrap().map(drop).map_err(|it| it.field);
+            assert_eq!(found, if is_decoded { Ok(()) } else { Err(None) }, "{group} {objects}");
+        }
     }
 
     #[test]

@@ -43,8 +43,8 @@ impl Events {
     /// is still one Event.
     pub fn report_undecodable(&self, object: &Undecodable, api_version: &str, kind: &str) {
         static WRITERS: Semaphore = Semaphore::const_new(2);
-        tracing::warn!(kind, object = %object.key, field = object.field, "cannot decode an object");
-        let id = Fingerprint::of([object.uid.as_deref().unwrap_or_default(), &object.field]);
+        tracing::warn!(kind, object = %object.key, cause = %object, "cannot decode an object");
+        let id = Fingerprint::of([object.uid.as_deref().unwrap_or_default(), &object.to_string()]);
         let name = format!("{}.{}", keys::CONTROLLER, id.hex(8));
         let about = object.reference(api_version, kind);
         let note = format!("clusterwarden ignores this object until it is corrected: {object}");

@@ -78,15 +78,17 @@ pub(super) fn pages<K: Decodable>(
                 };
                 let response =
                     client.request_stream(request.map_err(kube::Error::BuildRequest)?).await?;
-                // One object is as large as etcd lets it be.
-                let fewer = params.limit.filter(|limit| *limit > 1).map(|it| it.div_ceil(10));
-                let mut response = response.take(fewer.map_or(u64::MAX, |_| MAX_PAGE_BYTES));
+                // A page of one cannot shrink, so it is read whole. etcd bounds its size.
+                let smaller_limit =
+                    params.limit.filter(|limit| *limit > 1).map(|it| it.div_ceil(10));
+                let mut response =
+                    response.take(smaller_limit.map_or(u64::MAX, |_| MAX_PAGE_BYTES));
                 let mut body = Vec::new();
                 response.read_to_end(&mut body).await.map_err(kube::Error::ReadEvents)?;
                 if response.limit() > 0 {
                     break body;
                 }
-                params.limit = fewer;
+                params.limit = smaller_limit;
             };
             let page: Page = serde_json::from_slice(&body).map_err(kube::Error::SerdeError)?;
             params.limit = params.limit.map(|limit| next_limit(limit, body.len() as u64));

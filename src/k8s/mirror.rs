@@ -1,6 +1,7 @@
 //! Turns the events of a watch into changes: what has gone, and whether we are up to date.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use kube::api::ListParams;
 use kube::{Api, Resource};
@@ -8,6 +9,8 @@ use kube::{Api, Resource};
 use super::Key;
 use super::decode::{self, Decodable, Undecodable};
 use super::watch::{self, Event};
+
+const REFUSED_RETRY: Duration = Duration::from_secs(2);
 
 pub enum Change<K> {
     Put(K),
@@ -55,6 +58,21 @@ impl Mirror {
     ) {
         let mut mirror = Self::default();
         watch::run(api, params, |event| mirror.on_event(event, &mut apply)).await;
+    }
+
+    /// Also reports [`Change::Unavailable`] each time that the API server refuses.
+    pub async fn run_through_refusals<K: Decodable>(
+        api: Api<K>,
+        params: ListParams,
+        mut apply: impl FnMut(Change<K>),
+    ) {
+        let mut mirror = Self::default();
+        loop {
+            let report = |event| mirror.on_event(event, &mut apply);
+            watch::until_refused(api.clone(), params.clone(), report).await;
+            apply(Change::Unavailable);
+            tokio::time::sleep(REFUSED_RETRY).await;
+        }
     }
 
     pub fn on_event<K: Resource>(&mut self, event: Event<K>, apply: &mut impl FnMut(Change<K>)) {

@@ -13,8 +13,10 @@ pub mod mirror;
 pub mod objects;
 pub mod reload;
 mod secret;
+pub mod shares;
 pub mod tls;
 pub mod watch;
+pub mod weight;
 
 pub use key::{Key, Scope};
 pub use secret::StoredSecret;

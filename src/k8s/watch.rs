@@ -22,9 +22,9 @@ use super::{api_error, list};
 
 /// The API server ends each watch before the client's deadline. One that it does not end has gone
 /// silent, and fails.
-const SECONDS: Range<u32> = 20..26;
+const TIMEOUT_SECONDS: Range<u32> = 20..26;
 /// After a failure, the end of a short watch is quick evidence that watching works again.
-const SECONDS_AFTER_FAILURE: u32 = 1;
+const TIMEOUT_SECONDS_AFTER_FAILURE: u32 = 1;
 /// A server that ends every watch at once is not asked more often than this.
 const SHORTEST_CYCLE: Duration = Duration::from_secs(1);
 const BACKOFF: Backoff =
@@ -81,10 +81,9 @@ impl<K: Decodable, R: FnMut(Event<K>)> Watch<K, R> {
     /// `is_final` is given the HTTP status of each failure.
     async fn run_until<T>(mut self, is_final: impl Fn(Option<u16>) -> Option<T>) -> T {
         let mut logged = None;
-        let mut has_just_listed = false;
+        let mut is_listing = false;
         loop {
-            let follows_list =
-                std::mem::replace(&mut has_just_listed, self.resource_version.is_none());
+            let follows_list = std::mem::replace(&mut is_listing, self.resource_version.is_none());
             let result = match self.resource_version.clone() {
                 None => self.list().await,
                 Some(version) => self.watch(&version).await,
@@ -98,7 +97,7 @@ impl<K: Decodable, R: FnMut(Event<K>)> Watch<K, R> {
                 self.resource_version = None;
             }
             // An expired resource version is routine, unless a list has only just given it.
-            if status == Some(410) && !follows_list && !has_just_listed {
+            if status == Some(410) && !follows_list && !is_listing {
                 continue;
             }
             let error = api_error::describe(&error);
@@ -136,8 +135,8 @@ impl<K: Decodable, R: FnMut(Event<K>)> Watch<K, R> {
             label_selector: self.params.label_selector.clone(),
             field_selector: self.params.field_selector.clone(),
             timeout: Some(match self.failures {
-                0 => fastrand::u32(SECONDS),
-                _ => SECONDS_AFTER_FAILURE,
+                0 => fastrand::u32(TIMEOUT_SECONDS),
+                _ => TIMEOUT_SECONDS_AFTER_FAILURE,
             }),
             ..WatchParams::default()
         };

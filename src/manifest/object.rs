@@ -4,7 +4,7 @@ use super::placeholder::is_encrypted;
 use super::secret::{Draft, Encoding};
 use super::tree::{Node, Value};
 use super::{Contents, IsSource, JsonManifest, Problem};
-use crate::cluster::{field, keys};
+use crate::cluster::{field, keys, text};
 
 /// `implied_kind` is for the items of a typed list, which need not state their own.
 pub fn collect(
@@ -35,6 +35,11 @@ pub fn collect(
         },
         (Some("clusterwarden.io"), "ClusterRegistration") => {
             return contents.registrations.push(JsonManifest::new(object));
+        }
+        (Some("clusterwarden.io"), _) if text::closest(kind, ["ClusterRegistration"]).is_some() => {
+            let line = object.entry("kind").map_or(object.line, |kind| kind.line);
+            let message = "there is no such kind; write `kind: ClusterRegistration`";
+            return contents.problems.push(Problem::new(line, message));
         }
         (Some("bitnami.com"), "SealedSecret") => sealed_secret(object),
         (Some("external-secrets.io"), "ExternalSecret") => external_secret(object),

@@ -4,14 +4,15 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use super::rules::{Detection, Severity, Subject};
-use crate::cel::{Budget, Expression, Inputs, Returns, Scope, view};
+use crate::cel::{Budget, Expression, Failure, Inputs, Returns, Scope, view};
 use crate::cluster::{Fingerprint, field, text};
 use crate::config::read::Invalid;
 use crate::config::{CustomRule, Operation, RuleAction, Variable};
 
 const MAX_MESSAGE_CHARS: usize = 500;
-const HOW_TO_CORRECT: &str = "correct its expression in the policy; read optional keys with \
-                              .?key.orValue(...), and test nullable fields with == null";
+const HOW_TO_CORRECT: &str = "correct the rule's expression; read optional keys with \
+                              .?key.orValue(...), and test previous and other nullable values with == null";
+const HOW_TO_SIMPLIFY: &str = "have the rule read less of the Secret, or loop less";
 
 #[derive(Debug)]
 pub struct Compiled {
@@ -125,6 +126,11 @@ impl Compiled {
         reads.filter(move |path| path.get(1).is_some_and(|it| it == map)).filter_map(|it| it.get(2))
     }
 
+    /// Whether it judges this operation, but only if there is a requester.
+    pub(super) fn needs_requester(&self, operation: Operation) -> bool {
+        self.operations.contains(&operation) && self.uses(view::REQUESTER)
+    }
+
     fn uses(&self, input: &str) -> bool {
         self.expression.reads().iter().any(|path| path[0] == input)
     }
@@ -141,12 +147,18 @@ impl Compiled {
             return None;
         }
         let (json, inputs) = view.get();
-        let (message, fix) = match self.expression.is_true(inputs, budget) {
+        let verdict = self.expression.is_true(inputs, budget);
+        let is_failure = verdict.is_err();
+        let (message, fix) = match verdict {
             Ok(true) => return None,
             Ok(false) => (self.message(view, budget), self.fix.as_str()),
             Err(failure) => {
                 let cause = text::shorten(&failure.to_string(), 200).into_owned();
-                (format!("the rule could not be evaluated: {cause}"), HOW_TO_CORRECT)
+                let is_costly = matches!(failure, Failure::TooCostly(_));
+                (
+                    format!("the rule could not be evaluated: {cause}"),
+                    if is_costly { HOW_TO_SIMPLIFY } else { HOW_TO_CORRECT },
+                )
             }
         };
         // A rule about the change itself, or who makes it or when, has no earlier finding to inherit.
@@ -159,6 +171,7 @@ impl Compiled {
             severity: self.severity,
             since: 1,
             despite_unseen: false,
+            is_failure,
             field: secret_fields(&self.expression).next().unwrap_or_else(|| "metadata".into()),
             message,
             fix: fix.into(),

@@ -35,16 +35,16 @@ impl<'a> Detected<'a> {
         let budget = Budget::new(MAX_STEPS);
         let mut found: Vec<_> =
             guardrail.custom.iter().filter_map(|rule| rule.check(&self.view, &budget)).collect();
-        let own = Subject { settings, ..*self.subject };
-        for rule in self.rules.iter().filter(|rule| is_configured(rule.id, &own)) {
-            found.extend(rule.run(&own).into_iter().map(|mut detection| {
+        let under_guardrail = Subject { settings, ..*self.subject };
+        for rule in self.rules.iter().filter(|rule| has_own_list(rule.id, &under_guardrail)) {
+            found.extend(rule.run(&under_guardrail).into_iter().map(|mut detection| {
                 // Its reader has to go to the Guardrail's owner, and not to the Policy's.
-                detection.message = detection.message.replace("the policy", "it");
+                detection.message = detection.message.replace("the policy", "the Guardrail");
                 detection.fix = detection.fix.replace("the policy", "the Guardrail");
                 detection
             }));
         }
-        let shared = self.built_in().iter().filter(|it| !is_configured(it.rule, &own));
+        let shared = self.built_in().iter().filter(|it| !has_own_list(it.rule, &under_guardrail));
         found.extend(shared.filter(|it| tightens(settings, it)).cloned());
         found
     }
@@ -56,8 +56,8 @@ impl<'a> Detected<'a> {
 }
 
 /// Whether a Guardrail gives a built-in rule a list of its own to check against.
-fn is_configured(rule: &str, own: &Subject) -> bool {
-    let settings = own.settings;
+fn has_own_list(rule: &str, subject: &Subject) -> bool {
+    let settings = subject.settings;
     match rule {
         rules::LABEL_REQUIRED => {
             !settings.labels.required.is_empty() || !settings.annotations.required.is_empty()
@@ -65,7 +65,9 @@ fn is_configured(rule: &str, own: &Subject) -> bool {
         rules::MANAGED_BY => settings.managers.is_some(),
         rules::SERVER_NOT_ALLOWED => settings.servers.is_limited(),
         rules::EXEC_NOT_ALLOWED => settings.exec.is_some(),
-        rules::PROTECTED => own.previous.is_some_and(|it| protection::is_selected(it, settings)),
+        rules::PROTECTED => {
+            subject.previous.is_some_and(|it| protection::is_selected(it, settings))
+        }
         _ => false,
     }
 }

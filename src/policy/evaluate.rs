@@ -30,7 +30,7 @@ pub fn evaluate(
     facts: &Facts,
 ) -> Vec<Finding> {
     let operation = if previous.is_some() { Operation::Update } else { Operation::Create };
-    judge_write(&Subject::new(secret, previous, policy, facts), operation).findings
+    judge_by_all(&Subject::new(secret, previous, policy, facts), operation).findings
 }
 
 /// Judges a Secret as a hub stores it: without the defaults that a new one would gain, and with no
@@ -45,7 +45,7 @@ pub fn evaluate_stored(
     }
     let secret = ClusterSecret::from(secret);
     let mut judgement = if secret.is_cluster() {
-        judge_write(&Subject::new(&secret, None, policy, facts), Operation::Create)
+        judge_by_all(&Subject::new(&secret, None, policy, facts), Operation::Create)
     } else {
         Judgement { findings: report_unlabelled(&secret, policy, facts), exempted: Vec::new() }
     };
@@ -55,7 +55,7 @@ pub fn evaluate_stored(
 
 /// Judges the deletion of a cluster Secret, or the removal of its type label.
 pub fn evaluate_deletion(previous: &ClusterSecret, policy: &Policy, facts: &Facts) -> Vec<Finding> {
-    judge_write(&Subject::new(previous, Some(previous), policy, facts), Operation::Delete).findings
+    judge_by_all(&Subject::new(previous, Some(previous), policy, facts), Operation::Delete).findings
 }
 
 /// For a Secret without the type label: one finding if it seems meant as a cluster, else none.
@@ -73,9 +73,10 @@ fn is_judged_by(guardrail: &Guardrail, subject: &Subject) -> bool {
     subject.previous.into_iter().chain([subject.secret]).any(|it| guardrail.selects(it, instance))
 }
 
-fn judge_write(subject: &Subject, operation: Operation) -> Judgement {
+/// Judges by the Policy, and by each Guardrail that selects the Secret.
+fn judge_by_all(subject: &Subject, operation: Operation) -> Judgement {
     let policy = subject.policy;
-    let now = Detected::new(subject, operation);
+    let after = Detected::new(subject, operation);
     // The facts were gathered for the new Secret. They hold for the old one wherever the
     // offending value is the same, and that is the only case that matters here.
     let stored = subject.previous.filter(|_| operation == Operation::Update);
@@ -86,13 +87,12 @@ fn judge_write(subject: &Subject, operation: Operation) -> Judgement {
     let guardrails = policy.guardrails.iter().filter(|it| is_judged_by(it, subject));
     for guardrail in guardrails.map(|it| Some(&**it)).chain([None]) {
         // An update that brings a Secret under a Guardrail introduces all that it finds.
-        let was_judged = |_: &&Detected| {
-            guardrail.zip(stored.as_ref()).is_none_or(|(it, stored)| is_judged_by(it, stored))
-        };
-        let before = before.as_ref().filter(was_judged);
+        let is_newly_selected =
+            guardrail.zip(stored.as_ref()).is_some_and(|(it, stored)| !is_judged_by(it, stored));
+        let before = before.as_ref().filter(|_| !is_newly_selected);
         let inherited = || before.map(|before| before.of(guardrail)).unwrap_or_default();
         let judge = Judge { subject, guardrail, operation };
-        judge.decide(now.of(guardrail), inherited, &mut judgement);
+        judge.decide(after.of(guardrail), inherited, &mut judgement);
     }
     judgement.findings.sort();
     judgement.findings.dedup();
@@ -207,6 +207,7 @@ impl Judge<'_> {
             guardrail: self.guardrail.map(|it| it.name.clone()),
             would_deny: mode != Mode::Enforce && action == Action::Deny,
             is_audit_only: mode == Mode::Audit,
+            is_failure: detection.is_failure,
         }
     }
 }

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
+
 use super::{Guardrail, MAX_GUARDRAILS, Policy};
 use crate::cluster::text;
 use crate::config::document::{self, Document};
-use crate::config::read::{Header, InputFile, Invalid};
+use crate::config::read::{self, Header, InputFile, Invalid};
 
 /// Our other kinds, which a folder of policies may hold too.
 const OTHER_KINDS: [&str; 2] = ["PolicyTest", "ClusterRegistration"];
@@ -83,6 +85,8 @@ fn is_blank(bytes: &[u8]) -> bool {
 enum Kind {
     Policy,
     Guardrail,
+    /// As `kubectl get guardrails` prints them.
+    List,
 }
 
 /// `None` for a document to pass over. A Policy need not say what it is, unless it is in a folder.
@@ -93,7 +97,16 @@ fn kind_of(document: &Document, is_in_folder: bool) -> Result<Option<Kind>, Inva
     };
     let Some(header) = header else { return Ok(None) };
     let kind = header.kind.as_deref().unwrap_or_default();
-    let is_foreign = !header.is_ours() && (header.api_version.is_some() || kind.is_empty());
+    if kind == "List" && document.text.contains("Guardrail") {
+        return Ok(Some(Kind::List));
+    }
+    // A group that is only misspelled is not another project's.
+    let is_foreign = match &header.api_version {
+        Some(version) => {
+            !version.contains("clusterwarden") && (version.contains('/') || kind != "Guardrail")
+        }
+        None => kind.is_empty(),
+    };
     if is_in_folder && (is_foreign || OTHER_KINDS.contains(&kind)) {
         return Ok(None);
     }
@@ -101,7 +114,7 @@ fn kind_of(document: &Document, is_in_folder: bool) -> Result<Option<Kind>, Inva
     match kind {
         "Guardrail" => Ok(Some(Kind::Guardrail)),
         _ if is_guardrail => Err(Invalid::on_line(
-            crate::config::read::line_of("kind", document),
+            read::line_of("kind", document),
             format!("unknown kind {}; did you mean Guardrail?", text::quoted(kind)),
         )),
         _ => Ok(Some(Kind::Policy)),
@@ -121,18 +134,37 @@ impl Parts {
                 }
                 Some(Kind::Policy) => self.policy = Some(Policy::from_document(&document)?),
                 Some(Kind::Guardrail) => {
-                    let guardrail = Guardrail::from_document(&document)?;
-                    if self.guardrails.iter().any(|other| other.name == guardrail.name) {
-                        return refuse(format!("Guardrail {} is given twice", guardrail.name));
+                    self.add(Guardrail::from_document(&document)?, &document)?
+                }
+                Some(Kind::List) => {
+                    let list: Value = read::parse(&document)?;
+                    let items = list["items"].as_array().into_iter().flatten().enumerate();
+                    for (index, item) in items.filter(|(_, item)| item["kind"] == "Guardrail") {
+                        let name = item["metadata"]["name"].as_str().unwrap_or_default();
+                        let guardrail = Guardrail::from_json(name, &item["spec"].to_string());
+                        let on_its_line = |error: Invalid| {
+                            let line =
+                                read::line_of(&format!("items[{index}].{}", error.path), &document);
+                            Invalid::on_line(line, error.problem)
+                        };
+                        self.add(guardrail.map_err(on_its_line)?, &document)?;
                     }
-                    if self.guardrails.len() == MAX_GUARDRAILS {
-                        return refuse(format!("there can be at most {MAX_GUARDRAILS} Guardrails"));
-                    }
-                    self.guardrails.push(guardrail.into());
                 }
             }
         }
         Ok(())
+    }
+
+    fn add(&mut self, guardrail: Guardrail, document: &Document) -> Result<(), Invalid> {
+        let problem = if self.guardrails.iter().any(|other| other.name == guardrail.name) {
+            format!("Guardrail {} is given twice", guardrail.name)
+        } else if self.guardrails.len() == MAX_GUARDRAILS {
+            format!("there can be at most {MAX_GUARDRAILS} Guardrails")
+        } else {
+            self.guardrails.push(guardrail.into());
+            return Ok(());
+        };
+        Err(Invalid::on_line(document.line, problem))
     }
 
     fn finish(self) -> Option<Policy> {

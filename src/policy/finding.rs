@@ -43,6 +43,9 @@ pub struct Finding {
     /// Under `mode: audit`, the webhook records it and tells the writer nothing.
     #[serde(skip)]
     pub is_audit_only: bool,
+    /// Its rule could not be evaluated, which counts as not met.
+    #[serde(skip)]
+    pub is_failure: bool,
 }
 
 /// A finding that an exemption has dropped, as it would be under `enforce`.
@@ -67,6 +70,7 @@ impl Finding {
             guardrail: None,
             would_deny: false,
             is_audit_only: false,
+            is_failure: false,
         }
     }
 

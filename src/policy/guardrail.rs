@@ -2,6 +2,8 @@
 //!
 //! Its limits are its own too, so that no Guardrail can use up what another needs.
 
+use serde_json::Value;
+
 use super::custom::{self, Compiled};
 use super::{Settings, load};
 use crate::cluster::{RawSecret, text};
@@ -32,10 +34,23 @@ impl Guardrail {
         // JSON is YAML, and one parser gives objects and files the same meaning and messages.
         let metadata = serde_json::json!({ "name": name });
         let text = format!(r#"{{"metadata": {metadata}, "spec": {spec}}}"#);
-        Self::from_document(&Document { text: &text, line: 1 })
+        Self::read(&Document { text: &text, line: 1 })
     }
 
+    /// Refuses a file that would mean something else once it is applied.
     pub(super) fn from_document(document: &Document) -> Result<Self, Invalid> {
+        let guardrail = Self::read(document)?;
+        let object: Value = read::parse(document)?;
+        match dropped_by_kubectl(&object["spec"]) {
+            Some(path) => {
+                let problem = "it has no value, and kubectl would drop it; write [] or a value";
+                Err(Invalid::in_spec(path, problem).within(document))
+            }
+            None => Ok(guardrail),
+        }
+    }
+
+    fn read(document: &Document) -> Result<Self, Invalid> {
         if document.text.len() > MAX_BYTES {
             let problem = "a Guardrail is at most 64 KiB; split it into several";
             return Err(Invalid::on_line(document.line, problem));
@@ -102,4 +117,23 @@ impl Guardrail {
     pub(super) fn mode(&self, instance: &Settings, forced: Option<Mode>) -> Mode {
         forced.unwrap_or(self.spec.mode.max(instance.mode))
     }
+}
+
+/// The first null that does not mean the same as its absence.
+fn dropped_by_kubectl(spec: &Value) -> Option<String> {
+    let null_among = |path: String, map: &Value, keys: Option<&[&str]>| {
+        let mut entries = map.as_object()?.iter();
+        let counts = |key: &str| keys.is_none_or(|keys| keys.contains(&key));
+        entries
+            .find(|(key, value)| value.is_null() && counts(key))
+            .map(|(key, _)| format!("{path}{key}"))
+    };
+    let required = ["labels", "annotations"]
+        .map(|map| null_among(format!("{map}.required."), &spec[map]["required"], None));
+    let exemptions = spec["exemptions"].as_array().into_iter().flatten().enumerate();
+    let exemptions = exemptions.map(|(index, it)| {
+        null_among(format!("exemptions[{index}]."), it, Some(&["secrets", "users", "groups"]))
+    });
+    let instances = null_among(String::new(), spec, Some(&["instances"]));
+    required.into_iter().chain(exemptions).chain([instances]).flatten().next()
 }

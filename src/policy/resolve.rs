@@ -13,8 +13,8 @@ use crate::cluster::{Metadata, RawSecret, grant};
 use crate::config::pattern::{Glob, Version, any_matches};
 use crate::config::read::Invalid;
 use crate::config::{
-    AllowedExec, Budget, Cloud, Credentials, Instance, MetadataRules, Mode, Names, Override,
-    Profile, Propagation, RegistrationMode, RuleActions, Servers, Spec, Tenant,
+    AllowedExec, Budget, Cloud, Credentials, Instance, MetadataRules, Mode, Names, Operation,
+    Override, Profile, Propagation, RegistrationMode, RuleActions, Servers, Spec, Tenant,
 };
 
 const DEFAULT_INSTANCE: &str = "argocd";
@@ -155,6 +155,19 @@ impl Policy {
             guardrail.custom.iter().map(|rule| format!("{}:{}", guardrail.name, rule.id))
         });
         self.custom.iter().map(|rule| rule.id.clone()).chain(of_guardrails).collect()
+    }
+
+    /// The custom rules that would judge this write if it had a requester.
+    pub fn rules_needing_requester(&self, secret: &RawSecret, operation: Operation) -> Vec<String> {
+        let needs = |rule: &&Compiled| rule.needs_requester(operation);
+        let of_guardrails = self.guardrails_of(secret).flat_map(|guardrail| {
+            guardrail
+                .custom
+                .iter()
+                .filter(needs)
+                .map(|rule| format!("{}:{}", guardrail.name, rule.id))
+        });
+        self.custom.iter().filter(needs).map(|rule| rule.id.clone()).chain(of_guardrails).collect()
     }
 
     /// The keys that some rule asks about, in `labels` or in `annotations`.

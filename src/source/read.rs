@@ -11,6 +11,7 @@ use crate::cluster::record::SourceRef;
 use crate::cluster::text;
 use crate::config::SECRET;
 use crate::k8s::Key;
+use crate::k8s::decode::{self, Undecodable};
 use crate::k8s::kinds::{self, Served};
 
 /// What a live read says of a source. The kind comes as it is served, unless it is of the core
@@ -18,6 +19,7 @@ use crate::k8s::kinds::{self, Served};
 pub enum Lookup {
     Found(Box<DynamicObject>, Option<Served>),
     Missing(Option<Served>),
+    Undecodable(Box<Undecodable>),
     NotServed,
 }
 
@@ -44,8 +46,12 @@ impl SourceIndex {
             self.require_watch(key.clone());
             served = self.kinds.lock().get(&key).and_then(|watched| watched.served.clone());
         }
-        let Lookup::Found(object, _) = self.look_up_as(kind, source, served).await? else {
-            return Ok(None);
+        let object = match self.look_up_as(kind, source, served).await? {
+            Lookup::Found(object, _) => object,
+            Lookup::Undecodable(why) => {
+                return Err(Reason::SourceInvalid.because(format!("{source}: {why}")));
+            }
+            Lookup::Missing(_) | Lookup::NotServed => return Ok(None),
         };
         match kind.namespace(&object) {
             Ok(home) if home != source.namespace => Err(Reason::SourceRefused.because(format!(
@@ -81,10 +87,11 @@ impl SourceIndex {
                 .await?;
         }
         let Some(served) = served else { return Ok(Lookup::NotServed) };
-        let found = kinds::optional(served.api(&self.client, Some(namespace)).get(name).await)?;
+        let found = decode::get(served.api(&self.client, Some(namespace)), name).await?;
         let served = Some(served).filter(|_| !group.is_empty());
         Ok(match found {
-            Some(object) => Lookup::Found(Box::new(object), served),
+            Some(Ok(object)) => Lookup::Found(Box::new(object), served),
+            Some(Err(object)) => Lookup::Undecodable(object),
             None => Lookup::Missing(served),
         })
     }

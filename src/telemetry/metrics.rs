@@ -30,6 +30,7 @@ pub struct Metrics {
     pub config_valid: Gauges<1>,
     pub leader: Gauge,
     pub index_stale: Gauges<1>,
+    pub watch_stale: Gauges<2>,
     pub cluster_secrets: Gauges<2>,
     pub cluster_connections: Gauges<2>,
     pub cluster_connection_failing: Gauges<3>,
@@ -100,6 +101,7 @@ impl Default for Metrics {
                 "source_kinds",
                 "The kinds of source in use, by the state of their watch",
             ),
+            watch_stale: add(r, "watch_stale", "Whether the watch of another kind may be behind"),
             leader: add(r, "leader", "Whether this replica holds the lease"),
             index_stale: add(
                 r,

@@ -43,7 +43,7 @@ impl Recorder {
         let Write { operation, dry_run, .. } = *write;
         self.count(decision);
         let user = facts.requester.as_ref().map_or("", |requester| &requester.username);
-        let note = |message: &str, reason: &'static str, is_cause: fn(&Finding) -> bool| {
+        let record = |message: &str, reason: &'static str, is_cause: fn(&Finding) -> bool| {
             let causes = || findings.iter().filter(|it| is_cause(it)).take(MAX_RULES_NAMED);
             let rules = Vec::from_iter(causes().map(Finding::qualified_rule)).join(",");
             info!(namespace, name, user, operation, dry_run, rules, "{message}");
@@ -59,13 +59,13 @@ impl Recorder {
             }
         };
         if decision.is_denied() {
-            return note("denied", "Denied", Finding::denies);
+            return record("denied", "Denied", Finding::denies);
         }
         if findings.iter().any(|finding| finding.would_deny) {
-            note("would be denied", "WouldDeny", |finding| finding.would_deny);
+            record("would be denied", "WouldDeny", |finding| finding.would_deny);
         }
         if decision.lifts_protection {
-            note("protection lifted", "ProtectionLifted", |_| false);
+            record("protection lifted", "ProtectionLifted", |_| false);
         }
         let rules = || findings.iter().take(MAX_RULES_NAMED).map(Finding::qualified_rule);
         debug!(namespace, name, user, rules = Vec::from_iter(rules()).join(","), "admitted");

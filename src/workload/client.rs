@@ -8,7 +8,7 @@ use tower::ServiceExt;
 
 use super::Failure;
 use super::proxy::ProxyEnvironment;
-use super::response::Reader;
+use super::response::AnswerLimit;
 use crate::cluster::address::{self, Url};
 use crate::cluster::{Endpoint, Redacted};
 use crate::k8s;
@@ -54,8 +54,8 @@ async fn connect(Endpoint { server, config }: &Endpoint) -> Result<Client, Failu
     client.default_retry = false;
     client.tls_server_name = Some(config.tls.server_name.clone());
     let transport = k8s::client::transport(&client, k8s::client::tls_config(&config.tls)?)?;
-    let reader = Reader::default();
-    Ok(Client::new(transport.and_then(|response| reader.read(response)), client.default_namespace))
+    let limit = AnswerLimit::default();
+    Ok(Client::new(transport.and_then(|response| limit.read(response)), client.default_namespace))
 }
 
 /// The client resolves the name again, but a metadata service would then fail the TLS handshake.

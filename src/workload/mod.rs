@@ -15,3 +15,4 @@ pub mod token;
 pub use account::Request;
 pub use client::{Dial, Network, within_deadline};
 pub use failure::Failure;
+pub use response::on_behalf_of;

@@ -53,6 +53,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A replica cannot watch the cluster Secrets in {{ $labels.argocd }}.
+      - alert: ClusterwardenWatchStale
+        expr: max by (kind, argocd) (clusterwarden_watch_stale) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Changes to objects of kind {{ $labels.kind }} are not being seen.
       - alert: ClusterwardenClaimsFailing
         expr: sum(increase(clusterwarden_claim_failures_total[15m])) > 0
         labels: {severity: warning}

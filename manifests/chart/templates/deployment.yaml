@@ -29,10 +29,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "clusterwarden.podLabels" . | nindent 8 }}
-        {{- with .Values.podLabels }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+        {{- merge (include "clusterwarden.podLabels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -71,7 +68,7 @@ spec:
             {{- with .Values.only }}
             - --only={{ . }}
             {{- end }}
-            {{- if ne .account "clusterwarden" }}
+            {{- if .reconcilesApart }}
             - --reconciler-user=system:serviceaccount:{{ .Release.Namespace }}:clusterwarden
             {{- end }}
             {{- with .Values.watchNamespaces }}
@@ -89,7 +86,7 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2
-          # This fails when one of the process's loops has died or is stuck.
+          # This fails when a background task has ended, or the reconciler's thread is blocked.
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5

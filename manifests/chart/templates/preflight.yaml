@@ -56,8 +56,13 @@ spec:
         - name: preflight
           image: {{ include "clusterwarden.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
-          # The input is empty, so only the policy can fail.
-          args: [check, --policy=/etc/clusterwarden/policy/policy.yaml, "-"]
+          args:
+            - serve
+            - --dry-run
+            - --policy=/etc/clusterwarden/policy/policy.yaml
+            {{- if .Values.clusterProfileProviders }}
+            - --clusterprofile-provider-file=/etc/clusterwarden/policy/providers.json
+            {{- end }}
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
             {{- toYaml .Values.resources | nindent 12 }}

@@ -48,9 +48,9 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
-    let chosen = args.policy.unless_on_hub()?;
+    let chosen = args.policy.given()?;
     let client = hub::client(hub.config().await?)?;
-    let Chosen { policy, origin } = choose_policy::or_installed(chosen, &client).await;
+    let Chosen { policy, origin } = choose_policy::given_or_installed(chosen, &client).await;
     let policy = policy.with_mode(args.mode);
     let namespaces = match args.namespace {
         Some(namespace) => vec![namespace],

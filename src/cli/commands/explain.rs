@@ -2,6 +2,7 @@
 
 use anyhow::bail;
 
+use super::check::registration;
 use crate::cli::Outcome;
 use crate::cli::terminal::output::{self, STRONG};
 use crate::cluster::text;
@@ -20,6 +21,11 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     output::print_styled(&match args.rule.as_deref() {
         None => list(),
         Some(id) if id.starts_with("custom/") => custom_page(&text::printable(id)),
+        Some(id @ registration::INVALID) => section(
+            id,
+            "`check` reports this for a ClusterRegistration that the API server or the reconciler \
+             would refuse, whatever the rules say. A policy cannot turn it off.",
+        ),
         Some(id) => page(find(id)?),
     })?;
     Ok(Outcome::Fine)
@@ -81,7 +87,7 @@ fn page(rule: &Rule) -> String {
 fn custom_page(id: &str) -> String {
     let name = id.trim_start_matches("custom/");
     let body = format!(
-        "This rule is not built in. Its expression and message are in your policy file, under \
+        "This rule is not built in. Its expression and message are in your Policy or a Guardrail, under \
          spec.custom with the id {name}."
     );
     section(id, &body)

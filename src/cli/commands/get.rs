@@ -33,10 +33,10 @@ enum Format {
 }
 
 pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
-    let policy = args.summary.policy.unless_on_hub()?;
+    let policy = args.summary.policy.given()?;
     let instance = args.instance.connect(hub).await?;
     let all = instance.secrets().await?;
-    let policy = choose_policy::or_installed(policy, &instance.client).await.policy;
+    let policy = choose_policy::given_or_installed(policy, &instance.client).await.policy;
     let chosen = vec![instance.find(&all, &args.cluster)?.clone()];
     let probing = &args.summary.probing;
     for cluster in collect::summarise(&instance.client, chosen, &all, &policy, probing).await? {

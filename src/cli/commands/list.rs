@@ -49,11 +49,11 @@ struct Document<'a> {
 }
 
 pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
-    let policy = args.summary.policy.unless_on_hub()?;
+    let policy = args.summary.policy.given()?;
     let instance = args.instance.connect(hub).await?;
     let namespace = Some(&*instance.namespace).filter(|_| !args.all_namespaces);
     let all = live::read_cluster_secrets(&instance.client, namespace, None).await?;
-    let policy = choose_policy::or_installed(policy, &instance.client).await.policy;
+    let policy = choose_policy::given_or_installed(policy, &instance.client).await.policy;
     let selector = args.selector.as_deref().filter(|selector| !selector.is_empty());
     let chosen = match selector {
         Some(_) => live::read_cluster_secrets(&instance.client, namespace, selector).await?,

@@ -4,13 +4,14 @@ use std::net::{Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 
 use crate::app;
 use crate::cli::hub::{self, HubArgs};
 use crate::cli::{Outcome, choose_policy};
 use crate::config::pattern::HumanDuration;
-use crate::k8s::Scope;
+use crate::k8s::{Scope, reload};
+use crate::source::ProviderFile;
 use crate::telemetry::logging;
 use crate::webhook::pki;
 
@@ -65,6 +66,9 @@ pub struct Args {
     /// How long to go on serving after SIGTERM, while the Service stops sending requests
     #[arg(long, value_name = "DURATION", default_value = "5s")]
     shutdown_delay: HumanDuration,
+    /// Load the policy and the provider file, and exit
+    #[arg(long)]
+    dry_run: bool,
     /// The format of the logs. RUST_LOG sets their level
     #[arg(long, value_name = "FORMAT", default_value = "json")]
     log_format: logging::Format,
@@ -78,8 +82,17 @@ enum Part {
 
 pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     // A bad policy is the likelier mistake, so it is reported before a missing kubeconfig.
-    if args.last_good_policy.is_none() {
+    if args.last_good_policy.is_none() || args.dry_run {
         choose_policy::load(&args.policy)?;
+    }
+    // The webhook never uses it, and must not fail for it.
+    let provider_file =
+        args.clusterprofile_provider_file.filter(|_| args.only != Some(Part::Webhook));
+    if args.dry_run {
+        for file in reload::read_all(provider_file.as_slice())? {
+            ProviderFile::parse(&file.bytes).with_context(|| format!("providers {}", file.name))?;
+        }
+        return Ok(Outcome::Fine);
     }
     ensure!(
         args.reconciler_user.is_none() || args.only == Some(Part::Webhook),
@@ -100,7 +113,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         policy: args.policy,
         last_good_policy: args.last_good_policy,
         reconciler_user: args.reconciler_user,
-        provider_file: args.clusterprofile_provider_file,
+        provider_file,
         webhook: (args.only != Some(Part::Reconciler)).then_some((args.listen, certificate)),
         reconcile: args.only != Some(Part::Webhook),
         metrics_address: args.metrics_listen,

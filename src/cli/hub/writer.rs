@@ -51,10 +51,10 @@ pub enum Change<'a> {
 
 impl WriterArgs {
     pub async fn open(&self, hub: &HubArgs) -> anyhow::Result<Writer> {
-        let chosen = self.policy.unless_on_hub()?;
+        let chosen = self.policy.given()?;
         let instance = self.instance.connect(hub).await?;
         let secrets = instance.secrets().await?;
-        let policy = choose_policy::or_installed(chosen, &instance.client).await.policy;
+        let policy = choose_policy::given_or_installed(chosen, &instance.client).await.policy;
         Ok(Writer { secrets, instance, dry_run: self.dry_run, policy })
     }
 }

@@ -2,8 +2,8 @@
 //! or have since expired show up in metrics, Events, reports and the status of Guardrails.
 
 mod guardrail_status;
+mod publish;
 mod report;
-mod reports;
 mod results;
 
 use std::collections::{BTreeSet, HashSet};
@@ -51,9 +51,9 @@ struct Auditor {
     handles: Handles,
     /// Its readers are woken after a pass, not for each Secret.
     results: watch::Sender<Results>,
-    has_news: bool,
+    has_changed: bool,
     /// Events that an earlier leader wrote.
-    announced: HashSet<String>,
+    earlier_events: HashSet<String>,
     findings: Snapshot<3>,
     would_deny: Snapshot<3>,
     expiries: Snapshot<2>,
@@ -65,7 +65,7 @@ pub async fn run(handles: Handles) {
     let client = &handles.client;
     tokio::join!(
         guardrail_status::run(client.clone(), handles.guardrails.clone(), results.subscribe()),
-        reports::run(client.clone(), results.subscribe()),
+        publish::run(client.clone(), results.subscribe()),
         audit(handles.clone(), results),
     );
 }
@@ -75,9 +75,9 @@ async fn audit(handles: Handles, results: watch::Sender<Results>) {
     let mut policy = handles.policy.clone();
     let mut auditor = Auditor {
         results,
-        has_news: false,
+        has_changed: false,
         would_deny: Snapshot::new(&handles.metrics.audit_would_deny),
-        announced: HashSet::new(),
+        earlier_events: HashSet::new(),
         findings: Snapshot::new(&handles.metrics.audit_findings),
         expiries: Snapshot::new(&handles.metrics.credential_expiry),
         secrets: Snapshot::new(&handles.metrics.cluster_secrets),
@@ -104,7 +104,7 @@ async fn audit(handles: Handles, results: watch::Sender<Results>) {
                 sleep(RETRY).await;
             }
         }
-        auditor.show();
+        auditor.update_metrics();
         tokio::select! {
             () = reload::changed(&mut policy) => next_sweep = Instant::now(),
             () = auditor.idle(next_sweep, &changes) => {}
@@ -150,15 +150,19 @@ impl Auditor {
     async fn sweep(&mut self) -> kube::Result<()> {
         let mut unlisted: HashSet<Key> = self.results.borrow().secrets.keys().cloned().collect();
         let policy = self.handles.policy.borrow().clone();
-        self.edit(|results| results.policy.take_if(|used| !Arc::ptr_eq(used, &policy)));
+        self.edit_results(|results| results.policy.take_if(|used| !Arc::ptr_eq(used, &policy)));
         let client = self.handles.client.clone();
         for instance in policy.instances() {
+            // One instance that we may not read must not keep the others from being audited.
+            if self.handles.index.is_refused(&instance.namespace) {
+                continue;
+            }
             let events =
                 Api::<PartialObjectMeta<Event>>::namespaced(client.clone(), &instance.namespace);
             let ours =
                 ListParams::default().fields("reportingController=clusterwarden,reason=Findings");
             let names = list::decodable(events, ours).map_ok(|event| event.name_any());
-            self.announced = names.try_collect().await.unwrap_or_default();
+            self.earlier_events = names.try_collect().await.unwrap_or_default();
             let secrets =
                 list::cluster_secrets(Api::namespaced(client.clone(), &instance.namespace));
             let mut secrets = std::pin::pin!(secrets);
@@ -167,14 +171,16 @@ impl Auditor {
                 let Ok(secret) = secret else { continue };
                 unlisted.remove(&Key::of(&secret));
                 self.judge(secret, &policy).await;
+                // A page of costly rules must not keep this thread from renewing the Lease.
+                tokio::task::yield_now().await;
             }
         }
-        self.announced = HashSet::new();
-        self.edit(|results| {
+        self.earlier_events = HashSet::new();
+        self.edit_results(|results| {
             results.secrets.retain(|key, _| !unlisted.contains(key));
             results.policy = Some(policy);
         });
-        self.has_news = true;
+        self.has_changed = true;
         Ok(())
     }
 
@@ -187,7 +193,8 @@ impl Auditor {
             match if indexed { decode::get(api, &key.name).await? } else { None } {
                 Some(Ok(secret)) => self.judge(secret, &policy).await,
                 Some(Err(_)) | None => {
-                    self.has_news |= self.edit(|results| results.secrets.remove(&key)).is_some();
+                    self.has_changed |=
+                        self.edit_results(|results| results.secrets.remove(&key)).is_some();
                 }
             }
         }
@@ -195,7 +202,7 @@ impl Auditor {
     }
 
     /// Changes the results without waking their readers.
-    fn edit<T: Default>(&self, change: impl FnOnce(&mut Results) -> T) -> T {
+    fn edit_results<T: Default>(&self, change: impl FnOnce(&mut Results) -> T) -> T {
         let mut value = T::default();
         self.results.send_if_modified(|results| {
             value = change(results);
@@ -216,9 +223,10 @@ impl Auditor {
         let note = findings.iter().map(ToString::to_string).collect::<Vec<_>>().join("; ");
         let event = (!findings.is_empty())
             .then(|| format!("{}.{}", keys::CONTROLLER, Fingerprint::of([&uid, &note]).hex(12)));
-        let told = self.results.borrow().secrets.get(&key).and_then(|it| it.event.clone());
-        if let Some(name) =
-            event.as_ref().filter(|&name| event != told && !self.announced.contains(name))
+        let last_event = self.results.borrow().secrets.get(&key).and_then(|it| it.event.clone());
+        if let Some(name) = event
+            .as_ref()
+            .filter(|&name| event != last_event && !self.earlier_events.contains(name))
         {
             let about = events::about_secret(&key.namespace, &key.name, &uid);
             let event =
@@ -231,19 +239,19 @@ impl Auditor {
         let deadlines = validities.flat_map(|validity| [validity.notice(), validity.end]);
         let due = deadlines.filter(|deadline| *deadline >= facts.now).min();
         let guardrails = policy.guardrails_of(&secret).map(|it| it.name.clone()).collect();
-        self.has_news |= self.edit(|results| {
+        self.has_changed |= self.edit_results(|results| {
             let outcome = results.share(Outcome { guardrails, findings, exempted });
             let before = results.secrets.get(&key);
-            let is_news = before.is_none_or(|it| it.outcome != outcome || it.uid != uid);
+            let is_changed = before.is_none_or(|it| it.outcome != outcome || it.uid != uid);
             results
                 .secrets
                 .insert(key, Audited { uid, outcome, event, expiry: secret.expiry(), due });
-            is_news
+            is_changed
         });
     }
 
-    fn show(&mut self) {
-        if std::mem::take(&mut self.has_news) {
+    fn update_metrics(&mut self) {
+        if std::mem::take(&mut self.has_changed) {
             self.results.send_modify(Results::forget_unused_outcomes);
         }
         let results = self.results.borrow();

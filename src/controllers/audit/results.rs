@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use crate::k8s::Key;
 use crate::policy::{Exempted, Finding, Policy};
 
-/// Most Secrets of a fleet share theirs with many others, so each is kept once.
+/// What the audit finds in a Secret. Most Secrets have the same outcome, so each is kept once.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Outcome {
     /// The Guardrails that select the Secret.

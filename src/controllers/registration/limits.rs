@@ -1,39 +1,35 @@
 //! Bounds the reconciles that use the hub at once. Those that wait for a workload cluster, which
 //! can hang, do not count.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
-use compact_str::CompactString;
-use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::api::ClusterRegistration;
+use crate::k8s::shares::Shares;
+use crate::k8s::weight;
+
 const HUB_PERMITS: usize = 8;
+/// A usual registration weighs a twentieth of this.
+const LARGE_WEIGHT: usize = 64 << 10;
 
 pub struct Limits {
     hub: Arc<Semaphore>,
     /// A namespace's own permits come first, so only a few of its reconciles are ever ahead of
     /// another namespace's in the queue for the hub.
-    namespaces: Mutex<HashMap<CompactString, Weak<Semaphore>>>,
+    namespaces: Shares,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { hub: Arc::new(Semaphore::new(HUB_PERMITS)), namespaces: Mutex::default() }
+        Self { hub: Arc::new(Semaphore::new(HUB_PERMITS)), namespaces: Shares::new(HUB_PERMITS) }
     }
 }
 
 impl Limits {
     pub async fn slot(&self, namespace: &str) -> Slot {
-        let own = {
-            let mut all = self.namespaces.lock();
-            all.retain(|_, permits| permits.strong_count() > 0);
-            let own = all.get(namespace).and_then(Weak::upgrade);
-            let own = own.unwrap_or_else(|| Arc::new(Semaphore::new(HUB_PERMITS)));
-            all.insert(namespace.into(), Arc::downgrade(&own));
-            own
-        };
-        let mut slot = Slot { semaphores: [own, self.hub.clone()], permits: Vec::new() };
+        let semaphores = [self.namespaces.of(namespace), self.hub.clone()];
+        let mut slot = Slot { semaphores, permits: Vec::new(), kept_while_waiting: 0 };
         slot.acquire().await;
         slot
     }
@@ -43,19 +39,27 @@ impl Limits {
 pub struct Slot {
     semaphores: [Arc<Semaphore>; 2],
     permits: Vec<OwnedSemaphorePermit>,
+    kept_while_waiting: usize,
 }
 
 impl Slot {
+    /// Hundreds of reconciles can wait at once. One that holds much memory keeps its namespace's
+    /// permit meanwhile, so that only a few of those do.
+    pub fn weigh(&mut self, registration: &ClusterRegistration) {
+        let json = serde_json::to_vec(registration).unwrap_or_default();
+        self.kept_while_waiting = usize::from(weight::of_bytes(&json) > LARGE_WEIGHT);
+    }
+
     /// Lets another reconcile use the hub while this one waits for a workload cluster.
     pub async fn release_during<T>(&mut self, work: impl Future<Output = T>) -> T {
-        self.permits.clear();
+        self.permits.truncate(self.kept_while_waiting);
         let result = Box::pin(work).await;
         self.acquire().await;
         result
     }
 
     async fn acquire(&mut self) {
-        for semaphore in &self.semaphores {
+        for semaphore in &self.semaphores[self.permits.len()..] {
             self.permits.extend(semaphore.clone().acquire_owned().await);
         }
     }

@@ -51,8 +51,9 @@ use crate::k8s::reload::Current;
 use crate::k8s::{Key, decode};
 use crate::policy::Policy;
 use crate::source::{ProviderFile, SourceIndex, join};
+use crate::workload;
 
-/// A hub that accepts a connection and never answers must not keep a permit for ever.
+/// Each call has a deadline of its own, and this one bounds their sum.
 const DEADLINE: Duration = Duration::from_mins(2);
 
 pub struct Registrar {
@@ -96,7 +97,8 @@ impl Registrar {
         let _tokens = self.revoker.lock(key).await;
         let slot = self.limits.slot(&key.namespace).await;
         // Boxed only now, so that the reconciles that wait for a slot stay small.
-        let attempt = AssertUnwindSafe(Box::pin(self.read_and_reconcile(key, slot))).catch_unwind();
+        let attempt = workload::on_behalf_of(&key.namespace, self.read_and_reconcile(key, slot));
+        let attempt = AssertUnwindSafe(Box::pin(attempt)).catch_unwind();
         let outcome = match tokio::time::timeout(DEADLINE, attempt).await {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(_panic)) => Err(Reason::HubError.because("clusterwarden panicked; report this")),

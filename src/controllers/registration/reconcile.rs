@@ -11,6 +11,7 @@ pub async fn reconcile(
     registration: &ClusterRegistration,
     mut slot: Slot,
 ) -> Result<Outcome, Problem> {
+    slot.weigh(registration);
     let policy = registrar.policy.borrow().clone();
     let hub_id = registrar.revoker.hub_id().await?;
     let owned = target::owned(registrar, registration, &policy).await?;
@@ -18,6 +19,7 @@ pub async fn reconcile(
     // What the Secrets should be. A source that is of no use leaves them as they are.
     let source = source::read(registrar, registration, &owned, &policy).await;
     let desired = Desired::new(registration, &source, &owned.secrets, &policy, hub_id);
+    let source = source.without_object();
 
     // What may be done in each Argo CD instance. Only a plan gives a permit to dial the source's server.
     let targets = target::find(registrar, &desired, &owned).await;

@@ -42,6 +42,16 @@ pub enum SourceState<'a> {
     Unknown(Problem),
 }
 
+impl Reading<'_> {
+    /// The object can be large, and the later steps can wait long for a workload cluster.
+    pub fn without_object(mut self) -> Self {
+        if let SourceState::Found { source, .. } = &mut self.state {
+            *source = SourceObject::blank(source.kind, source.reference.clone());
+        }
+        self
+    }
+}
+
 impl<'a> From<SourceState<'a>> for Reading<'a> {
     fn from(state: SourceState<'a>) -> Self {
         let server = match &state {

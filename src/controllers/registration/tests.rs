@@ -200,10 +200,10 @@ fn only_a_plan_that_keeps_or_writes_the_server_permits_a_call_to_it() {
 #[test]
 fn an_unusable_source_leaves_all_that_argo_cd_reads() {
     let secret = Case::copying("", A, "old").written();
-    let reference = secret.record().unwrap().source;
+    let kind = registry::named("", &secret.record().unwrap().source, Box::leak(Box::default()));
     let states = [
         SourceState::Unknown(Reason::HubError.because("timed out")),
-        SourceState::Gone { reference, why: Reason::SourceNotFound.because("gone") },
+        SourceState::Gone { kind: kind.unwrap(), why: Reason::SourceNotFound.because("gone") },
     ];
     for state in states {
         let case = Case { source: state.into(), ..Case::copying("", B, "new").owning(&secret) };

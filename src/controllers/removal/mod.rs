@@ -36,6 +36,8 @@ use crate::source::{SourceIndex, registry};
 use crate::telemetry::metrics::{Metrics, Snapshot, tally};
 
 const CONCURRENCY: usize = 16;
+/// After this long no further removal starts, so that newer ones get their turn.
+const LONGEST_BATCH: Duration = Duration::from_secs(5);
 /// Changes are gathered for this long, so that a burst costs one scan of the index.
 const DEBOUNCE: Duration = Duration::from_millis(200);
 
@@ -106,7 +108,9 @@ impl Remover {
 
         suspects.retain(|entry| current.get(&entry.key).is_some_and(|it| it.pending));
         let going = self.within_budgets(policy, due, &suspects).await;
-        stream::iter(going)
+        // Revoking at a dead cluster is slow. What is left over is still due in the next pass.
+        stream::iter(in_turns(going))
+            .take_until(sleep(LONGEST_BATCH))
             .for_each_concurrent(CONCURRENCY * 4, |stored| self.finish(policy, stored))
             .await;
         current
@@ -188,4 +192,15 @@ impl Remover {
             tracing::warn!(secret = %key, error = api_error::describe(&error), "cannot note a hold");
         }
     }
+}
+
+/// Orders removals so that the namespaces of their registrations take turns.
+fn in_turns(mut going: Vec<StoredSecret>) -> Vec<StoredSecret> {
+    let mut counts = HashMap::<_, usize>::new();
+    going.sort_by_cached_key(|stored| {
+        let count = counts.entry(stored.registration().map(|key| key.namespace)).or_default();
+        *count += 1;
+        *count
+    });
+    going
 }

@@ -54,6 +54,7 @@ impl Remover {
             Some(kind) => match self.sources.look_up(kind, source).await? {
                 Lookup::Found(object, served) => (Some(kind.flags(&object)), served),
                 Lookup::Missing(served) => (None, served),
+                Lookup::Undecodable(_) => (Some(Default::default()), None),
                 Lookup::NotServed => return Ok(Presence::CrdGone),
             },
         };

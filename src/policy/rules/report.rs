@@ -37,6 +37,8 @@ pub struct Detection<'a> {
     pub value: Option<Fingerprint>,
     /// It holds whatever a placeholder in the field turns out to be.
     pub despite_unseen: bool,
+    /// The rule gave no verdict.
+    pub is_failure: bool,
 }
 
 impl Detection<'_> {
@@ -78,6 +80,7 @@ impl Report {
             fix: self.rule.fix.into(),
             value: Some(Fingerprint::default()),
             despite_unseen: false,
+            is_failure: false,
         })
     }
 }

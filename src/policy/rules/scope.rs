@@ -120,11 +120,12 @@ pub const RECONCILE_SKIPPED: Rule = Rule {
     severity: Severity::Warn,
     since: 1,
     summary: "The `skip-reconcile` annotation is on",
-    why: "The cluster is listed as usual, but its Applications are never synced. If an agent \
-          syncs them, turn this rule off.",
+    why: "The cluster is listed as usual, but its Applications are never synced. A Secret with \
+          argocd-agent's label is not reported, since its agent syncs them.",
     fix: "remove the annotation when the cluster should sync again",
     check: |&Subject { secret, settings, .. }, report| {
-        if skips_reconcile(secret) && settings.version >= SKIP_RECONCILE_SINCE {
+        let has_agent = secret.labels.contains_key(keys::AGENT_NAME);
+        if skips_reconcile(secret) && !has_agent && settings.version >= SKIP_RECONCILE_SINCE {
             let message = "Argo CD will not reconcile this cluster's Applications";
             report.add(field::annotation(keys::SKIP_RECONCILE), message);
         }

@@ -39,7 +39,7 @@ pub enum Found {
     /// The cluster has the token, and it is not due.
     Same,
     /// The token was due, or was edited on the hub, and this one takes its place.
-    Other(Untried),
+    Other(Box<Untried>),
     /// The token was revoked, or this is another cluster.
     Nothing,
 }
@@ -49,7 +49,7 @@ impl Found {
     pub fn into_untried(self, stored: &Token) -> Option<Untried> {
         match self {
             Self::Same => Some(Untried(stored.clone())),
-            Self::Other(token) => Some(token),
+            Self::Other(token) => Some(*token),
             Self::Nothing => None,
         }
     }
@@ -81,12 +81,12 @@ impl Issuer<'_> {
                 if is_alive && renewal::due(stored, ttl) > Timestamp::now() {
                     Found::Same
                 } else {
-                    Found::Other(renew(self.admin, grant, ttl).await?)
+                    Found::Other(renew(self.admin, grant, ttl).await?.into())
                 }
             }
             None if secret.annotation(ACCOUNT_UID) != Some(&account_uid) => Found::Nothing,
             None if holds_token => Found::Same,
-            None => filled_in(&secret, grant).map_or(Found::Nothing, Found::Other),
+            None => filled_in(&secret, grant).map_or(Found::Nothing, |it| Found::Other(it.into())),
         })
     }
 

@@ -74,10 +74,11 @@ pub fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     if !args.live {
         return offline(&args, &args.policy.offline()?.policy.with_mode(args.mode));
     }
-    let chosen = args.policy.unless_on_hub()?;
+    let chosen = args.policy.given()?;
     block_on(async {
         let client = hub::client(hub.config().await?)?;
-        let policy = choose_policy::or_installed(chosen, &client).await.policy.with_mode(args.mode);
+        let policy =
+            choose_policy::given_or_installed(chosen, &client).await.policy.with_mode(args.mode);
         let namespace = args.namespace(&policy);
         let mut report = Report::default();
         let (base, _) = gather(&args.base, namespace, &|_, _| false, &mut report);

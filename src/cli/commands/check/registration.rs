@@ -1,5 +1,6 @@
 //! Judges a ClusterRegistration in a file by all that is known without its source.
 
+use kube::Resource;
 use serde_json::Value;
 
 use crate::api::{ClusterRegistration, Problem, Reason};
@@ -11,7 +12,8 @@ use crate::manifest::JsonManifest;
 use crate::policy::{self, Action, Facts, Finding, Policy, defaults, rules};
 
 /// For what the API server or the reconciler refuses whatever the rules say. It cannot be turned off.
-const INVALID: &str = "registration-invalid";
+pub const INVALID: &str = "registration-invalid";
+const EXPLAIN: &str = "see `kubectl explain clusterregistration.spec`";
 const RECONCILER: &str = "system:serviceaccount:clusterwarden:clusterwarden";
 
 pub fn judge(file: &str, manifest: &JsonManifest, policy: &Policy, facts: &Facts) -> Vec<Entry> {
@@ -38,8 +40,8 @@ pub fn findings(object: &Value, policy: &Policy, facts: &Facts) -> Vec<Finding> 
         Err(finding) => return vec![*finding],
     };
     let namespace = &mut registration.metadata.namespace;
-    let is_placed = namespace.as_ref().is_some_and(|it| !it.is_empty() && !it.contains(UNSEEN));
-    if !is_placed {
+    let has_namespace = namespace.as_ref().is_some_and(|it| !it.is_empty() && !it.contains(UNSEEN));
+    if !has_namespace {
         if !policy.spec.tenants.is_empty() {
             return vec![not_checked(
                 "its namespace decides its tenant, and is not known",
@@ -48,7 +50,11 @@ pub fn findings(object: &Value, policy: &Policy, facts: &Facts) -> Vec<Finding> 
         }
         *namespace = Some("default".into());
     }
-    let mut found = Vec::new();
+    let known = serde_json::to_value(&registration.spec).unwrap_or_default();
+    let mut found = Vec::from_iter(unknown_field(&object["spec"], &known, "spec").map(|path| {
+        let message = "there is no such field, and the API server drops it";
+        Finding::new(Action::Deny, INVALID, &path, message, EXPLAIN)
+    }));
     if registration.spec.shard.take_if(|shard| *shard < 0).is_some() {
         let message = "a shard is not negative";
         found.push(Finding::new(
@@ -61,8 +67,9 @@ pub fn findings(object: &Value, policy: &Policy, facts: &Facts) -> Vec<Finding> 
     }
     match preview::secrets(&registration, policy) {
         Ok(secrets) => {
-            found
-                .extend(secrets.into_iter().flat_map(|it| of_secret(it, is_placed, policy, facts)));
+            found.extend(
+                secrets.into_iter().flat_map(|it| of_secret(it, has_namespace, policy, facts)),
+            );
         }
         Err(_) if has_placeholder => {
             found.push(not_checked("it has placeholders", "check it once it is rendered"))
@@ -76,7 +83,10 @@ fn decode(object: &Value) -> Result<ClusterRegistration, Box<Finding>> {
     let invalid = |path: &str, message: &str, fix: &str| {
         Box::new(Finding::new(Action::Deny, INVALID, path, message, fix))
     };
-    let explain = "see `kubectl explain clusterregistration.spec`";
+    let version = ClusterRegistration::api_version(&());
+    if object["apiVersion"] != *version {
+        return Err(invalid("apiVersion", "there is no such version", &format!("write {version}")));
+    }
     // A status in a file is not applied.
     let applied = serde_json::json!({ "metadata": object["metadata"], "spec": object["spec"] });
     let registration: ClusterRegistration =
@@ -84,14 +94,20 @@ fn decode(object: &Value) -> Result<ClusterRegistration, Box<Finding>> {
             let cause = error.inner().to_string();
             // Only these messages quote no value.
             let is_plain = cause.starts_with("missing field");
+            let choices =
+                cause.strip_prefix("unknown variant").and_then(|it| it.rsplit_once(", expected "));
+            if let Some((_, choices)) = choices {
+                return invalid(
+                    &error.path().to_string(),
+                    &format!("its value is not {choices}"),
+                    EXPLAIN,
+                );
+            }
             let message =
                 if is_plain { &cause } else { "its value is out of range, or of the wrong type" };
-            invalid(&error.path().to_string(), message, explain)
+            invalid(&error.path().to_string(), message, EXPLAIN)
         })?;
     let known = serde_json::to_value(&registration.spec).unwrap_or_default();
-    if let Some(path) = unknown_field(&object["spec"], &known, "spec") {
-        return Err(invalid(&path, "there is no such field, and the API server drops it", explain));
-    }
     if known["source"].as_object().is_none_or(|sources| sources.len() != 1) {
         let fix = "set exactly one of secret, capi, clusterProfile, crossplane, object and join";
         return Err(invalid("spec.source", "it does not name one source", fix));
@@ -117,7 +133,7 @@ fn unknown_field(given: &Value, known: &Value, path: &str) -> Option<String> {
 
 fn of_secret(
     mut secret: RawSecret,
-    is_placed: bool,
+    has_namespace: bool,
     policy: &Policy,
     facts: &Facts,
 ) -> Vec<Finding> {
@@ -133,7 +149,7 @@ fn of_secret(
     }
     defaults::apply(&mut secret, None, &policy, Some(&reconciler));
     let mut secret = ClusterSecret::from_template(secret);
-    if !is_placed {
+    if !has_namespace {
         secret.unseen.insert(field::annotation(keys::RECORD));
     }
     let facts = Facts { requester: Some(reconciler), ..facts.clone() };
@@ -143,10 +159,11 @@ fn of_secret(
     for finding in &mut found {
         finding.field = spec_field(&finding.field);
     }
-    // The policy may have turned this off.
+    // The policy may have turned `not-checked` off.
     if !unchecked.is_empty() {
         let parts = [
             (secret.is_unseen(field::SERVER), "the server, "),
+            (secret.is_unseen(field::PROJECT), "the project, "),
             (known.len() < secret.labels.len(), "the labels that the spec does not set, "),
         ];
         let parts: String =

@@ -14,8 +14,15 @@ use crate::forecast::Impact;
 use crate::manifest::{self, Contents};
 use crate::policy::{self, Facts, Finding, Identity, Policy, UniquenessIndex, defaults};
 
+#[derive(Default)]
+pub struct Judged {
+    pub findings: Vec<Finding>,
+    /// The custom rules that did not run, because the case has no requester.
+    pub skipped: Vec<String>,
+}
+
 /// Paths are relative to `folder`.
-pub fn judge(case: &Case, folder: &Path, policy: &Policy) -> anyhow::Result<Vec<Finding>> {
+pub fn judge(case: &Case, folder: &Path, policy: &Policy) -> anyhow::Result<Judged> {
     let load = |field: &'static str, manifest| read(manifest, folder, policy).context(field);
     let mut facts = Facts {
         requester: case.requester.as_ref().map(|who| Requester {
@@ -34,7 +41,12 @@ pub fn judge(case: &Case, folder: &Path, policy: &Policy) -> anyhow::Result<Vec<
             is_create && case.previous.is_none(),
             "a ClusterRegistration is tested only as a CREATE"
         );
-        return Ok(registration::findings(&registration.object, policy, &facts));
+        ensure!(
+            case.requester.is_none(),
+            "the reconciler writes a ClusterRegistration's Secret; remove requester"
+        );
+        let findings = registration::findings(&registration.object, policy, &facts);
+        return Ok(Judged { findings, skipped: Vec::new() });
     }
     let secret = secret.map(the_one_secret).transpose().context("secret")?;
     let previous = case.previous.as_ref().map(|it| load("previous", it)).transpose()?;
@@ -52,6 +64,10 @@ pub fn judge(case: &Case, folder: &Path, policy: &Policy) -> anyhow::Result<Vec<
 
     // To Argo CD, gaining the type label is a creation and losing it a deletion.
     let old = old.filter(RawSecret::is_cluster).map(ClusterSecret::from_template);
+    let skipped = |secret: &RawSecret, operation| match case.requester {
+        None => policy.rules_needing_requester(secret, operation),
+        Some(_) => Vec::new(),
+    };
     match (new.filter(RawSecret::is_cluster), old) {
         (Some(mut new), old) => {
             let mut others = Vec::new();
@@ -62,9 +78,16 @@ pub fn judge(case: &Case, folder: &Path, policy: &Policy) -> anyhow::Result<Vec<
             UniquenessIndex::of(&others).add_neighbours(&Identity::of(&new), &mut facts);
             let before = old.as_ref().map(ClusterSecret::raw);
             defaults::apply(&mut new, before, policy, facts.requester.as_ref());
-            Ok(policy::evaluate(&ClusterSecret::from_template(new), old.as_ref(), policy, &facts))
+            let skipped =
+                skipped(&new, if old.is_some() { Operation::Update } else { Operation::Create });
+            let findings =
+                policy::evaluate(&ClusterSecret::from_template(new), old.as_ref(), policy, &facts);
+            Ok(Judged { findings, skipped })
         }
-        (None, Some(old)) => Ok(policy::evaluate_deletion(&old, policy, &facts)),
+        (None, Some(old)) => Ok(Judged {
+            findings: policy::evaluate_deletion(&old, policy, &facts),
+            skipped: skipped(&old, Operation::Delete),
+        }),
         (None, None) => bail!("no rule would see this Secret; label it {}: cluster", keys::TYPE),
     }
 }

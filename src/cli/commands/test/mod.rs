@@ -18,7 +18,7 @@ use crate::config::document::{self, Document};
 use crate::config::pattern::Glob;
 use crate::config::policy_test::PolicyTest;
 use crate::config::read::{self, Header, Invalid};
-use crate::policy::Finding;
+use crate::policy::{Finding, Policy};
 
 const KIND: &str = "PolicyTest";
 
@@ -34,7 +34,7 @@ pub struct Args {
     /// Run only the cases whose TEST/CASE holds this text, in which * and ? are wildcards
     #[arg(long, visible_alias = "run", value_name = "TEXT")]
     filter: Option<String>,
-    /// Also list the custom rules that no case reaches, which is to say breaks
+    /// Also list the custom rules that no case violates
     #[arg(long)]
     coverage: bool,
     /// How to print the results
@@ -70,6 +70,8 @@ struct CaseResult {
     result: Verdict,
     differences: Vec<Difference>,
     findings: Vec<Finding>,
+    /// The custom rules that did not run, because the case has no requester.
+    skipped: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
 }
@@ -109,10 +111,11 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         };
         results.errors.push(Failure { file: None, line: None, message });
     }
-    for finding in results.cases.iter().flat_map(|case| &case.findings) {
+    for finding in results.cases.iter().flat_map(|case| &case.findings).filter(|it| !it.is_failure)
+    {
         custom_rules.remove(&finding.qualified_rule());
     }
-    results.unreached_rules = args.coverage.then_some(custom_rules);
+    results.unreached_rules = (args.coverage && results.errors.is_empty()).then_some(custom_rules);
 
     results.errors.iter().for_each(output::error);
     match args.output {
@@ -132,7 +135,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
 struct Runner {
     filter: Glob,
     results: Results,
-    /// Of every policy that a test has named.
+    /// Of every policy that a test has named, or that is beside the tests.
     custom_rules: BTreeSet<String>,
 }
 
@@ -163,6 +166,11 @@ impl Runner {
 
     fn run_document(&mut self, path: &Path, document: &Document) -> Result<(), Invalid> {
         if !is_test(document)? {
+            // One that does not load is an error of the test that names it.
+            let is_ours = Header::of(document).is_ok_and(|it| it.is_some_and(|it| it.is_ours()));
+            let policy =
+                is_ours.then(|| Policy::parse_unless_blank(document.text.as_bytes()).ok()?);
+            self.custom_rules.extend(policy.flatten().iter().flat_map(Policy::custom_rules));
             return Ok(());
         }
         let PolicyTest { metadata, spec, .. } = read::parse(document)?;
@@ -186,8 +194,9 @@ impl Runner {
         {
             let judged = case::judge(case, folder, &policy);
             let error = judged.as_ref().err().map(|error| format!("{error:#}"));
-            let differences = judged.as_ref().map(|found| difference::all(&case.expect, found));
+            let differences = judged.as_ref().map(|it| difference::all(&case.expect, &it.findings));
             let differences = differences.unwrap_or_default();
+            let case::Judged { findings, skipped } = judged.unwrap_or_default();
             self.results.cases.push(CaseResult {
                 test: test.clone(),
                 name: case.name.clone(),
@@ -199,7 +208,8 @@ impl Runner {
                     None => Verdict::Fail,
                 },
                 differences,
-                findings: judged.unwrap_or_default(),
+                findings,
+                skipped,
                 error,
             });
         }
@@ -217,7 +227,9 @@ fn is_test(document: &Document) -> Result<bool, Invalid> {
     match header.kind.as_deref().unwrap_or_default() {
         KIND => Ok(true),
         "Policy" | "Guardrail" => Ok(false),
-        kind if header.is_ours() && kind.to_lowercase().contains("test") => {
+        kind if header.is_ours()
+            && (kind.to_lowercase().contains("test") || text::closest(kind, [KIND]).is_some()) =>
+        {
             let problem = format!("unknown kind {}; did you mean {KIND}?", text::quoted(kind));
             Err(Invalid::on_line(read::line_of("kind", document), problem))
         }

@@ -11,6 +11,7 @@ pub fn text(results: &Results) -> String {
         let word = match case.result {
             Verdict::Pass => {
                 out += &format!("{FAINT}PASS{FAINT:#}  {title}\n");
+                out.extend(doubts(case).map(|line| format!("      {line}\n")));
                 continue;
             }
             Verdict::Fail => "FAIL ",
@@ -24,9 +25,9 @@ pub fn text(results: &Results) -> String {
     }
     match results.unreached_rules.as_ref() {
         None => {}
-        Some(rules) if rules.is_empty() => out += "\nEvery custom rule is reached by a case.\n",
+        Some(rules) if rules.is_empty() => out += "\nEvery custom rule is violated by a case.\n",
         Some(rules) => {
-            out += "\nNo case reaches these custom rules:\n";
+            out += "\nNo case violates these custom rules:\n";
             out.extend(rules.iter().map(|rule| format!("  {rule}\n")));
         }
     }
@@ -39,6 +40,17 @@ pub fn text(results: &Results) -> String {
     format!("{out}\n{ran}: {passed} passed, {failed} failed{not_run}.\n")
         .trim_start_matches('\n')
         .into()
+}
+
+/// Why a case may have passed for the wrong reason.
+fn doubts(case: &CaseResult) -> impl Iterator<Item = String> {
+    let failed = case.findings.iter().filter(|finding| finding.is_failure);
+    let failed = failed.map(|it| format!("note: {}: {}", it.qualified_rule(), it.message));
+    failed.chain(
+        case.skipped
+            .iter()
+            .map(|rule| format!("note: {rule} did not run, since the case has no requester")),
+    )
 }
 
 /// What differs, and then all that was found.
@@ -60,7 +72,13 @@ fn explanation(case: &CaseResult) -> Vec<String> {
         );
     }
     let found = case.findings.iter().map(|it| format!("found: {} {it}", it.action.as_str()));
-    lines.into_iter().chain(found).map(|line| printable(&line).into_owned()).collect()
+    let skipped = doubts(case).skip(case.findings.iter().filter(|it| it.is_failure).count());
+    lines
+        .into_iter()
+        .chain(found)
+        .chain(skipped)
+        .map(|line| printable(&line).into_owned())
+        .collect()
 }
 
 pub fn junit(results: &Results) -> String {
@@ -104,7 +122,7 @@ fn junit_case(case: &CaseResult) -> String {
     format!("{start}><{element} message=\"{first}\">{}</{element}></testcase>\n", lines.join("\n"))
 }
 
-/// XML has no way to write a control character, nor the last two of the first plane.
+/// XML has no way to write a control character, U+FFFE or U+FFFF.
 fn escape(text: &str) -> String {
     let text = printable(text).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
