@@ -63,8 +63,8 @@ impl Instance {
     #[track_caller]
     pub fn command(&self, component: &str) -> Command {
         let mut command = tool("argocd");
-        // The repo server looks for helm and kustomize, which are installed beside it.
-        let tools = std::path::Path::new(command.get_program()).with_file_name("");
+        // The repo server looks for helm and kustomize, which are installed side by side.
+        let tools = std::path::Path::new(tool("helm").get_program()).with_file_name("");
         let path = format!("{}:{}", tools.display(), std::env::var("PATH").unwrap_or_default());
         command
             .env_clear()

@@ -7,12 +7,25 @@ mod git;
 mod instance;
 mod server;
 
+use std::sync::LazyLock;
+
 pub use server::ArgoCdServer;
 
 use crate::port::loopback;
-use crate::{ControlPlane, Process, free_port};
+use crate::{ControlPlane, Process, free_port, run, tool};
 use git::Repository;
 use instance::{Instance, is_listening};
+
+static VERSION: LazyLock<(u16, u16)> = LazyLock::new(|| {
+    let mut argocd = tool("argocd");
+    argocd.args(["version", "--client", "--short"]);
+    let said = run(argocd, "").ok();
+    let mut numbers = said.trim_start_matches("argocd: v").split('.').map(str::parse);
+    match (numbers.next(), numbers.next()) {
+        (Some(Ok(major)), Some(Ok(minor))) => (major, minor),
+        _ => panic!("argocd gave no version: {said}"),
+    }
+});
 
 /// The controllers that deploy, and a Git repository to deploy from.
 pub struct ArgoCd {
@@ -22,6 +35,11 @@ pub struct ArgoCd {
 }
 
 impl ArgoCd {
+    /// The major and minor version, for tests of what differs between those of `hack/versions`.
+    pub fn version() -> (u16, u16) {
+        *VERSION
+    }
+
     #[track_caller]
     pub fn start(plane: &ControlPlane, namespace: &str) -> Self {
         let instance = Instance::prepare(plane, namespace);
