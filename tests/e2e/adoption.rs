@@ -220,7 +220,8 @@ fn argo_cd_recreates_no_application() {
     until("the ApplicationSet has seen it", || {
         application()["metadata"]["annotations"]["seen"] == "clusterwarden"
     });
-    argocd.commit("app/after.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: after}}");
+    // In block style, because Argo CD 2.12 takes a file that starts with a brace for JSON.
+    argocd.commit("app/after.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: after}\n");
     let refresh = json!({"metadata": {"annotations": {"argocd.argoproj.io/refresh": "hard"}}});
     stage.patch(kind::APPLICATION, &stage.argocd, "hello-old-alpha", &refresh).ok();
     deployed("after");

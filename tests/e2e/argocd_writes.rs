@@ -1,5 +1,7 @@
 //! Argo CD's own server rewrites cluster Secrets from their parsed form, and must go on working.
 
+use std::path::Path;
+
 use lab::{ArgoCd, ArgoCdServer, ControlPlane, eventually, kind, secret_text};
 use serde_json::{Value, json};
 
@@ -11,6 +13,24 @@ fn invalidate_cache(argocd: &ArgoCdServer, name: &str) {
     let request = || argocd.request("POST", &path, Some(&json!({})));
     eventually("Argo CD knows the cluster", || Some(request()).filter(|reply| reply.code != 403))
         .ok();
+}
+
+/// Replaces a cluster's labels or annotations with one entry. `Err` holds the refusal.
+fn set_metadata(
+    argocd: &ArgoCdServer,
+    name: &str,
+    kind: &str,
+    (key, value): (&str, &str),
+) -> Result<(), String> {
+    // `cluster set` has these flags from 2.13. Before that, only the UI makes the request.
+    if ArgoCd::version() < (2, 13) {
+        let path = format!("/api/v1/clusters/{name}?id.type=name&updatedFields={kind}s");
+        let reply = argocd.request("PUT", &path, Some(&json!({format!("{kind}s"): {key: value}})));
+        return if reply.is_ok() { Ok(()) } else { Err(reply.message().to_owned()) };
+    }
+    let args = ["cluster", "set", name, &format!("--{kind}"), &format!("{key}={value}")];
+    let output = argocd.cli(&args, Path::new("/dev/null"));
+    if output.code == 0 { Ok(()) } else { Err(output.stderr) }
 }
 
 fn by_server(stage: &Stage, server: &str) -> Option<Value> {
@@ -38,7 +58,8 @@ fn its_commands_work_on_clean_secrets_and_on_ones_with_old_violations() {
     let refused = run(&["cluster", "add", "lab", "--yes"]);
     assert_eq!(rule_ids(&refused.stderr), ["label-required".to_owned()].into());
     run(&["cluster", "add", "lab", "--yes", "--label", "env=dev"]).ok();
-    run(&["cluster", "set", "lab", "--namespace", "shop", "--annotation", "note=kept"]).ok();
+    run(&["cluster", "set", "lab", "--namespace", "shop"]).ok();
+    set_metadata(&argocd, "lab", "annotation", ("note", "kept")).unwrap();
     invalidate_cache(&argocd, "lab");
     let added = by_server(&stage, &workload.url()).unwrap();
     assert_eq!(secret_text(&added, "namespaces"), "shop");
@@ -62,7 +83,7 @@ fn its_commands_work_on_clean_secrets_and_on_ones_with_old_violations() {
         stage.hub.as_user("on-call", &["system:masters", "clusterwarden:break-glass"]);
     break_glass.create(&old).ok();
     invalidate_cache(&argocd, "lab");
-    run(&["cluster", "set", "lab", "--annotation", "note=kept"]).ok();
+    set_metadata(&argocd, "lab", "annotation", ("note", "kept")).unwrap();
     let rewritten = stage.secret("cluster-lab").unwrap();
     assert_eq!(config_of(&rewritten)["tlsClientConfig"]["insecure"], true);
     assert_eq!(rewritten["metadata"]["annotations"]["note"], "kept");
@@ -76,8 +97,8 @@ fn its_commands_work_on_clean_secrets_and_on_ones_with_old_violations() {
     stage.await_reason("capi-made", "Registered");
     invalidate_cache(&argocd, "made");
     let refreshed = stage.secret("cluster-made").unwrap();
-    let edit = run(&["cluster", "set", "made", "--label", "env=dev"]);
-    assert_eq!(rule_ids(&edit.stderr), ["generated-edit".to_owned()].into());
+    let edit = set_metadata(&argocd, "made", "label", ("env", "dev"));
+    assert_eq!(rule_ids(&edit.unwrap_err()), ["generated-edit".to_owned()].into());
     stage.apply(&stage.capi_cluster("made", json!({"env": "prod", "ring": "two"}))).ok();
     let relabelled =
         stage.await_secret("cluster-made", |secret| secret["metadata"]["labels"]["ring"] == "two");
