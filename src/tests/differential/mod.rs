@@ -10,10 +10,11 @@ use serde_json::{Value, json};
 use super::support::*;
 use crate::cluster::config::{Auth, BUILTIN_PLUGIN, Config, EXEC_V1BETA1, is_blank};
 use crate::cluster::{ClusterSecret, Redacted, field, keys, pem};
-use crate::policy::Policy;
 use generate::Generator;
 
 const SERVER: &str = "https://127.0.0.1:1";
+/// The first Argo CD that reads `proxyUrl` and `disableCompression`.
+const PROXY_SINCE: (u16, u16) = (2, 14);
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |value| value.parse().unwrap())
@@ -35,7 +36,8 @@ fn ask_argo_cd(hub: &lab::Api, config: &[u8]) -> Option<Value> {
     argocd.args(["admin", "cluster", "kubeconfig", SERVER]).arg(&written);
     argocd.args(["-n", "argocd", "--kubeconfig"]).arg(hub.kubeconfig());
     let output = lab::run(argocd, "");
-    if output.stderr.contains("Failed to convert secret") {
+    // From 3.3 Argo CD logs this and finds no cluster. Earlier versions exit with it.
+    if output.stderr.contains("failed to unmarshal cluster config") {
         return None;
     }
     output.ok();
@@ -89,6 +91,17 @@ fn expected(config: &Config) -> Value {
     prune(json!({"cluster": cluster, "user": user}))
 }
 
+/// What an Argo CD before [`PROXY_SINCE`] should make of a config, and whether we deny a value of
+/// the wrong type that it skips. That value would break the cluster on an upgrade.
+fn expected_without_proxy(secret: &ClusterSecret) -> (Option<Value>, bool) {
+    let (errors, skipped) = (&secret.reading.errors, [field::PROXY, field::DISABLE_COMPRESSION]);
+    if !errors.iter().all(|error| skipped.contains(&&*error.field)) {
+        return (None, false);
+    }
+    let config = Config { proxy_url: Redacted::default(), ..secret.reading.config.clone() };
+    (Some(expected(&config)), !errors.is_empty())
+}
+
 /// Drops the fields that say no more than their absence would.
 fn prune(value: Value) -> Value {
     let Value::Object(fields) = value else { return value };
@@ -101,17 +114,32 @@ fn argo_cd_reads_every_config_as_we_do() {
     let (cases, first) = (setting("DIFFERENTIAL_CASES", 60), setting("DIFFERENTIAL_SEED", 0));
     let hub = lab::ControlPlane::start();
     hub.admin().create_namespace("argocd").ok();
+    let version @ (major, minor) = lab::ArgoCd::version();
+    let policy = policy(&format!("instances: [{{version: '{major}.{minor}'}}]"));
     let (mut admitted, mut denied, mut unparsable, mut disagreements) = (0, 0, 0, Vec::new());
     for seed in first..first + cases {
         let config = Generator::config(seed);
         let secret = secret().with(field::SERVER, SERVER).with(field::CONFIG, config.clone());
-        let verdicts = create(&secret, &Policy::default());
-        let ours = ClusterSecret::from(secret).config().map(expected);
+        let verdicts = create(&secret, &policy);
+        let secret = ClusterSecret::from(secret);
+        let reads_proxy = version >= PROXY_SINCE;
+        let (ours, is_denied_early) = if reads_proxy {
+            (secret.config().map(expected), false)
+        } else {
+            expected_without_proxy(&secret)
+        };
         let theirs = ask_argo_cd(hub.admin(), &config);
         let is_unparsable = verdicts.iter().any(|verdict| verdict == "deny config-syntax");
-        if ours != theirs || is_unparsable != theirs.is_none() {
+        let loses_proxy =
+            !reads_proxy && secret.config().is_some_and(|it| !it.proxy_url.is_empty());
+        let is_warned = verdicts.iter().any(|verdict| verdict == "warn field-unsupported");
+        if ours != theirs
+            || is_unparsable != (theirs.is_none() || is_denied_early)
+            || (loses_proxy && !is_warned)
+        {
             let config = String::from_utf8_lossy(&config);
-            disagreements.push(format!("seed {seed}: {config:?}\n{ours:?}\n{theirs:?}"));
+            disagreements
+                .push(format!("seed {seed}: {config:?}\n{verdicts:?}\n{ours:?}\n{theirs:?}"));
         }
         match verdicts.iter().any(|verdict| verdict.starts_with("deny")) {
             true if is_unparsable => unparsable += 1,
