@@ -29,6 +29,23 @@ struct Case {
     spec: Option<Value>,
     twin: Option<String>,
     says: String,
+    older: Option<Older>,
+}
+
+/// How earlier versions of Argo CD depart from the model. docs/install.md lists each departure.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Older {
+    before: (u16, u16),
+    selector: OlderSelector,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+enum OlderSelector {
+    /// The set has no Applications, and the forecast rightly names none.
+    MatchesNothing,
+    /// The Applications stay, and the forecast is a false alarm.
+    MatchesEverything,
 }
 
 #[test]
@@ -59,8 +76,15 @@ fn argo_cd_does_what_was_forecast() {
     let mut wrong = Vec::new();
     for (case, forecast) in cases.iter().zip(forecasts) {
         let id = &case.id;
-        assert!(before.generated(id).next().is_some(), "{id} generated nothing");
-        if forecast.to_string() != case.says {
+        let older = case.older.as_ref().filter(|older| ArgoCd::version() < older.before);
+        let selector = older.map(|older| older.selector);
+        let is_empty = selector == Some(OlderSelector::MatchesNothing);
+        let generated = before.generated(id).count();
+        if (generated == 0) != is_empty {
+            wrong.push(format!("{id} generated {generated} Applications"));
+        }
+        let says = if is_empty { "no Application is affected" } else { &case.says };
+        if forecast.to_string() != says {
             wrong.push(format!("{id} says: {forecast}"));
         }
         let foretold: BTreeMap<_, _> =
@@ -68,7 +92,11 @@ fn argo_cd_does_what_was_forecast() {
         let observed = effects(id, &before, &after);
         // Where it cannot tell, there must be something that it would have been wrong to rule out.
         let undecided = forecast.unknown.get(id) == Some(&Uncertainty::Undecided);
-        let held = if undecided { !observed.is_empty() } else { foretold == observed };
+        let held = match selector {
+            Some(OlderSelector::MatchesEverything) => observed.is_empty(),
+            _ if undecided => !observed.is_empty(),
+            _ => foretold == observed,
+        };
         if !held {
             wrong.push(format!("{id} foretold {foretold:?} but saw {observed:?}"));
         }

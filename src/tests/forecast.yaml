@@ -8,6 +8,7 @@
 # spec:        the rest of the ApplicationSet
 # twin:        the name of another Secret with the same server
 # says:        the forecast
+# older:       what the post-selector does instead in Argo CD before a version
 
 - change: &drop-env {metadata: {labels: {env: null}}}
   generators: [&prod {clusters: {selector: {matchLabels: {env: prod}}}}]
@@ -74,6 +75,17 @@
   name: ID-{{.name}}
   generators: [{clusters: {selector: {}}, selector: {matchLabels: {metadata.labels.env: prod}}}]
   says: removing label env deletes 1 Application and its workloads (ApplicationSet ID)
+  older: {before: [3, 4], selector: MatchesNothing}
+
+- change: {metadata: {annotations: {addons: "off"}}}
+  spec: *go
+  name: ID-{{.name}}
+  generators:
+    - clusters: {selector: {}}
+      selector:
+        matchExpressions: [{key: metadata.annotations.addons, operator: NotIn, values: ["off"]}]
+  says: adding annotation addons deletes 1 Application and its workloads (ApplicationSet ID)
+  older: {before: [3, 4], selector: MatchesEverything}
 
 # Sync policies
 
@@ -207,6 +219,19 @@
           - list: {elements: [{addon: dns, env: prod}, {addon: logs, env: "{{metadata.labels.env}}"}]}
             selector: {matchLabels: {env: prod}}
   says: changing label env deletes 1 Application and its workloads (ApplicationSet ID)
+
+- change: *drop-env
+  name: *per-addon
+  generators:
+    - matrix:
+        generators:
+          - matrix:
+              generators:
+                - {clusters: {selector: {}}, selector: {matchLabels: {metadata.labels.env: prod}}}
+                - *addons
+          - list: {elements: [{region: eu}]}
+  says: removing label env deletes 2 Applications and their workloads (ApplicationSet ID)
+  older: {before: [3, 0], selector: MatchesEverything}
 
 # A post-selector is not a template.
 - change: *to-dev
