@@ -196,7 +196,9 @@ spec:
                         any API group will be allowed. "" represents the core API
                         group and "*" represents all API groups.
                       items:
+                        maxLength: 1024
                         type: string
+                      maxItems: 1000
                       type: array
                     nonResourceURLs:
                       description: NonResourceURLs is a set of partial urls that a
@@ -207,26 +209,34 @@ spec:
                         to API resources (such as "pods" or "secrets") or non-resource
                         URL paths (such as "/api"),  but not both.
                       items:
+                        maxLength: 1024
                         type: string
+                      maxItems: 1000
                       type: array
                     resourceNames:
                       description: ResourceNames is an optional white list of names
                         that the rule applies to.  An empty set means that everything
                         is allowed.
                       items:
+                        maxLength: 1024
                         type: string
+                      maxItems: 1000
                       type: array
                     resources:
                       description: Resources is a list of resources this rule applies
                         to. '*' represents all resources.
                       items:
+                        maxLength: 1024
                         type: string
+                      maxItems: 1000
                       type: array
                     verbs:
                       description: Verbs is a list of Verbs that apply to ALL the
                         ResourceKinds contained in this rule. '*' represents all verbs.
                       items:
+                        maxLength: 1024
                         type: string
+                      maxItems: 1000
                       type: array
                   required:
                   - verbs
@@ -318,6 +328,25 @@ spec:
                         nullable: true
                         type: string
                     type: object
+                  object:
+                    description: An object of any kind that the policy has a definition
+                      of, or a Gardener Shoot.
+                    nullable: true
+                    properties:
+                      apiVersion:
+                        maxLength: 317
+                        type: string
+                      kind:
+                        maxLength: 63
+                        type: string
+                      name:
+                        maxLength: 253
+                        type: string
+                    required:
+                    - apiVersion
+                    - kind
+                    - name
+                    type: object
                   secret:
                     description: A Secret that holds a kubeconfig.
                     nullable: true
@@ -341,11 +370,11 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of secret, capi, clusterProfile, crossplane
-                    and join
+                - message: set exactly one of secret, capi, clusterProfile, crossplane,
+                    object and join
                   rule: '[has(self.secret), has(self.capi), has(self.clusterProfile),
-                    has(self.crossplane), has(self.join)].filter(set, set).size()
-                    == 1'
+                    has(self.crossplane), has(self.object), has(self.join)].filter(set,
+                    set).size() == 1'
                 - message: join cannot be added or removed; delete the registration
                     and create another
                   rule: has(self.join) == has(oldSelf.join)
@@ -561,7 +590,7 @@ spec:
                   required:
                     additionalProperties:
                       items:
-                        x-kubernetes-preserve-unknown-fields: true
+                        type: string
                       nullable: true
                       type: array
                     description: Keys that must be set, each with patterns for its
@@ -604,9 +633,6 @@ spec:
                         type: string
                       nullable: true
                       type: array
-                  required:
-                  - id
-                  - expression
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 nullable: true
@@ -625,7 +651,7 @@ spec:
                           description: 'A pattern for each argument, in order. Default:
                             any arguments.'
                           items:
-                            x-kubernetes-preserve-unknown-fields: true
+                            type: string
                           nullable: true
                           type: array
                         command:
@@ -633,14 +659,12 @@ spec:
                           type: string
                         env:
                           additionalProperties:
-                            x-kubernetes-preserve-unknown-fields: true
+                            type: string
                           description: 'The variables that may be set, each with a
                             pattern for its value. Default: any but those that change
                             which code runs, such as `LD_PRELOAD`.'
                           nullable: true
                           type: object
-                      required:
-                      - command
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     nullable: true
@@ -648,16 +672,17 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               exemptions:
-                description: Drops findings of this Guardrail, and of nothing else.
+                description: Exempts findings of this Guardrail, and of nothing else.
                 items:
-                  description: Drops findings. Every condition given must hold; `users`
-                    and `groups` count as one.
+                  description: Exempts findings, which then neither deny nor warn.
+                    Every condition given must hold; `users` and `groups` count as
+                    one.
                   nullable: true
                   properties:
                     groups:
                       description: Patterns for a group of that user.
                       items:
-                        x-kubernetes-preserve-unknown-fields: true
+                        type: string
                       nullable: true
                       type: array
                     reason:
@@ -666,13 +691,13 @@ spec:
                     rules:
                       description: Patterns for the ids of the rules.
                       items:
-                        x-kubernetes-preserve-unknown-fields: true
+                        type: string
                       nullable: true
                       type: array
                     secrets:
                       description: Patterns for `namespace/name`.
                       items:
-                        x-kubernetes-preserve-unknown-fields: true
+                        type: string
                       nullable: true
                       type: array
                     until:
@@ -681,7 +706,7 @@ spec:
                     users:
                       description: Patterns for the user who writes.
                       items:
-                        x-kubernetes-preserve-unknown-fields: true
+                        type: string
                       nullable: true
                       type: array
                   type: object
@@ -692,7 +717,7 @@ spec:
                 description: 'Patterns for the namespaces of the Argo CD instances
                   that it applies to. Default: all.'
                 items:
-                  x-kubernetes-preserve-unknown-fields: true
+                  type: string
                 nullable: true
                 type: array
               labels:
@@ -702,7 +727,7 @@ spec:
                   required:
                     additionalProperties:
                       items:
-                        x-kubernetes-preserve-unknown-fields: true
+                        type: string
                       nullable: true
                       type: array
                     description: Keys that must be set, each with patterns for its
@@ -719,7 +744,7 @@ spec:
                     description: Values that `clusterwarden.io/managed-by` may have.
                       This is not authorisation.
                     items:
-                      x-kubernetes-preserve-unknown-fields: true
+                      type: string
                     nullable: true
                     type: array
                 type: object
@@ -760,9 +785,6 @@ spec:
                                   type: string
                                 nullable: true
                                 type: array
-                            required:
-                            - key
-                            - operator
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           nullable: true
@@ -807,9 +829,6 @@ spec:
                             type: string
                           nullable: true
                           type: array
-                      required:
-                      - key
-                      - operator
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     nullable: true
@@ -852,9 +871,6 @@ spec:
                     name:
                       description: Rules and later variables read it as `variables.<name>`.
                       type: string
-                  required:
-                  - name
-                  - expression
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 nullable: true
@@ -921,7 +937,8 @@ spec:
                 description: The generation that this status is about.
                 type: integer
               violating:
-                description: How many of those it finds fault with, not counting exemptions.
+                description: How many of those have a finding of it, a warning included,
+                  that no exemption covers.
                 type: integer
             type: object
         required:
@@ -1015,6 +1032,10 @@ rules:
   # Reconciler: tell a source that was deleted from one whose CRD is being removed.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
+    verbs: [get]
+  # Reconciler: likewise for a source that an aggregated API serves.
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
     verbs: [get]
   # Reconciler: the UID of kube-system names this hub's tokens apart from another hub's.
   - apiGroups: [""]
@@ -1206,7 +1227,7 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2
-          # This fails when one of the process's loops has died or is stuck.
+          # This fails when a background task has ended, or the reconciler's thread is blocked.
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5

@@ -187,6 +187,12 @@ fn what_cannot_be_in_force_is_refused_with_its_field() {
     let cases = [
         ("servrs: {}".into(), "did you mean `servers`"),
         ("labels: {defaults: {a: b}}".into(), "defaults"),
+        ("labels: {required: {cost: }}".into(), "spec.labels.required.cost: it has no value"),
+        (
+            "exemptions: [{rules: ['*'], users: }]".into(),
+            "spec.exemptions[0].users: it has no value",
+        ),
+        ("selector: {matchLabels: {env: }}".into(), "a value is missing"),
         ("instances: []".into(), "spec.instances: name at least one"),
         ("rules: {tls-insecur: deny}".into(), "did you mean tls-insecure"),
         ("selector: {matchExpressions: [{key: a, operator: In}]}".into(), "need values"),

@@ -19,4 +19,5 @@ mod mutation;
 mod properties;
 mod ratchet;
 mod rules;
+mod source_metadata;
 pub mod support;

@@ -9,4 +9,5 @@ mod manifests;
 mod policy_tests;
 mod registrations;
 mod repository;
+mod sources;
 mod support;

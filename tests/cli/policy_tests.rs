@@ -119,3 +119,60 @@ fn a_stored_pattern_that_is_misread_loads_with_a_warning() {
         folder.check(&["--policy", "policy.yaml", "a.yaml"]).says("cidrs").passes();
     }
 }
+
+#[test]
+fn a_guardrail_in_a_folder_is_read_or_refused_and_never_passed_over() {
+    let list =
+        json!({"apiVersion": "v1", "kind": "List", "items": [lab::yaml(OWNERSHIP)]}).to_string();
+    let check = |text: &str| {
+        let files = [
+            ("policy/a.yaml", text),
+            ("policy/b.yaml", &policy(json!({}))),
+            ("a.yaml", &cluster("a")),
+        ];
+        Folder::with(&files).check(&["--policy", "policy", "a.yaml"])
+    };
+    assert_eq!(check(&list).exits(1).rules(), ["label-required"]);
+    for version in ["clusterwarden.com/v1alpha1", "v1alpha1"] {
+        check(&OWNERSHIP.replace("clusterwarden.io/v1alpha1", version))
+            .exits(2)
+            .says("a.yaml: line 1");
+    }
+}
+
+#[test]
+fn a_pass_says_if_a_rule_failed_or_did_not_run() {
+    let rules = json!([
+        {"id": "typo", "expression": "cluster.labels.taem == 'a'"},
+        {"id": "who", "expression": "requester.username == 'a'"},
+    ]);
+    let test = test_of(&["{name: a, secret: a.yaml, expect: {deny: [custom/typo]}}"]);
+    let files = [
+        ("policy/a.yaml", &policy(json!({"custom": rules}))),
+        ("tests/a.yaml", &cluster("a")),
+        ("tests/t.yaml", &test),
+    ];
+    let folder = Folder::with(&files.map(|(name, text)| (name, text.as_str())));
+    let text = run(folder.command(&["test", "--coverage", "."]), "").exits(0).stdout;
+    for words in [
+        "note: custom/typo: the rule could not be evaluated",
+        "note: custom/who did not run",
+        "rules:\n  custom/typo\n",
+    ] {
+        assert!(text.contains(words), "{text}");
+    }
+}
+
+#[test]
+fn serve_can_try_its_files_without_a_hub() {
+    let providers =
+        json!({"providers": [{"name": "a", "execConfig": {"command": "x", "env": {"A": "b"}}}]});
+    let folder =
+        Folder::with(&[("policy.yaml", &policy(json!({}))), ("bad.json", &providers.to_string())]);
+    let serve = |more: &[&str]| {
+        run(folder.command(&[&["serve", "--dry-run", "--policy=policy.yaml"], more].concat()), "")
+    };
+    serve(&[]).exits(0);
+    serve(&["--clusterprofile-provider-file=bad.json"]).exits(2).says("providers bad.json");
+    serve(&["--clusterprofile-provider-file=bad.json", "--only=webhook"]).exits(0);
+}

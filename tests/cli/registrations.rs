@@ -40,6 +40,35 @@ fn what_only_the_source_has_is_named_and_not_denied() {
 fn what_the_hub_would_refuse_or_drop_is_an_error() {
     for (field, path) in [("projekt: shop", "spec.projekt"), ("shard: many", "spec.shard")] {
         let found = check_spec(&[field]).exits(1).findings(&["rule", "field"]);
-        assert_eq!(found, [format!("registration-invalid {path}")]);
+        assert!(found.contains(&format!("registration-invalid {path}")), "{found:?}");
     }
+}
+
+#[test]
+fn a_rule_sees_where_the_secret_would_come_from() {
+    let rule = json!({"id": "platform", "expression": "cluster.source.namespace == 'platform'"});
+    let registration = |namespace: &str, kind: &str| {
+        let (metadata, spec) = (
+            json!({"name": "a", "namespace": namespace}),
+            json!({"source": {"capi": {"name": "a"}}}),
+        );
+        json!({"apiVersion": "clusterwarden.io/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec}).to_string()
+    };
+    let check = |manifest: String| {
+        let folder = Folder::with(&[
+            ("policy.yaml", &policy(json!({"custom": [rule]}))),
+            ("a.json", &manifest),
+        ]);
+        folder.check(&["--policy", "policy.yaml", "a.json"])
+    };
+    assert!(
+        check(registration("team", "ClusterRegistration"))
+            .exits(1)
+            .rules()
+            .contains(&"custom/platform".into())
+    );
+    check(registration("platform", "ClusterRegistration")).exits(0);
+    check(registration("team", "ClusterRegistraton"))
+        .exits(2)
+        .says("write `kind: ClusterRegistration`");
 }

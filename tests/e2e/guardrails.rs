@@ -106,6 +106,16 @@ fn one_that_does_not_compile_is_refused_with_its_field_and_a_suggestion() {
     for (spec, field, advice) in [
         (misspelled(), "spec.custom[0].expression", "did you mean name?"),
         (json!({"servrs": {"cidrs": []}}), "spec", "did you mean `servers`?"),
+        (
+            json!({"custom": [{"id": "a", "expresion": "true"}]}),
+            "spec.custom[0]",
+            "did you mean `expression`?",
+        ),
+        (
+            json!({"labels": {"required": {"v": [1.30]}}}),
+            "spec.labels.required.v[0]",
+            "must be of type string",
+        ),
         (json!({"mode": "enforced"}), "spec.mode", "did you mean `enforce`?"),
         (
             json!({"servers": {"allowed": ["https://10.20.0.0/14"]}}),
@@ -164,6 +174,7 @@ fn a_replica_needs_no_crd_and_is_not_ready_while_it_may_not_read_them() {
     until("it says why it is not ready", || readiness(&warden).contains("Guardrails"));
     until("it has been refused", || warden.log().contains("cannot watch"));
     assert!(!warden.is_ready());
+    await_metric(&warden, r#"clusterwarden_watch_stale{kind="Guardrail",argocd=""}"#, 1.0);
     stage.patch(kind::CLUSTER_ROLE, "", "clusterwarden", &json!({"rules": rules})).ok();
     warden.wait_ready();
     let denied = stage.dry_run(&stage.cluster_secret("alpha"));

@@ -3,6 +3,7 @@
 use lab::{Hub, Silent, eventually, kind, unique, until};
 use serde_json::{Value, json};
 
+use crate::support::kinds;
 use crate::support::registrations::{assert_says, edit, neighbour, register};
 use crate::support::stage::{ACCOUNT, Stage, condition, copying, kubeconfig, made_up_kubeconfig};
 
@@ -37,6 +38,7 @@ fn the_crd_refuses_values_that_could_never_work() {
         ("namespaces", json!([long])),
         ("instances", json!(vec!["a"; 101])),
         ("labels", json!({"a": long})),
+        ("rules", json!([{"verbs": ["get"], "resourceNames": vec!["a"; 1001]}])),
     ] {
         let spec = json!({"source": {"secret": {"name": "a"}}, field: value});
         let reply = stage.dry_run(&stage.registration("a", spec));
@@ -148,4 +150,33 @@ fn a_namespace_of_clusters_that_hang_delays_no_other() {
     // In one queue, it would have started only once most of them had timed out.
     let timed_out = warden.metric(unreachable).unwrap_or_default();
     assert!(timed_out <= 256.0, "{timed_out}");
+}
+
+#[test]
+fn an_instance_that_we_may_not_read_stops_neither_readiness_nor_the_audit_of_another() {
+    let stage = Stage::on(Hub::fresh());
+    let mut plaintext = stage.cluster_secret("old");
+    plaintext["stringData"]["server"] = json!("http://old.example");
+    stage
+        .hub
+        .as_user("on-call", &["clusterwarden:break-glass", "system:masters"])
+        .create(&plaintext)
+        .ok();
+    let instances = json!([{"namespace": stage.argocd}]);
+    kinds::grant(
+        &stage,
+        json!({"watchNamespaces": [stage.argocd], "policy": {"instances": instances}}),
+    );
+    let us = stage.hub.as_service_account("clusterwarden", "clusterwarden");
+    until("we are refused", || {
+        us.request("GET", &kind::SECRET.collection("typo"), None).code == 403
+    });
+
+    let policy = json!({"instances": [{"namespace": "typo"}, {"namespace": stage.argocd}]});
+    let warden = stage.serve_with(policy, &["--watch-namespaces", &stage.argocd]);
+    stage.create(&stage.cluster_secret("new")).ok();
+    assert!(
+        stage.await_event(&stage.argocd, "cluster-old", "Findings").contains("[server-plaintext]")
+    );
+    assert_eq!(warden.metric(r#"clusterwarden_index_stale{argocd="typo"}"#), Some(1.0));
 }

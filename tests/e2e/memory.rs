@@ -3,7 +3,7 @@
 use lab::{Authority, Hub, Warden, until};
 use serde_json::json;
 
-use crate::support::applications::{await_forecast, deploy};
+use crate::support::applications::{application_set, await_forecast, deploy};
 use crate::support::peers::always_listing;
 use crate::support::registrations::{assert_says, register};
 use crate::support::stage::{Stage, base64, kubeconfig};
@@ -83,4 +83,26 @@ fn large_applications_take_little() {
     let warden = stage.serve(json!({}));
     await_forecast(&stage, "cluster-prod");
     assert_growth_below(&warden, before, 15);
+}
+
+#[test]
+fn an_object_with_endless_values_is_passed_over() {
+    let stage = Stage::on(Hub::fresh());
+    let warden = stage.serve(json!({"registration": {"credentials": "Copy"}}));
+    let before = warden.process().peak_rss_kib();
+    let endless = json!(vec![json!({"a": 0}); 150_000]);
+    let mut cluster = stage.capi_cluster("endless", json!({}));
+    let variables = json!([{"name": "a", "value": endless}]);
+    cluster["spec"]["topology"] =
+        json!({"classRef": {"name": "a"}, "version": "v1.34.0", "variables": variables});
+    let mut set = application_set(&stage, "endless");
+    set["spec"]["generators"] = json!([{"list": {"elements": endless}}]);
+    for (namespace, object) in [(&stage.team, cluster), (&stage.argocd, set)] {
+        stage.create(&object).ok();
+        assert!(stage.await_event(namespace, "endless", "Undecodable").contains("too many values"));
+    }
+    let source = json!({"source": {"capi": {"name": "endless"}}});
+    stage.create(&stage.registration("endless", source)).ok();
+    assert_says(&stage, "endless", "SourceInvalid", "too many values");
+    assert_growth_below(&warden, before, 30);
 }

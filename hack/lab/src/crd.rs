@@ -88,11 +88,15 @@ impl Crd {
 
     fn file(self) -> PathBuf {
         let (_, stand_in, upstream) = self.describe();
-        std::env::var_os("CLUSTERWARDEN_UPSTREAM_CRDS")
-            .map(|folder| repository().join(folder).join(format!("{upstream}.yaml")))
-            .filter(|file| file.exists())
+        upstream_crd(upstream)
             .unwrap_or_else(|| repository().join(format!("tests/crds/{stand_in}.yaml")))
     }
+}
+
+/// The real CRD of this name, if the tests have been given it.
+pub fn upstream_crd(name: &str) -> Option<PathBuf> {
+    let folder = std::env::var_os("CLUSTERWARDEN_UPSTREAM_CRDS")?;
+    Some(repository().join(folder).join(format!("{name}.yaml"))).filter(|file| file.exists())
 }
 
 /// Applies manifests, and waits until every CRD is served.

@@ -45,7 +45,7 @@ pub use argocd::{ArgoCd, ArgoCdServer};
 pub use audit::Request;
 pub use authority::{Authority, KeyPair};
 pub use control_plane::{ControlPlane, workload};
-pub use crd::Crd;
+pub use crd::{Crd, upstream_crd};
 pub use endpoint::Reply;
 pub use gateway::{Call, Gateway};
 pub use hub::Hub;

@@ -134,7 +134,9 @@ spec:
                         resources in any API group will be allowed. "" represents the core API group and "*"
                         represents all API groups.
                       items:
+                        maxLength: 1024
                         type: string
+                      maxItems: 1000
                       type: array
                     nonResourceURLs:
                       description: >-
@@ -144,28 +146,36 @@ spec:
                         from a ClusterRoleBinding. Rules can either apply to API resources (such as "pods"
                         or "secrets") or non-resource URL paths (such as "/api"),  but not both.
                       items:
+                        maxLength: 1024
                         type: string
+                      maxItems: 1000
                       type: array
                     resourceNames:
                       description: >-
                         ResourceNames is an optional white list of names that the rule applies to.  An
                         empty set means that everything is allowed.
                       items:
+                        maxLength: 1024
                         type: string
+                      maxItems: 1000
                       type: array
                     resources:
                       description: >-
                         Resources is a list of resources this rule applies to. '*' represents all
                         resources.
                       items:
+                        maxLength: 1024
                         type: string
+                      maxItems: 1000
                       type: array
                     verbs:
                       description: >-
                         Verbs is a list of Verbs that apply to ALL the ResourceKinds contained in this
                         rule. '*' represents all verbs.
                       items:
+                        maxLength: 1024
                         type: string
+                      maxItems: 1000
                       type: array
                   required:
                   - verbs
@@ -254,6 +264,24 @@ spec:
                         nullable: true
                         type: string
                     type: object
+                  object:
+                    description: An object of any kind that the policy has a definition of, or a Gardener Shoot.
+                    nullable: true
+                    properties:
+                      apiVersion:
+                        maxLength: 317
+                        type: string
+                      kind:
+                        maxLength: 63
+                        type: string
+                      name:
+                        maxLength: 253
+                        type: string
+                    required:
+                    - apiVersion
+                    - kind
+                    - name
+                    type: object
                   secret:
                     description: A Secret that holds a kubeconfig.
                     nullable: true
@@ -276,8 +304,8 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-validations:
-                - message: set exactly one of secret, capi, clusterProfile, crossplane and join
-                  rule: "[has(self.secret), has(self.capi), has(self.clusterProfile), has(self.crossplane), has(self.join)].filter(set, set).size() == 1"
+                - message: set exactly one of secret, capi, clusterProfile, crossplane, object and join
+                  rule: "[has(self.secret), has(self.capi), has(self.clusterProfile), has(self.crossplane), has(self.object), has(self.join)].filter(set, set).size() == 1"
                 - message: join cannot be added or removed; delete the registration and create another
                   rule: has(self.join) == has(oldSelf.join)
               suspend:

@@ -50,7 +50,7 @@ spec:
                   required:
                     additionalProperties:
                       items:
-                        x-kubernetes-preserve-unknown-fields: true
+                        type: string
                       nullable: true
                       type: array
                     description: >-
@@ -94,9 +94,6 @@ spec:
                         type: string
                       nullable: true
                       type: array
-                  required:
-                  - id
-                  - expression
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 nullable: true
@@ -113,7 +110,7 @@ spec:
                         args:
                           description: "A pattern for each argument, in order. Default: any arguments."
                           items:
-                            x-kubernetes-preserve-unknown-fields: true
+                            type: string
                           nullable: true
                           type: array
                         command:
@@ -121,12 +118,10 @@ spec:
                           type: string
                         env:
                           additionalProperties:
-                            x-kubernetes-preserve-unknown-fields: true
+                            type: string
                           description: "The variables that may be set, each with a pattern for its value. Default: any but those that change which code runs, such as `LD_PRELOAD`."
                           nullable: true
                           type: object
-                      required:
-                      - command
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     nullable: true
@@ -134,17 +129,17 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               exemptions:
-                description: Drops findings of this Guardrail, and of nothing else.
+                description: Exempts findings of this Guardrail, and of nothing else.
                 items:
                   description: >-
-                    Drops findings. Every condition given must hold; `users` and `groups` count as
-                    one.
+                    Exempts findings, which then neither deny nor warn. Every condition given must
+                    hold; `users` and `groups` count as one.
                   nullable: true
                   properties:
                     groups:
                       description: Patterns for a group of that user.
                       items:
-                        x-kubernetes-preserve-unknown-fields: true
+                        type: string
                       nullable: true
                       type: array
                     reason:
@@ -153,13 +148,13 @@ spec:
                     rules:
                       description: Patterns for the ids of the rules.
                       items:
-                        x-kubernetes-preserve-unknown-fields: true
+                        type: string
                       nullable: true
                       type: array
                     secrets:
                       description: Patterns for `namespace/name`.
                       items:
-                        x-kubernetes-preserve-unknown-fields: true
+                        type: string
                       nullable: true
                       type: array
                     until:
@@ -168,7 +163,7 @@ spec:
                     users:
                       description: Patterns for the user who writes.
                       items:
-                        x-kubernetes-preserve-unknown-fields: true
+                        type: string
                       nullable: true
                       type: array
                   type: object
@@ -178,7 +173,7 @@ spec:
               instances:
                 description: "Patterns for the namespaces of the Argo CD instances that it applies to. Default: all."
                 items:
-                  x-kubernetes-preserve-unknown-fields: true
+                  type: string
                 nullable: true
                 type: array
               labels:
@@ -188,7 +183,7 @@ spec:
                   required:
                     additionalProperties:
                       items:
-                        x-kubernetes-preserve-unknown-fields: true
+                        type: string
                       nullable: true
                       type: array
                     description: >-
@@ -205,7 +200,7 @@ spec:
                   allowed:
                     description: Values that `clusterwarden.io/managed-by` may have. This is not authorisation.
                     items:
-                      x-kubernetes-preserve-unknown-fields: true
+                      type: string
                     nullable: true
                     type: array
                 type: object
@@ -243,9 +238,6 @@ spec:
                                   type: string
                                 nullable: true
                                 type: array
-                            required:
-                            - key
-                            - operator
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
                           nullable: true
@@ -288,9 +280,6 @@ spec:
                             type: string
                           nullable: true
                           type: array
-                      required:
-                      - key
-                      - operator
                       type: object
                       x-kubernetes-preserve-unknown-fields: true
                     nullable: true
@@ -334,9 +323,6 @@ spec:
                     name:
                       description: Rules and later variables read it as `variables.<name>`.
                       type: string
-                  required:
-                  - name
-                  - expression
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 nullable: true
@@ -404,7 +390,9 @@ spec:
                 description: The generation that this status is about.
                 type: integer
               violating:
-                description: How many of those it finds fault with, not counting exemptions.
+                description: >-
+                  How many of those have a finding of it, a warning included, that no exemption
+                  covers.
                 type: integer
             type: object
         required:

@@ -3,6 +3,7 @@
 pub mod applications;
 pub mod desk;
 pub mod guardrails;
+pub mod kinds;
 pub mod peers;
 pub mod registrations;
 pub mod remedies;
