@@ -52,7 +52,7 @@ impl Source for Gardener {
 
     fn relevant_status(&self, shoot: &DynamicObject) -> Value {
         let rotation = &shoot.data["status"]["credentials"]["rotation"]["certificateAuthorities"];
-        json!([is_available(shoot), external_address(shoot), rotation["phase"]])
+        json!([is_available(shoot), address(shoot), rotation["phase"]])
     }
 }
 
@@ -60,9 +60,11 @@ fn is_available(shoot: &DynamicObject) -> bool {
     has_condition(shoot, "APIServerAvailable") && shoot.data["status"]["hibernated"] != true
 }
 
-fn external_address(shoot: &DynamicObject) -> Option<&str> {
+/// A Shoot without a domain has no external one. Its other addresses are not under its own CA.
+fn address(shoot: &DynamicObject) -> Option<&str> {
     let addresses = shoot.data["status"]["advertisedAddresses"].as_array()?;
-    addresses.iter().find(|address| address["name"] == "external")?["url"].as_str()
+    let named = |name| addresses.iter().find(|address| address["name"] == name);
+    ["external", "internal", "unmanaged"].into_iter().find_map(named)?["url"].as_str()
 }
 
 async fn connection(
@@ -80,7 +82,7 @@ async fn connection(
     if !context.is_registered && !is_available(shoot) {
         return Err(waiting("the Shoot's API server to be available"));
     }
-    let server = external_address(shoot).ok_or_else(|| waiting("the Shoot's external address"))?;
+    let server = address(shoot).ok_or_else(|| waiting("the Shoot's address"))?;
     let name = shoot.name_any();
     let bundle = format!("{name}.ca-cluster");
     let found = Api::<ConfigMap>::namespaced(context.secrets.client.clone(), namespace)

@@ -200,7 +200,7 @@ fn what_cannot_be_in_force_is_refused_with_its_field() {
         ("servers: {allowed: ['https://10.2[0-3].*']}".into(), "cidrs"),
         ("servers: {cidrs: [10.20.0.0]}".into(), "is not a range such as"),
         (rules(1, "cluster.nmae == ''"), "spec.custom[0].expression: rule r0"),
-        (rules(1, "variables.host == ''"), "variables"),
+        (rules(1, "variables.host == ''"), "there is no variable host"),
         (rules(1, "lists.range(30000) != []"), "it needs more than 20000 steps"),
         (rules(51, "true"), "at most 50"),
         (rules(33, "cluster.name.matches('a')"), "over 32 regular expressions"),

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::support::*;
 use crate::cel::source_view::SourceView;
 use crate::cluster::record::{Owned, Record, SourceRef};
-use crate::cluster::{RawSecret, field};
+use crate::cluster::{RawSecret, field, keys};
 use crate::policy::{ComputedMetadata, Policy, Wanted};
 
 fn compute(
@@ -23,6 +23,8 @@ fn compute(
 fn generated() -> RawSecret {
     let mut secret =
         secret().labelled("ours", "old").labelled("theirs", "old").with(field::PROJECT, "old");
+    secret.annotations.insert(keys::MANAGED_BY.into(), keys::MANAGED_BY_US.into());
+    secret.annotations.insert(keys::REGISTRATION.into(), "team/alpha".into());
     secret.set_record(&Record {
         source: SourceRef { name: "alpha".into(), ..SourceRef::default() },
         owns: Owned {

@@ -102,8 +102,8 @@ fn a_heartbeat_causes_no_request_and_a_computed_name_never_renames() {
     let stage = stage_with_acme();
     let mut settings = copying();
     settings["registration"]["computed"] = json!({
-        "name": "object.spec.title",
-        "labels": {"size": r#"object.status.?nodes.orValue(0) > 10 ? "large" : "small""#},
+        "name": r#"has(object.spec) ? object.spec.title : """#,
+        "labels": {"size": r#"object.?status.?nodes.orValue(0) > 10 ? "large" : "small""#},
     });
     settings["overrides"] = json!([{"name": "all", "registration": {"project": "shop", "shard": 0, "namespaces": ["b", "a"]}}]);
     let _warden = stage.serve(policy(acme(), settings));

@@ -105,15 +105,17 @@ fn a_credential_is_requested_only_to_mint_and_an_outage_removes_nothing() {
     let warden = stage.serve(policy);
     let first = token_of(&await_settled(&stage, "shop"));
     assert!(accepts(&cluster, &first));
+    // A write that came before the webhook was up has cost a token too.
+    let issued = garden.credentials_issued();
     let reconciles = || {
         warden.metric(r#"clusterwarden_reconciles_total{reason="Registered"}"#).unwrap_or_default()
     };
     until("it has been checked several times", || reconciles() >= 5.0);
-    assert_eq!(garden.credentials_issued(), 1);
+    assert_eq!(garden.credentials_issued(), issued);
 
     cluster.admin().delete(kind::SECRET, "kube-system", &token_secret_of(&first)).ok();
     let second = token_of(&stage.await_secret("cluster-shop", |it| token_of(it) != first));
-    assert_eq!(garden.credentials_issued(), 2);
+    assert_eq!(garden.credentials_issued(), issued + 1);
     edit(&stage, "gardener-shop", json!({"credentials": "Copy"}));
     assert_says(&stage, "gardener-shop", "NoCredential", "stores no credential to copy");
     edit(&stage, "gardener-shop", json!({"credentials": null}));

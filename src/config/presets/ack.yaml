@@ -3,7 +3,9 @@ name: ack
 group: eks.services.k8s.aws
 kind: Cluster
 ready: object.?status.?status.orValue("") in ["ACTIVE", "UPDATING"]
-paused: object.metadata.annotations[?"services.k8s.aws/deletion-policy"].orValue("") == "retain"
+paused: >-
+  object.metadata.annotations[?"services.k8s.aws/deletion-policy"].orValue("delete") != "delete"
+  || object.metadata.annotations[?"services.k8s.aws/read-only"].orValue("").lowerAscii() == "true"
 server: object.status.endpoint
 ca: object.status.certificateAuthority.data
 cloud: aws

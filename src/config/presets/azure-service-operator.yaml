@@ -4,7 +4,8 @@ group: containerservice.azure.com
 kind: ManagedCluster
 ready: '"Ready" in conditions'
 paused: >-
-  object.metadata.annotations[?"serviceoperator.azure.com/reconcile-policy"].orValue("manage") != "manage"
+  object.metadata.annotations[?"serviceoperator.azure.com/reconcile-policy"].orValue("")
+  in ["skip", "detach-on-delete"]
 kubeconfig:
   secret: >-
     cel.bind(all, object.spec.operatorSpec.secrets,

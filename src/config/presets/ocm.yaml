@@ -5,9 +5,12 @@ group: cluster.open-cluster-management.io
 kind: ManagedCluster
 namespaces: ["*"]
 namespace: object.metadata.name
-discover: object.spec.?hubAcceptsClient.orValue(false) && object.metadata.name != "local-cluster"
+# The hub itself is left out.
+discover: >-
+  object.spec.?hubAcceptsClient.orValue(false) && object.metadata.name != "local-cluster"
+  && object.metadata.labels[?"local-cluster"].orValue("").lowerAscii() != "true"
 ready: '"ManagedClusterConditionAvailable" in conditions'
-server: object.spec.managedClusterClientConfigs[0].url
+server: object.spec.?managedClusterClientConfigs[?0].?url
 ca: object.spec.managedClusterClientConfigs[0].?caBundle
 token: {secret: '"argocd"', key: '"token"'}
 copyCredential: true
