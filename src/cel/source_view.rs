@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Budget, Expression, Inputs, Returns, Scope};
-use crate::cluster::keys;
+use crate::cluster::{keys, text};
 
 pub const OBJECT: &str = "object";
 pub const KUBERNETES_VERSION: &str = "kubernetesVersion";
@@ -65,8 +65,11 @@ pub fn compile(source: &str, returns: Returns, has_version: bool) -> Result<Expr
         sample[KUBERNETES_VERSION] = "v1.34.0".into();
     }
     let is_bare_word = source.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c))
-        && !source.starts_with(OBJECT)
-        && source != KUBERNETES_VERSION;
+        && text::closest(
+            source.split('.').next().unwrap_or_default(),
+            [OBJECT, CONDITIONS, KUBERNETES_VERSION],
+        )
+        .is_none();
     Scope::new(sample).compile(source, returns).map_err(|problem| {
         if is_bare_word && returns != Returns::Bool {
             format!(

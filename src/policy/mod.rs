@@ -29,5 +29,7 @@ pub use instance::{InstanceView, Write};
 pub use protection::is_protected;
 pub use resolve::{Policy, RegistrationSettings, Settings};
 pub use source_definition::{Access, DirectAccess, SecretRef, SourceDefinition};
-pub use source_metadata::{ComputedMetadata, MetadataExpressions, Wanted};
+pub use source_metadata::{
+    ComputedMap, ComputedMetadata, ComputedName, MetadataExpressions, Unset,
+};
 pub use uniqueness::{Identity, UniquenessIndex};

@@ -39,7 +39,10 @@ pub struct SourceDefinition {
 
 /// An expression that a definition may have, with the name that errors give it.
 #[derive(Debug)]
-struct Field(String, Option<Expression>);
+struct Field {
+    name: String,
+    expression: Option<Expression>,
+}
 
 #[derive(Debug)]
 struct SecretFields {
@@ -102,9 +105,9 @@ pub(super) fn compile_all(sources: &Sources) -> Result<Vec<SourceDefinition>, In
 }
 
 /// A field of the definition, and what is wrong with it.
-type Mistake = Option<(&'static str, String)>;
+type Mistake = (&'static str, String);
 
-fn clash(spec: &CustomSource, earlier: &[SourceDefinition], sources: &Sources) -> Mistake {
+fn clash(spec: &CustomSource, earlier: &[SourceDefinition], sources: &Sources) -> Option<Mistake> {
     let CustomSource { name, group, kind, .. } = spec;
     let earlier =
         earlier.iter().map(|it| (&*it.spec.name, Some((&*it.spec.group, &*it.spec.kind))));
@@ -120,7 +123,7 @@ fn clash(spec: &CustomSource, earlier: &[SourceDefinition], sources: &Sources) -
     })
 }
 
-fn mistake(spec: &CustomSource) -> Mistake {
+fn mistake(spec: &CustomSource) -> Option<Mistake> {
     let has_credential = spec.token.is_some() || spec.cloud.is_some();
     let is_direct =
         has_credential || spec.ca.is_some() || spec.ca_from.is_some() || spec.proxy_url.is_some();
@@ -165,7 +168,7 @@ impl SourceDefinition {
         let field = |name: &str, source: Option<&String>, returns| {
             let expression =
                 source.map(|it| compile(&format!("{path}.{name}"), it, returns, false));
-            Ok::<_, Invalid>(Field(name.into(), expression.transpose()?))
+            Ok::<_, Invalid>(Field { name: name.into(), expression: expression.transpose()? })
         };
         let test = |name, source: &Option<String>| field(name, source.as_ref(), Returns::Bool);
         let text =
@@ -264,17 +267,20 @@ impl SourceDefinition {
 
 impl Field {
     fn test(&self, view: &SourceView, if_absent: bool) -> Result<bool, String> {
-        self.1.as_ref().map_or(Ok(if_absent), |it| view.is_true(it)).map_err(|it| self.failed(&it))
+        self.expression
+            .as_ref()
+            .map_or(Ok(if_absent), |it| view.is_true(it))
+            .map_err(|it| self.failed(&it))
     }
 
     /// An empty string counts as none.
     fn text(&self, view: &SourceView) -> Result<Option<String>, String> {
-        let value = self.1.as_ref().map_or(Ok(None), |it| view.text(it));
+        let value = self.expression.as_ref().map_or(Ok(None), |it| view.text(it));
         Ok(value.map_err(|it| self.failed(&it))?.filter(|value| !value.is_empty()))
     }
 
     fn failed(&self, cause: &str) -> String {
-        format!("the definition's {} cannot be evaluated: {cause}", self.0)
+        format!("the definition's {} cannot be evaluated: {cause}", self.name)
     }
 }
 

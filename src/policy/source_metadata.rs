@@ -27,17 +27,32 @@ pub struct MetadataExpressions {
 
 #[derive(Debug, Default, PartialEq)]
 pub struct ComputedMetadata {
-    pub labels: Metadata,
-    pub annotations: Metadata,
-    pub name: Option<String>,
+    pub labels: ComputedMap,
+    pub annotations: ComputedMap,
+    pub name: Option<ComputedName>,
     pub project: Option<String>,
-    /// What could not be computed, and what was done instead.
+    /// What could not be computed, and why.
     pub notes: Vec<String>,
 }
 
-/// What a registration leaves to be computed. Its own choice must not wait for an expression.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct ComputedMap {
+    pub values: Metadata,
+    /// The keys whose expression failed. Each keeps the value that it has on the Secret.
+    pub failed: Vec<String>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum ComputedName {
+    New(String),
+    /// The cluster is registered under this name, so the expression is no longer asked.
+    Kept(String),
+}
+
+/// The fields that a registration's spec leaves unset. Only those are computed, so that one that
+/// the spec sets never waits for an expression.
 #[derive(Clone, Copy)]
-pub struct Wanted {
+pub struct Unset {
     pub name: bool,
     pub project: bool,
 }
@@ -99,16 +114,16 @@ impl MetadataExpressions {
         self.expressions().next().is_none()
     }
 
-    /// Changes whenever the object changes what any expression gives.
-    pub fn digest(&self, view: &SourceView) -> Vec<String> {
-        let digest = |expression: &Expression| {
+    /// Texts that change whenever the object changes what any expression gives.
+    pub fn results(&self, view: &SourceView) -> Vec<String> {
+        let result = |expression: &Expression| {
             if reads_version(expression) {
                 expression.reads().iter().map(|path| view.at(path).to_string()).collect()
             } else {
                 format!("{:?}{:?}", expression.reads(), view.text(expression))
             }
         };
-        self.expressions().map(digest).collect()
+        self.expressions().map(result).collect()
     }
 
     fn expressions(&self) -> impl Iterator<Item = &Expression> {
@@ -122,63 +137,87 @@ fn reads_version(expression: &Expression) -> bool {
 }
 
 impl ComputedMetadata {
-    /// For each key, the first of `layers` that has it decides. `stored` is the Secret made earlier,
-    /// whose values stand in for those that fail.
+    /// For each key, the first of `layers` that has it decides. `stored` is the Secret made earlier.
     ///
     /// Without one, a name or project that fails is an error. A name is never changed, and a cluster
     /// without its project is open to every project.
     pub fn new(
         layers: &[&MetadataExpressions],
         view: &impl Deref<Target = SourceView>,
-        wanted: Wanted,
+        unset: Unset,
         stored: Option<&RawSecret>,
     ) -> Result<Self, String> {
-        let record = stored.and_then(RawSecret::record).unwrap_or_default();
-        let mut computed = Self::default();
-        for (key, expression) in by_key(layers, |layer| &layer.labels) {
-            let last = stored
-                .and_then(|it| it.labels.get(key))
-                .filter(|_| record.owns.labels.contains(key));
-            let value = evaluate(view, expression, |value| {
-                (!text::is_label_value(value))
-                    .then(|| format!("{} is not a valid label value", text::quoted(value)))
-            });
-            let value = computed.or_last(value, last.cloned(), &format!("label {key}"));
-            computed.labels.extend(value.map(|value| (key.clone(), value)));
-        }
-        for (key, expression) in by_key(layers, |layer| &layer.annotations) {
-            let last = stored.and_then(|it| it.annotations.get(key));
-            let last = last.filter(|_| record.owns.annotations.contains(key));
-            let value = evaluate(view, expression, |value| {
-                (value.len() > MAX_ANNOTATION_BYTES).then(|| "its value is over 16 KiB".into())
-            });
-            let value = computed.or_last(value, last.cloned(), &format!("annotation {key}"));
-            computed.annotations.extend(value.map(|value| (key.clone(), value)));
-        }
-        let project = first(layers.iter().filter(|_| wanted.project).flat_map(|layer| {
-            let expression = layer.project.iter().map(|it| view.text(it));
-            expression.chain([Ok(layer.fixed_project.clone())])
-        }));
-        let names = layers.iter().filter_map(|it| it.name.as_ref()).filter(|_| wanted.name);
-        let name = first(names.map(|it| view.text(it)));
-        if let Some(stored) = stored {
-            let is_ours = record.owns.data.contains(field::leaf(field::PROJECT));
-            let last = is_ours.then(|| stored.text(field::PROJECT).into_owned());
-            computed.project = computed.or_last(project, last, "project");
-            // A name is for a new Secret alone, as in one more instance.
-            computed.name = name.unwrap_or(Some(record.name));
-        } else {
-            let waiting = |what, cause| format!("the {what} cannot be computed yet: {cause}");
-            computed.project = project.map_err(|cause| waiting("project", cause))?;
-            computed.name = name.map_err(|cause| waiting("name", cause))?;
-        }
-        Ok(computed)
+        let mut notes = Vec::new();
+        let mut note = |what: &str, cause| {
+            notes.push(format!("computed {what} keeps its last value, if any: {cause}"))
+        };
+        // A note quotes no value, or one that keeps changing would keep rewriting the status.
+        let mut map = |noun: &str,
+                       expressions: BTreeMap<&String, &Expression>,
+                       is_valid: fn(&str) -> bool,
+                       limit: &str| {
+            let mut map = ComputedMap::default();
+            for (key, expression) in expressions {
+                let checked = |value: Option<String>| {
+                    if value.as_deref().is_none_or(is_valid) {
+                        Ok(value)
+                    } else {
+                        Err(format!("the result is {limit}"))
+                    }
+                };
+                match evaluate(view, expression).and_then(checked) {
+                    Ok(value) => map.values.extend(value.map(|value| (key.clone(), value))),
+                    Err(cause) => {
+                        note(&format!("{noun} {key}"), cause);
+                        map.failed.push(key.clone());
+                    }
+                }
+            }
+            map
+        };
+        let labels = map(
+            "label",
+            by_key(layers, |it| &it.labels),
+            text::is_label_value,
+            "not a valid label value",
+        );
+        let fits = |value: &str| value.len() <= MAX_ANNOTATION_BYTES;
+        let annotations =
+            map("annotation", by_key(layers, |it| &it.annotations), fits, "over 16 KiB");
+
+        let waiting = |what, cause| format!("the {what} cannot be computed yet: {cause}");
+        let projects = layers.iter().filter(|_| unset.project).flat_map(|layer| {
+            layer.project.iter().map(|it| view.text(it)).chain([Ok(layer.fixed_project.clone())])
+        });
+        let project = match (first(projects), stored) {
+            (Ok(project), _) => project,
+            (Err(cause), None) => return Err(waiting("project", cause)),
+            (Err(cause), Some(stored)) => {
+                note("project", cause);
+                let owns = stored.record().unwrap_or_default().owns;
+                owns.data
+                    .contains(field::leaf(field::PROJECT))
+                    .then(|| stored.text(field::PROJECT).into_owned())
+            }
+        };
+        let mut names = layers.iter().filter_map(|it| it.name.as_ref()).filter(|_| unset.name);
+        let name = match stored {
+            Some(stored) => {
+                names.next().map(|_| ComputedName::Kept(stored.text(field::NAME).into_owned()))
+            }
+            None => {
+                let name = first(names.map(|it| view.text(it)));
+                name.map_err(|cause| waiting("name", cause))?.map(ComputedName::New)
+            }
+        };
+        Ok(Self { labels, annotations, name, project, notes })
     }
 
     /// For a source that cannot be read: [`UNSEEN`] stands for each value.
     pub fn unseen(layers: &[&MetadataExpressions]) -> Self {
-        let unseen = |all: BTreeMap<&String, _>| {
-            all.into_keys().map(|key| (key.clone(), UNSEEN.into())).collect()
+        let unseen = |all: BTreeMap<&String, _>| ComputedMap {
+            values: all.into_keys().map(|key| (key.clone(), UNSEEN.into())).collect(),
+            failed: Vec::new(),
         };
         let project = |layer: &&MetadataExpressions| {
             layer.project.as_ref().map(|_| UNSEEN.into()).or(layer.fixed_project.clone())
@@ -186,23 +225,21 @@ impl ComputedMetadata {
         Self {
             labels: unseen(by_key(layers, |layer| &layer.labels)),
             annotations: unseen(by_key(layers, |layer| &layer.annotations)),
-            name: layers.iter().find_map(|layer| layer.name.as_ref().map(|_| UNSEEN.into())),
+            name: layers
+                .iter()
+                .any(|it| it.name.is_some())
+                .then(|| ComputedName::New(UNSEEN.into())),
             project: layers.iter().find_map(project),
             notes: Vec::new(),
         }
     }
+}
 
-    fn or_last(
-        &mut self,
-        value: Result<Option<String>, String>,
-        last: Option<String>,
-        what: &str,
-    ) -> Option<String> {
-        value.unwrap_or_else(|cause| {
-            let outcome = if last.is_some() { "keeps its last value" } else { "is not set" };
-            self.notes.push(format!("computed {what} {outcome}: {cause}"));
-            last
-        })
+impl ComputedMap {
+    /// A key that failed is taken out, or making an expression fail would let the source choose.
+    pub fn lay_over(&self, metadata: &mut Metadata) {
+        metadata.retain(|key, _| !self.failed.contains(key));
+        metadata.extend(self.values.clone());
     }
 }
 
@@ -213,17 +250,11 @@ fn by_key<'a>(
     layers.iter().rev().flat_map(|layer| map(layer)).collect()
 }
 
-/// `objection` says why a value cannot be stored.
-fn evaluate(
-    view: &SourceView,
-    expression: &Expression,
-    objection: fn(&str) -> Option<String>,
-) -> Result<Option<String>, String> {
+fn evaluate(view: &SourceView, expression: &Expression) -> Result<Option<String>, String> {
     if reads_version(expression) && view.at(&[KUBERNETES_VERSION.into()]).is_null() {
         return Err("no probe has found the cluster's version yet".into());
     }
-    let value = view.text(expression)?;
-    value.as_deref().and_then(objection).map_or(Ok(value), Err)
+    view.text(expression)
 }
 
 /// The first value that is not empty, unless a failure comes before it.

@@ -65,17 +65,17 @@ impl Source for Capi {
             || [PAUSED, DELETE_FOR_MOVE].iter().any(|key| cluster.annotations().contains_key(*key))
     }
 
-    fn maker(&self, secret: &RawSecret, source: &SourceRef) -> Option<&'static str> {
-        maker_from_kubeconfig(secret, &source.namespace, &format!("{}-kubeconfig", source.name))
+    fn usual_secret(&self, cluster: &DynamicObject) -> Option<String> {
+        Some(format!("{}-kubeconfig", cluster.name_any()))
+    }
+
+    fn tool_that_made(&self, secret: &RawSecret, source: &SourceRef) -> Option<&'static str> {
+        tool_that_copied(secret, &source.namespace, &format!("{}-kubeconfig", source.name))
     }
 }
 
 /// The tool that made `secret` from the kubeconfig Secret of this namespace and name, if any did.
-pub fn maker_from_kubeconfig(
-    secret: &RawSecret,
-    namespace: &str,
-    name: &str,
-) -> Option<&'static str> {
+pub fn tool_that_copied(secret: &RawSecret, namespace: &str, name: &str) -> Option<&'static str> {
     let label = |key: &str| secret.labels.get(key).map(String::as_str);
     if label("capi-to-argocd/owned") == Some("true")
         && label("capi-to-argocd/cluster-namespace") == Some(namespace)

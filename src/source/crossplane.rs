@@ -75,6 +75,10 @@ impl Source for Crossplane {
             || keeps_cluster(resource)
     }
 
+    fn usual_secret(&self, resource: &DynamicObject) -> Option<String> {
+        resource.data["spec"]["writeConnectionSecretToRef"]["name"].as_str().map(String::from)
+    }
+
     fn naming(&self) -> Naming {
         Naming::AfterRegistration
     }

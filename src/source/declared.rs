@@ -84,8 +84,8 @@ impl Source for SourceDefinition {
         Twins::AnyKind
     }
 
-    fn maker(&self, secret: &RawSecret, source: &SourceRef) -> Option<&'static str> {
-        capi::maker_from_kubeconfig(secret, &source.namespace, &source.name)
+    fn tool_that_made(&self, secret: &RawSecret, source: &SourceRef) -> Option<&'static str> {
+        capi::tool_that_copied(secret, &source.namespace, &source.name)
     }
 
     fn definition(&self) -> Option<&SourceDefinition> {
@@ -99,7 +99,7 @@ fn access(
     context: &SourceContext,
 ) -> Result<Access, Problem> {
     let view = view(object);
-    // Or any namespace could register a cluster-scoped object, and gain its cloud identity.
+    // Without this check, a registration in any namespace could name a cluster-scoped object.
     if object.namespace().is_none() {
         definition.namespace(&view).map_err(|why| Reason::SourceRefused.because(why))?;
     }
@@ -155,14 +155,34 @@ async fn read(
     Ok(String::from_utf8_lossy(value.expose()).into_owned())
 }
 
-/// Anything else is refused, or a Secret's other keys could be copied out as a CA.
+/// Only certificates pass, or a private key or another of a Secret's values could be copied out.
 fn certificates(ca: &str) -> Result<Vec<u8>, Problem> {
-    const BEGIN: &str = "-----BEGIN CERTIFICATE-----";
-    let bytes = if ca.contains(BEGIN) { Some(ca.into()) } else { pem::decode_base64(ca.trim()) };
-    let is_pem =
-        |bytes: &Vec<u8>| bytes.is_empty() || String::from_utf8_lossy(bytes).contains(BEGIN);
-    bytes.filter(is_pem).ok_or_else(|| {
-        Reason::SourceInvalid
-            .because("the source's CA is neither a PEM certificate nor one in base64")
-    })
+    let bytes = if pem::mentions_pem(ca.as_bytes()) {
+        Some(ca.into())
+    } else {
+        pem::decode_base64(ca.trim())
+    };
+    let found = pem::certificates(&bytes.unwrap_or_default());
+    if found.is_empty() && !ca.is_empty() {
+        return Err(Reason::SourceInvalid
+            .because("the source's CA is neither a PEM certificate nor one in base64"));
+    }
+    Ok(pem::bundle_of(&found))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_certificates_become_the_ca() {
+        let authority = lab::Authority::new();
+        let (ca, key) = (authority.pem(), authority.server(&["a"]).key);
+        for given in [ca.clone(), pem::encode_base64(&ca), format!("{key}{ca}token")] {
+            assert_eq!(certificates(&given).unwrap(), ca.as_bytes());
+        }
+        for given in [&key, "token"] {
+            assert_eq!(certificates(given).unwrap_err().reason, Reason::SourceInvalid);
+        }
+    }
 }

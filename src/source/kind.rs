@@ -17,7 +17,7 @@ const CAPI2ARGO_IGNORE: &str = "ignore-cluster.capi-to-argocd";
 
 pub type Connecting<'a> = BoxFuture<'a, Result<Connection, Problem>>;
 
-/// A kind of source. The first five methods are all that a plain one needs.
+/// A kind of source. The methods with a default are for what sets a kind apart.
 pub trait Source: Sync {
     /// Starts the names of discovered registrations, and is stored in records.
     fn name(&self) -> &str;
@@ -102,7 +102,12 @@ pub trait Source: Sync {
 
     /// The other tool that made `secret` from this source, if any did. Five tools name their Secrets
     /// `cluster-<name>`, so only a marker that names the source counts.
-    fn maker(&self, _secret: &RawSecret, _source: &SourceRef) -> Option<&'static str> {
+    fn tool_that_made(&self, _secret: &RawSecret, _source: &SourceRef) -> Option<&'static str> {
+        None
+    }
+
+    /// The Secret that it usually reads, where the object alone says which. `check` shows this.
+    fn usual_secret(&self, _object: &DynamicObject) -> Option<String> {
         None
     }
 
@@ -146,7 +151,7 @@ pub struct SourceContext<'a> {
     pub spec: &'a SourceSpec,
     /// The registration's.
     pub namespace: &'a str,
-    /// A Secret exists, which a cluster that turns unhealthy keeps.
+    /// The cluster has had a Secret, which it keeps even if it turns unhealthy.
     pub is_registered: bool,
     pub secrets: &'a Secrets<'a>,
     pub policy: &'a Policy,
@@ -166,6 +171,10 @@ impl<'a> SourceObject<'a> {
     pub fn blank(kind: &'a dyn Source, reference: SourceRef) -> Self {
         let object = DynamicObject { types: None, metadata: Default::default(), data: Value::Null };
         Self { kind, reference, object: object.into() }
+    }
+
+    pub fn is_cluster_scoped(&self) -> bool {
+        self.object.metadata.name.is_some() && self.object.metadata.namespace.is_none()
     }
 
     pub fn flags(&self) -> SourceFlags {

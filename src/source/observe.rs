@@ -49,7 +49,7 @@ fn computed(kind: &dyn Source, object: &DynamicObject, policy: &Policy) -> Vec<S
         return Vec::new();
     }
     let view = view(object);
-    layers.into_iter().flat_map(|layer| layer.digest(&view)).collect()
+    layers.into_iter().flat_map(|layer| layer.results(&view)).collect()
 }
 
 #[cfg(test)]

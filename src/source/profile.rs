@@ -112,7 +112,7 @@ impl Source for Profile {
         Twins::SameKind
     }
 
-    fn maker(&self, secret: &RawSecret, source: &SourceRef) -> Option<&'static str> {
+    fn tool_that_made(&self, secret: &RawSecret, source: &SourceRef) -> Option<&'static str> {
         let label = |key: &str| secret.labels.get(key).map(String::as_str);
         let origin = format!("{}/{}", source.namespace, source.name);
         if secret.is_marked(SYNCER_MARK) && secret.annotation(SYNCER_ORIGIN) == Some(&origin) {

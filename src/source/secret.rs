@@ -68,7 +68,11 @@ impl Source for KubeconfigSecret {
         true
     }
 
-    fn maker(&self, secret: &RawSecret, source: &SourceRef) -> Option<&'static str> {
-        capi::maker_from_kubeconfig(secret, &source.namespace, &source.name)
+    fn usual_secret(&self, secret: &DynamicObject) -> Option<String> {
+        Some(secret.name_any())
+    }
+
+    fn tool_that_made(&self, secret: &RawSecret, source: &SourceRef) -> Option<&'static str> {
+        capi::tool_that_copied(secret, &source.namespace, &source.name)
     }
 }

@@ -45,7 +45,7 @@ struct Watcher<'a> {
     policy: Current<Policy>,
     report: &'a (dyn Fn(SourceEvent) + Sync),
     /// Each cluster-scoped object by name, with its registration's namespace if it has one.
-    homes: Mutex<HashMap<String, Option<String>>>,
+    namespaces: Mutex<HashMap<String, Option<String>>>,
 }
 
 impl SourceIndex {
@@ -78,7 +78,7 @@ impl SourceIndex {
                     scope,
                     policy: policy.clone(),
                     report: &report,
-                    homes: Mutex::default(),
+                    namespaces: Mutex::default(),
                 };
                 let (watch, stop) = abortable(watcher.run());
                 watched.stop = Some(stop);
@@ -182,7 +182,7 @@ impl Watcher<'_> {
         let home = kind.namespace(object);
         if object.namespace().is_none() {
             let now = home.as_ref().ok().cloned();
-            let before = self.homes.lock().insert(name.clone(), now.clone());
+            let before = self.namespaces.lock().insert(name.clone(), now.clone());
             if let (Err(why), None | Some(Some(_))) = (&home, &before) {
                 tracing::warn!(kind = &*self.key.kind, name, why, "cannot discover an object");
             }
@@ -200,7 +200,7 @@ impl Watcher<'_> {
 
     fn remove(&self, kind: &dyn Source, key: &Key, last: Option<DynamicObject>) {
         let namespace = match &*key.namespace {
-            "" => self.homes.lock().remove(&*key.name).flatten(),
+            "" => self.namespaces.lock().remove(&*key.name).flatten(),
             namespace => Some(namespace.into()),
         };
         let Some(source) = namespace.map(|it| self.reference(&it, &key.name)) else { return };

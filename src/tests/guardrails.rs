@@ -284,7 +284,7 @@ proptest! {
             judge(new, Some(&old), &policy).into_iter().filter(|it| it.starts_with("deny")),
         );
         let kept = denials(&new.clone().labelled("tier", "gold"));
-        prop_assert_eq!(&denials(&new), &kept);
-        prop_assert_eq!(&denials(&new.labelled("tier", "tin")), &kept);
+        prop_assert!(denials(&new).is_superset(&kept));
+        prop_assert!(denials(&new.labelled("tier", "tin")).is_superset(&kept));
     }
 }

@@ -6,7 +6,7 @@ use super::support::*;
 use crate::cel::source_view::SourceView;
 use crate::cluster::record::{Owned, Record, SourceRef};
 use crate::cluster::{RawSecret, field, keys};
-use crate::policy::{ComputedMetadata, Policy, Wanted};
+use crate::policy::{ComputedMetadata, ComputedName, Policy, Unset};
 
 fn compute(
     fields: &str,
@@ -15,40 +15,37 @@ fn compute(
 ) -> Result<ComputedMetadata, String> {
     let policy = policy(fields);
     let view = SourceView::new(json!({"spec": spec}), None);
-    let wanted = Wanted { name: true, project: true };
-    ComputedMetadata::new(&policy.registration("team", [].into()).computed, &&view, wanted, stored)
+    let unset = Unset { name: true, project: true };
+    ComputedMetadata::new(&policy.registration("team", [].into()).computed, &&view, unset, stored)
 }
 
-/// It has the labels `ours` and `theirs`, and a project of ours.
+/// It has a project that we set.
 fn generated() -> RawSecret {
-    let mut secret =
-        secret().labelled("ours", "old").labelled("theirs", "old").with(field::PROJECT, "old");
+    let mut secret = secret().with(field::PROJECT, "old");
     secret.annotations.insert(keys::MANAGED_BY.into(), keys::MANAGED_BY_US.into());
     secret.annotations.insert(keys::REGISTRATION.into(), "team/alpha".into());
     secret.set_record(&Record {
         source: SourceRef { name: "alpha".into(), ..SourceRef::default() },
-        owns: Owned {
-            labels: ["ours".into()].into(),
-            data: ["project".into()].into(),
-            ..Owned::default()
-        },
+        owns: Owned { data: ["project".into()].into(), ..Owned::default() },
         ..Record::default()
     });
     secret
 }
 
 #[test]
-fn a_label_that_fails_keeps_our_last_value_and_an_empty_optional_removes_it() {
-    let fields =
-        "registration: {computed: {labels: {ours: 'object.spec.?a', theirs: 'object.spec.?a'}}}";
-    for (spec, expected, notes) in [
-        (json!({"a": "new"}), json!({"ours": "new", "theirs": "new"}), 0),
-        (json!({}), json!({}), 0),
-        (json!({"a": "not a label"}), json!({"ours": "old"}), 2),
-        (json!({"a": ["list"]}), json!({"ours": "old"}), 2),
+fn a_label_that_fails_is_not_left_to_the_source_and_an_empty_optional_is() {
+    let fields = "registration: {computed: {labels: {a: 'object.spec.?a'}}}";
+    for (spec, expected, has_failed) in [
+        (json!({"a": "new"}), json!({"a": "new"}), false),
+        (json!({}), json!({"a": "the source's"}), false),
+        (json!({"a": "not a label"}), json!({}), true),
+        (json!({"a": ["list"]}), json!({}), true),
     ] {
-        let computed = compute(fields, spec.clone(), Some(&generated())).unwrap();
-        assert_eq!((json!(computed.labels), computed.notes.len()), (expected, notes), "{spec}");
+        let computed = compute(fields, spec.clone(), None).unwrap();
+        let mut labels = [("a".into(), "the source's".into())].into();
+        computed.labels.lay_over(&mut labels);
+        assert_eq!((json!(labels), computed.notes.len()), (expected, has_failed.into()), "{spec}");
+        assert!(!computed.notes.concat().contains("not a label"));
     }
 }
 
@@ -60,6 +57,7 @@ fn a_new_cluster_waits_for_its_name_and_project_and_an_old_one_keeps_them() {
         assert!(error.starts_with(&format!("the {key} cannot be computed yet")), "{error}");
         let kept = compute(&fields, json!({}), Some(&generated())).unwrap();
         assert_eq!(kept.project.as_deref(), (key == "project").then_some("old"));
+        assert_eq!(kept.name, (key == "name").then(|| ComputedName::Kept("alpha".into())));
     }
 }
 
@@ -74,7 +72,7 @@ fn an_override_wins_key_by_key() {
     ] {
         let computed = compute(fields, spec, None).unwrap();
         assert_eq!(computed.project.as_deref(), Some(project));
-        assert_eq!(json!(computed.labels), json!({"a": "general", "b": "own"}));
+        assert_eq!(json!(computed.labels.values), json!({"a": "general", "b": "own"}));
     }
 }
 
@@ -117,6 +115,7 @@ fn a_mistake_is_refused_with_its_field() {
             definition(json!({"ready": "objct.ready"})),
             "custom[0].ready: there is no variable objct; did you mean object?",
         ),
+        (computed(json!({"name": "objct.spec.name"})), "did you mean object?"),
         (json!({"sources": {"presets": ["kamji"]}}), "did you mean `kamaji`?"),
         (
             computed(json!({"name": "kubernetesVersion"})),

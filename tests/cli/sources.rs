@@ -35,13 +35,14 @@ fn check_shows_what_a_definition_makes_of_an_object() {
             .take();
     let notes = shown["notes"].take().to_string();
     assert!(
-        notes.contains("it is not ready") && notes.contains("computed label zone is not set"),
+        notes.contains("it is not ready")
+            && notes.contains("computed label zone keeps its last value"),
         "{notes}"
     );
     let expected = json!({
         "file": "shop.yaml", "line": 1, "object": "Cluster shop", "source": "acme",
         "registration": "fleet/acme-shop", "reads": ["fleet/shop-admin:admin.conf"],
-        "secrets": ["argocd/cluster-shop"], "name": "shop", "server": null, "project": null,
+        "secrets": ["argocd/cluster-shop"], "name": "shop", "server": null, "project": null, "shard": null, "namespaces": null,
         "labels": {"env": "prod", "region": "eu"}, "annotations": {"seen": "false"}, "notes": null,
     });
     assert_eq!(shown, expected);
@@ -50,6 +51,11 @@ fn check_shows_what_a_definition_makes_of_an_object() {
         text.contains("reads Secret   fleet/shop-admin:admin.conf") && text.contains("region=eu"),
         "{text}"
     );
+    folder.0.write("typo.yaml", POLICY.replace("kind: Cluster", "kind: Clusters"));
+    folder
+        .check(&["--policy", "typo.yaml", "shop.yaml"])
+        .exits(0)
+        .says("the definition acme is of kind Clusters");
     assert_eq!(folder.check(&["shop.yaml"]).exits(0).json(), json!({"findings": []}));
 }
 

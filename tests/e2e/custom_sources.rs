@@ -158,16 +158,23 @@ fn a_cluster_that_appears_twice_has_one_secret_which_passes_to_the_other() {
     let stage = stage_with_acme();
     let mut settings = copying();
     settings["registration"]["removal"] = json!({"grace": "10m"});
+    // Only the Cluster API Cluster has this field.
+    settings["registration"]["computed"] =
+        json!({"labels": {"paused": "string(object.spec.paused)"}});
     let _warden = stage.serve(policy(acme(), settings));
     let kubeconfig = made_up_kubeconfig("shop", "token");
     stage.add_capi("shop", json!({}), &kubeconfig);
     let secret = await_settled(&stage, "shop");
+    assert_eq!(secret["metadata"]["labels"]["paused"], "false");
     add(&stage, "shop", &kubeconfig, json!({}));
     assert_says(&stage, "acme-shop", "Duplicate", "already registers this server, from Cluster");
 
+    edit(&stage, "shop", json!({"status": {"phase": "Sleeping"}}));
     stage.delete(kind::CAPI_CLUSTER, &stage.team, "shop").ok();
     stage.await_reason("acme-shop", "Registered");
     assert_intact(&stage, &[secret]);
+    stage.delete(kind::SECRET, &stage.argocd, "cluster-shop").ok();
+    await_settled(&stage, "shop");
 }
 
 #[test]
@@ -178,9 +185,10 @@ fn a_tenants_limits_bind_what_is_computed() {
         "name": "object.spec.title",
         "project": "object.spec.title",
         "labels": {"env": "object.spec.env", "app": "object.spec.title"},
+        "annotations": {"argocd.argoproj.io/skip-reconcile": r#""true""#},
     });
     let labels = json!({"allowed": {"env": ["dev"], "app": []}});
-    settings["tenants"] = json!([{"namespaces": [stage.team], "project": "own", "namePrefix": "own.", "labels": labels}]);
+    settings["tenants"] = json!([{"namespaces": [stage.team], "project": "own", "namePrefix": "own.", "labels": labels, "annotations": {"allowed": {}}}]);
     let _warden = stage.serve(policy(acme(), settings));
     add(
         &stage,
@@ -189,6 +197,7 @@ fn a_tenants_limits_bind_what_is_computed() {
         json!({"title": "platform", "env": "prod"}),
     );
     assert_says(&stage, "acme-a", "Registered", "were left out: env");
+    assert_says(&stage, "acme-a", "Registered", "were left out: argocd.argoproj.io/skip-reconcile");
     let secret = await_label(&stage, "own.platform", "app", json!("platform"));
     assert_eq!(
         (secret_text(&secret, "project"), &secret["metadata"]["labels"]["env"]),
@@ -205,7 +214,7 @@ fn a_cluster_scoped_kind_reaches_only_the_listed_namespaces() {
     grant_acme(&stage);
     let definition = json!({
         "name": "acme", "group": "acme.example.com", "kind": "Cluster",
-        "namespaces": [stage.team], "namespace": "object.spec.namespace",
+        "namespaces": [format!("{}*", stage.team)], "namespace": "object.spec.namespace",
         "server": "object.spec.host", "ca": "object.spec.ca", "token": {"secret": r#""login""#},
     });
     let warden = stage.serve(policy(definition, copying()));
@@ -229,6 +238,12 @@ fn a_cluster_scoped_kind_reaches_only_the_listed_namespaces() {
         other.await_reason(name, "SourceRefused");
     }
     assert_eq!(stage.list(kind::SECRET, &stage.argocd).len(), 1);
+
+    let third = neighbour(&stage, format!("{}-b", stage.team));
+    third.put_secret("login", json!({"token": "moved"}));
+    stage.patch(GLOBAL, "", "shop", &json!({"spec": {"namespace": third.team}})).ok();
+    let moved = stage.await_secret("cluster-shop", |it| token_of(it) == "moved");
+    assert_eq!(moved["metadata"]["uid"], secret["metadata"]["uid"]);
     stage.delete(GLOBAL, "", "shop").ok();
     stage.await_removal("cluster-shop");
 }

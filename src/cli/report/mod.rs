@@ -142,9 +142,10 @@ impl Report {
         if self.registrations > 0 {
             clusters += &format!(" and {}", text::count(self.registrations, "ClusterRegistration"));
         }
-        if !self.sources.is_empty() {
-            clusters += &format!(" and {}", text::count(self.sources.len(), "source"));
-        }
-        format!("Checked {clusters} in {}: {found}{missed}.", self.scope)
+        let shown = match self.sources.len() {
+            0 => String::new(),
+            count => format!(" Showed {}, on which no rule was run.", text::count(count, "source")),
+        };
+        format!("Checked {clusters} in {}: {found}{missed}.{shown}", self.scope)
     }
 }

@@ -32,6 +32,8 @@ impl SourceEntry {
             ("name", one(&it.name)),
             ("server", one(&it.server)),
             ("project", one(&it.project)),
+            ("shard", one(&it.shard)),
+            ("namespaces", one(&it.namespaces)),
             ("label", pairs(&it.labels)),
             ("annotation", pairs(&it.annotations)),
             ("note", it.notes.clone()),

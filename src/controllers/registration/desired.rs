@@ -15,7 +15,7 @@ use crate::cluster::address::Url;
 use crate::cluster::record::{ReclaimPolicy, Record};
 use crate::controllers::revocation;
 use crate::k8s::{Key, StoredSecret};
-use crate::policy::{ComputedMetadata, Policy, RegistrationSettings, Wanted};
+use crate::policy::{ComputedMetadata, Policy, RegistrationSettings, Unset};
 use crate::source::{Source, SourceObject, registry};
 
 pub struct Desired<'a> {
@@ -25,6 +25,7 @@ pub struct Desired<'a> {
     pub hub_id: &'a str,
     /// The kind of its source, if that has been read.
     pub kind: Option<&'a dyn Source>,
+    pub is_cluster_scoped: bool,
     pub record: RecordUpdate,
     pub secret: DesiredSecret,
 }
@@ -101,7 +102,8 @@ impl<'a> Desired<'a> {
                 (Some(source.kind), (settings, record), secret)
             }
         };
-        Self { registration, policy, settings, hub_id, kind, record, secret }
+        let is_cluster_scoped = matches!(&reading.state, SourceState::Found { source, .. } if source.is_cluster_scoped());
+        Self { registration, policy, settings, hub_id, kind, is_cluster_scoped, record, secret }
     }
 
     pub fn key(&self) -> Key {
@@ -185,7 +187,7 @@ pub fn settings_for<'a>(
     policy.registration(&source.reference.namespace, labels)
 }
 
-/// `stored` is a Secret made earlier, whose values stand in for those that fail.
+/// `stored` is a Secret made earlier, whose name stays.
 pub fn computed(
     registration: &ClusterRegistration,
     source: &SourceObject,
@@ -203,8 +205,8 @@ pub fn computed(
         source.view(kubernetes_version)
     });
     let spec = &registration.spec;
-    let wanted = Wanted { name: spec.name.is_none(), project: spec.project.is_none() };
-    ComputedMetadata::new(&layers, &view, wanted, stored)
+    let unset = Unset { name: spec.name.is_none(), project: spec.project.is_none() };
+    ComputedMetadata::new(&layers, &view, unset, stored)
         .map_err(|why| Reason::SourceNotReady.because(why))
 }
 

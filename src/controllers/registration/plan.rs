@@ -166,6 +166,7 @@ impl Planner<'_> {
         let server = route.endpoint.server.expose();
         let record = self.desired.record_of(stored);
         let credential = self.credential(route);
+        let template = &template.with_last_values(&base, self.desired.policy);
         let next = render::render(&base, is_adopted, template, server, &credential, record);
         self.judge.review(next, stored)
     }

@@ -13,7 +13,8 @@ use super::{propagation, route};
 use crate::api::{ClusterRegistration, Problem, Reason};
 use crate::cluster::config::{Config, UNSEEN};
 use crate::cluster::record::SourceRef;
-use crate::cluster::{Metadata, RawSecret, address, field, keys};
+use crate::cluster::{Metadata, RawSecret, address, field, keys, text};
+use crate::config::CustomSource;
 use crate::controllers::discovery;
 use crate::policy::{Access, ComputedMetadata, Policy, SecretRef, SourceDefinition};
 use crate::source::{Connection, Source, SourceObject, registry};
@@ -102,9 +103,11 @@ pub struct SourcePreview {
     /// The cluster Secrets, as `namespace/name`.
     pub secrets: Vec<String>,
     pub project: Option<String>,
+    pub shard: Option<String>,
+    pub namespaces: Option<String>,
     pub labels: Metadata,
     pub annotations: Metadata,
-    /// Known only for a definition. Each is `namespace/name`, with any key after a colon.
+    /// The Secrets that it would read. Each is `namespace/name`, with any key after a colon.
     pub reads: Vec<String>,
     pub server: Option<String>,
     pub notes: Vec<String>,
@@ -118,6 +121,17 @@ pub fn has_expressions_for(group: &str, kind: &str, policy: &Policy) -> bool {
         .any(|it| it.serves(&reference, policy) && (computes || it.definition().is_some()))
 }
 
+/// The definition whose kind is a near miss for this one, in the same group.
+pub fn near_miss<'a>(group: &str, kind: &str, policy: &'a Policy) -> Option<&'a CustomSource> {
+    let mut definitions = policy.source_definitions().iter().map(|it| &it.spec);
+    definitions.find(|it| {
+        !group.is_empty()
+            && it.group == group
+            && it.kind != kind
+            && text::closest(kind, [&*it.kind]).is_some()
+    })
+}
+
 /// `None` if it is no source, as most Secrets are not.
 pub fn source(object: DynamicObject, policy: &Policy) -> Option<SourcePreview> {
     let types = object.types.clone()?;
@@ -127,19 +141,29 @@ pub fn source(object: DynamicObject, policy: &Policy) -> Option<SourcePreview> {
         name: object.name_any().into(),
         namespace: Default::default(),
     };
-    let is_meant = |kind: &&dyn Source| match kind.definition() {
+    // Most objects of the core group have other uses.
+    let is_selected_in_core = |kind: &&dyn Source| match kind.definition() {
         _ if !reference.group.is_empty() => true,
         Some(definition) => definition.spec.selector.matches(object.labels()),
         None => object.labels().contains_key(keys::REGISTER),
     };
-    let kind = registry::all(policy).filter(|it| it.serves(&reference, policy)).find(is_meant)?;
+    let kind = registry::all(policy)
+        .filter(|it| it.serves(&reference, policy))
+        .find(is_selected_in_core)?;
     let mut preview = SourcePreview { source: kind.name().into(), ..SourcePreview::default() };
-    let namespace = kind.namespace(&object).unwrap_or_else(|why| {
-        preview
-            .notes
-            .push(format!("it names no namespace, so default is assumed. Without one, {why}"));
-        "default".into()
-    });
+    // A file does not say whether a kind is cluster-scoped, but a definition with `namespace` does.
+    let is_cluster_scoped = kind.definition().is_some_and(|it| it.spec.namespace.is_some());
+    let namespace = match kind.namespace(&object) {
+        Ok(namespace) => namespace,
+        Err(why) if is_cluster_scoped => {
+            preview.notes.push(format!("it would not be discovered: {why}"));
+            return Some(preview);
+        }
+        Err(_) => {
+            preview.notes.push("it names no namespace, so default is assumed".into());
+            "default".into()
+        }
+    };
     let reference = SourceRef { namespace: namespace.into(), ..reference };
     let source = SourceObject { kind, reference, object: object.into() };
     if let Err(problem) = preview.fill(&source, &types.api_version, policy) {
@@ -167,6 +191,9 @@ impl SourcePreview {
         if let Some(definition) = kind.definition() {
             self.add_access(definition, source);
         }
+        self.reads.extend(
+            kind.usual_secret(object).map(|name| format!("{}/{name}", reference.namespace)),
+        );
         let [name, _] = discovery::names(*kind, reference);
         let registration = discovery::registration(&name, *kind, reference, api_version, "");
         let settings = settings_for(&registration, source, policy);
@@ -177,6 +204,7 @@ impl SourcePreview {
         self.secrets = template.instances.iter().map(secret).collect();
         self.name = Some(template.names.cluster);
         self.project = template.project;
+        (self.shard, self.namespaces) = (template.shard, template.namespaces);
         self.labels = template.labels;
         self.annotations = template.annotations;
         self.notes.extend(template.notes);
@@ -199,6 +227,9 @@ impl SourcePreview {
             let key = key.map(|key| format!(":{key}")).unwrap_or_default();
             format!("{}/{name}{key}", source.reference.namespace)
         };
+        let invalid = secrets.iter().filter(|it| !text::is_dns_subdomain(&it.name));
+        self.notes
+            .extend(invalid.map(|it| format!("{} cannot name a Secret", text::quoted(&it.name))));
         self.server = server.map(|server| address::redact(&server));
         self.reads = secrets.into_iter().map(shown).collect();
     }

@@ -157,11 +157,15 @@ async fn connect(
     owned: &Owned,
     policy: &Policy,
 ) -> Result<Connection, Problem> {
-    let is_registered = !owned.secrets.is_empty();
-    if !is_registered && let Some(older) = registrar.sources.older_profile(reference, policy) {
+    if owned.secrets.is_empty()
+        && let Some(older) = registrar.sources.older_profile(reference, policy)
+    {
         return Err(Reason::Duplicate
             .because(format!("{older} is an older profile of the same inventory member")));
     }
+    // A twin has been ready before, and has to be able to take over while its cluster sleeps.
+    let is_twin = registration.ready().is_some_and(|it| it.reason == Reason::Duplicate.as_str());
+    let is_registered = !owned.secrets.is_empty() || owned.has_deleted_secret || is_twin;
     let on_read = |secret| registrar.triggers.depend(&Key::of(registration), secret);
     let providers = registrar.providers.borrow().clone();
     let context = SourceContext {

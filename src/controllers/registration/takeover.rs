@@ -98,7 +98,11 @@ fn of_another_source(new_owner: NewOwner, owner: &Key, stored: &StoredSecret) ->
         return Verdict::Unrelated;
     }
     let id = stored.secret.id();
-    if gone_since.is_none() || unlisted {
+    // A cluster-scoped object has named another namespace, and its old registration is refused.
+    let has_moved = desired.is_cluster_scoped
+        && source.name == template.source.name
+        && source.is((&template.source.group, &template.source.kind));
+    if (gone_since.is_none() && !has_moved) || unlisted {
         let what = if is_same_member { "inventory member" } else { "server" };
         let taken = format!("Secret {id} already registers this {what}, from {source}");
         return Verdict::Blocks(Reason::Duplicate.because(taken));
@@ -128,7 +132,7 @@ fn not_generated(new_owner: NewOwner, secret: &ClusterSecret) -> Verdict {
     let NewOwner { desired, template, endpoint } = new_owner;
     let id = secret.id();
     let is_offered = secret.annotation(keys::ADOPT) == Some(&template.registration.to_string());
-    let maker = desired.kind.and_then(|kind| kind.maker(secret, &template.source));
+    let maker = desired.kind.and_then(|kind| kind.tool_that_made(secret, &template.source));
     let maker = maker.filter(|_| secret.is_cluster());
     match maker {
         None if !is_offered => Verdict::Unrelated,

@@ -5,10 +5,10 @@ use kube::ResourceExt;
 use super::{propagation, tenant};
 use crate::api::{ClusterRegistration, Problem, Reason};
 use crate::cluster::record::SourceRef;
-use crate::cluster::{Metadata, keys, text};
+use crate::cluster::{Metadata, RawSecret, keys, text};
 use crate::config::{Tenant, pattern};
 use crate::k8s::Key;
-use crate::policy::{ComputedMetadata, Policy, RegistrationSettings};
+use crate::policy::{ComputedMap, ComputedMetadata, ComputedName, Policy, RegistrationSettings};
 use crate::source::{Naming, SourceObject};
 
 /// On a kubeconfig Secret, these stand in for a spec that discovery leaves empty.
@@ -39,6 +39,8 @@ pub struct Template {
     /// The labels that the spec or the tenant sets, which win even on a Secret taken over.
     pub explicit_label_keys: Vec<String>,
     pub annotations: Metadata,
+    pub computed_labels: ComputedMap,
+    pub computed_annotations: ComputedMap,
     /// A key that is `None` is not ours, and stays as others set it.
     pub project: Option<String>,
     pub namespaces: Option<String>,
@@ -82,9 +84,11 @@ impl Template {
         let mut labels = propagation::labels(object.labels(), settings.labels, &mut notes);
         let mut annotations =
             propagation::annotations(object.annotations(), object.labels(), settings.annotations);
-        labels.extend(own_labels.into_iter().chain(computed.labels));
+        labels.extend(own_labels);
+        computed.labels.lay_over(&mut labels);
         labels.extend(checked("labels", &spec.labels)?);
-        annotations.extend(own_annotations.into_iter().chain(computed.annotations));
+        annotations.extend(own_annotations);
+        computed.annotations.lay_over(&mut annotations);
         annotations.extend(checked("annotations", &spec.annotations)?);
 
         let chosen = or_annotation(&spec.name, NAME_ANNOTATION, source);
@@ -106,6 +110,8 @@ impl Template {
             labels,
             explicit_label_keys: explicit.flat_map(Metadata::keys).cloned().collect(),
             annotations,
+            computed_labels: computed.labels,
+            computed_annotations: computed.annotations,
             project: or_annotation(&spec.project, PROJECT_ANNOTATION, source).or(default_project),
             namespaces: (!namespaces.is_empty()).then(|| namespaces.join(",")),
             cluster_resources: spec.cluster_resources.map(|allowed| allowed.to_string()),
@@ -116,6 +122,39 @@ impl Template {
             tenant::confine(&mut template, registration, tenant, policy)?;
         }
         Ok(template)
+    }
+
+    /// Adds the value that `stored` has for each computed key that failed, if we set that value and
+    /// the tenant may still have it. The Secret may be one that is being taken over.
+    pub fn with_last_values(&self, stored: &RawSecret, policy: &Policy) -> Self {
+        let owns = stored.record().unwrap_or_default().owns;
+        let tenant = policy.tenant(&self.registration.namespace);
+        let mut next = self.clone();
+        for (wanted, computed, last, owned, limits) in [
+            (
+                &mut next.labels,
+                &self.computed_labels,
+                &stored.labels,
+                &owns.labels,
+                tenant.map(|it| &it.labels),
+            ),
+            (
+                &mut next.annotations,
+                &self.computed_annotations,
+                &stored.annotations,
+                &owns.annotations,
+                tenant.map(|it| &it.annotations),
+            ),
+        ] {
+            let ours = computed.failed.iter().filter(|key| owned.contains(*key));
+            let values = ours.filter_map(|key| last.get_key_value(key));
+            for (key, value) in
+                values.filter(|(key, value)| limits.is_none_or(|it| it.permits(key, value)))
+            {
+                wanted.entry(key.clone()).or_insert_with(|| value.clone());
+            }
+        }
+        next
     }
 }
 
@@ -163,10 +202,15 @@ fn names(
     registration: &ClusterRegistration,
     source: &SourceObject,
     chosen: Option<String>,
-    computed: Option<String>,
+    computed: Option<ComputedName>,
     settings: &RegistrationSettings,
     tenant: Option<&Tenant>,
 ) -> Names {
+    let (chosen, computed) = match computed {
+        Some(ComputedName::Kept(name)) => (chosen.or(Some(name.clone())), Some(name)),
+        Some(ComputedName::New(name)) => (chosen, Some(name)),
+        None => (chosen, None),
+    };
     let naming = if computed.is_some() { Naming::AfterSource } else { source.kind.naming() };
     let namespace = &source.reference.namespace;
     let base = computed.unwrap_or_else(|| match naming {

@@ -57,8 +57,10 @@ pub(super) fn confine(
         return refuse(format!("this namespace may not set annotation {key}"));
     }
     let labels = limit(&mut template.labels, &tenant.labels, |_| false);
-    // What cannot have come from the source is ours.
-    let annotations = limit(&mut template.annotations, &tenant.annotations, never_propagates);
+    // What can have been neither copied nor computed from the source is ours.
+    let computed = &template.computed_annotations.values;
+    let is_ours = |key: &str| never_propagates(key) && !computed.contains_key(key);
+    let annotations = limit(&mut template.annotations, &tenant.annotations, is_ours);
     for (noun, keys) in [("labels", labels), ("annotations", annotations)] {
         if !keys.is_empty() {
             let keys = keys.join(", ");
@@ -73,7 +75,7 @@ pub(super) fn confine(
 fn limit(
     metadata: &mut Metadata,
     limits: &TenantMetadata,
-    is_spared: fn(&str) -> bool,
+    is_spared: impl Fn(&str) -> bool,
 ) -> Vec<String> {
     let dropped =
         metadata.extract_if(.., |key, value| !is_spared(key) && !limits.permits(key, value));

@@ -5,17 +5,16 @@ mod applied;
 mod live;
 mod parallel;
 pub mod registration;
+mod source;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
-use kube::ResourceExt;
-use kube::api::DynamicObject;
 
 use crate::cli::choose_policy::PolicyArgs;
 use crate::cli::hub::{self, HubArgs};
-use crate::cli::report::{Entry, Failure, Format, Report, SourceEntry};
+use crate::cli::report::{Entry, Failure, Format, Report};
 use crate::cli::{Outcome, block_on, choose_policy, files};
 
 use crate::cli::terminal::output;
@@ -162,28 +161,19 @@ struct OtherObjects {
 
 /// Gathers the Secrets to check. Other objects are dealt with at once, since none bears on another.
 fn candidates(args: &Args, policy: &Policy, report: &mut Report) -> Vec<Candidate> {
-    let is_source = |group: &str, kind: &str| preview::has_expressions_for(group, kind, policy);
+    let is_source = |group: &str, kind: &str| {
+        preview::has_expressions_for(group, kind, policy)
+            || preview::near_miss(group, kind, policy).is_some()
+    };
     let (candidates, others) = gather(&args.paths, args.namespace(policy), &is_source, report);
     report.registrations = others.registrations.len();
     let facts = args.facts();
     for (file, manifest) in &others.registrations {
         report.entries.extend(registration::judge(file, manifest, policy, &facts));
     }
-    for (file, manifest) in others.sources {
-        let line = manifest.line("");
-        match serde_json::from_value::<DynamicObject>(manifest.object) {
-            Ok(object) => {
-                let kind = object.types.as_ref().map_or("", |types| &types.kind);
-                let shown = format!("{kind} {}", object.name_any());
-                let entry = |preview| SourceEntry { file, line, object: shown, preview };
-                report.sources.extend(preview::source(object, policy).map(entry));
-            }
-            Err(_) => output::note(format_args!(
-                "{}:{line}: the object's metadata is not valid, so it is not tried as a source",
-                text::printable(&file)
-            )),
-        }
-    }
+    report.sources.extend(
+        others.sources.into_iter().filter_map(|(file, it)| source::preview(file, it, policy)),
+    );
     note_misleading_input(&candidates, report);
     candidates
 }
