@@ -164,7 +164,8 @@ fn list_tells_the_failures_apart_and_shows_no_credential() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     let mut list = Command::new(binary());
-    list.args(["list", "--no-probe", "-n", &stage.argocd]).env("KUBECONFIG", stage.kubeconfig());
+    list.args(["list", "--no-probe", "--default-policy", "-n", &stage.argocd])
+        .env("KUBECONFIG", stage.kubeconfig());
     let unread = list.stdout(writer).stderr(Stdio::piped()).output().unwrap();
     assert_eq!((unread.status.code(), &*unread.stderr), (Some(0), &b""[..]));
 }

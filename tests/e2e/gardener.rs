@@ -124,7 +124,11 @@ fn a_credential_is_requested_only_to_mint_and_an_outage_removes_nothing() {
     let secret = await_settled(&stage, "shop");
     assert!(warden.terminate().success());
     garden.outage.store(503, SeqCst);
-    let warden = stage.serve(json!({"sources": {"gardener": {"namespaces": [stage.team]}}}));
+    let warden = stage.serve(json!({
+        "sources": {"gardener": {"namespaces": [stage.team]}},
+        // The control's server is made up, so it must not be dialled. A Shoot is minted for all the same.
+        "registration": {"credentials": "Copy"},
+    }));
     await_metric(&warden, &state_series(SHOOT, "Unreadable"), 1.0);
     remove_a_control(&stage);
     garden.outage.store(404, SeqCst);

@@ -7,6 +7,7 @@ use lab::{Authority, Scratch, kind, repository, run, tool, until};
 use regex::Regex;
 use serde_json::{Value, json};
 
+use crate::support::guardrails::put_in_force;
 use crate::support::stage::{
     CANARY, Stage, base64, copying, kubeconfig, made_up_kubeconfig, rule_ids,
 };
@@ -45,6 +46,7 @@ fn every_query_names_a_metric_that_is_exported() {
     secret["stringData"]["config"] = json!(json!({"tlsClientConfig": tls}).to_string());
     secret["stringData"]["server"] = json!(closed_port());
     stage.create(&secret).ok();
+    put_in_force(&stage, "empty", json!({}));
     assert_eq!(warden.post("/validate", b"{".to_vec()).code, 400);
     for name in ["held", "removed"] {
         let source = kubeconfig(json!({"server": closed_port()}), json!({"token": "token"}));

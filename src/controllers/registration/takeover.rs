@@ -4,8 +4,9 @@ use super::desired::Desired;
 use super::template::Template;
 use crate::api::{Problem, Reason};
 use crate::cluster::record::Record;
-use crate::cluster::{ClusterSecret, Endpoint, address, keys};
+use crate::cluster::{ClusterSecret, Endpoint, address, field, keys};
 use crate::k8s::{Key, StoredSecret};
+use crate::policy::rules;
 use crate::source::registry;
 
 /// A registration that has no Secret in an instance, and what it would put there.
@@ -103,8 +104,12 @@ fn of_another_source(new_owner: NewOwner, owner: &Key, stored: &StoredSecret) ->
         && source.name == template.source.name
         && source.is((&template.source.group, &template.source.kind));
     if (gone_since.is_none() && !has_moved) || unlisted {
-        let what = if is_same_member { "inventory member" } else { "server" };
-        let taken = format!("Secret {id} already registers this {what}, from {source}");
+        let taken = if is_same_member {
+            format!("Secret {id} already registers this inventory member, from {source}")
+        } else {
+            let (field, rule) = (field::SERVER, rules::DUPLICATE_SERVER);
+            format!("{field}: [{rule}] Secret {id} already registers this server, from {source}")
+        };
         return Verdict::Blocks(Reason::Duplicate.because(taken));
     }
     // Anyone can claim a member ID or a server, so a stranger may not change where the Secret leads.
