@@ -83,7 +83,7 @@ impl Finding {
 
     /// Its rule, after the name of its Guardrail and a colon.
     pub fn qualified_rule(&self) -> String {
-        self.guardrail.as_ref().map_or(self.rule.clone(), |name| format!("{name}:{}", self.rule))
+        qualified_rule(self.guardrail.as_deref(), &self.rule)
     }
 
     pub fn denies(&self) -> bool {
@@ -94,6 +94,10 @@ impl Finding {
     pub fn advice(&self) -> String {
         format!("[{}] {}. Fix: {}", self.rule, self.explanation(), self.fix)
     }
+}
+
+pub(super) fn qualified_rule(guardrail: Option<&str>, rule: &str) -> String {
+    guardrail.map_or_else(|| rule.to_owned(), |name| format!("{name}:{rule}"))
 }
 
 impl fmt::Display for Finding {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::computed::ComputedDefaults;
 use super::custom::Compiled;
+use super::finding::qualified_rule;
 use super::{Guardrail, MetadataExpressions, SourceDefinition};
 use crate::cluster::record::ReclaimPolicy;
 use crate::cluster::selector::Selector;
@@ -151,23 +152,27 @@ impl Policy {
 
     /// Every custom rule, named as [`Finding::qualified_rule`](super::Finding::qualified_rule) does.
     pub fn custom_rules(&self) -> Vec<String> {
-        let of_guardrails = self.guardrails.iter().flat_map(|guardrail| {
-            guardrail.custom.iter().map(|rule| format!("{}:{}", guardrail.name, rule.id))
-        });
-        self.custom.iter().map(|rule| rule.id.clone()).chain(of_guardrails).collect()
+        self.custom_rule_names(self.guardrails.iter().map(Arc::as_ref), |_| true)
     }
 
     /// The custom rules that would judge this write if it had a requester.
     pub fn rules_needing_requester(&self, secret: &RawSecret, operation: Operation) -> Vec<String> {
-        let needs = |rule: &&Compiled| rule.needs_requester(operation);
-        let of_guardrails = self.guardrails_of(secret).flat_map(|guardrail| {
-            guardrail
-                .custom
-                .iter()
-                .filter(needs)
-                .map(|rule| format!("{}:{}", guardrail.name, rule.id))
-        });
-        self.custom.iter().filter(needs).map(|rule| rule.id.clone()).chain(of_guardrails).collect()
+        self.custom_rule_names(self.guardrails_of(secret), |rule| rule.needs_requester(operation))
+    }
+
+    /// The policy's own rules first, then those of `guardrails`.
+    fn custom_rule_names<'a>(
+        &'a self,
+        guardrails: impl Iterator<Item = &'a Guardrail>,
+        is_wanted: impl Fn(&Compiled) -> bool,
+    ) -> Vec<String> {
+        let own = self.custom.iter().map(|rule| (None, rule));
+        let of_guardrails =
+            guardrails.flat_map(|it| it.custom.iter().map(|rule| (Some(&*it.name), rule)));
+        own.chain(of_guardrails)
+            .filter(|(_, rule)| is_wanted(rule))
+            .map(|(guardrail, rule)| qualified_rule(guardrail, &rule.id))
+            .collect()
     }
 
     /// The keys that some rule asks about, in `labels` or in `annotations`.

@@ -12,11 +12,6 @@ use crate::index::guardrails::{self, Guardrails};
 use crate::policy::Guardrail;
 
 #[derive(Deserialize)]
-struct Envelope {
-    request: Request,
-}
-
-#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Request {
     uid: String,
@@ -39,7 +34,7 @@ impl Object {
 
 /// Returns the body of the answer.
 pub fn answer(body: &[u8], hub: &watch::Receiver<Guardrails>) -> Result<Vec<u8>, Malformed> {
-    let Envelope { request: Request { uid, object, old_object } } = review::parse_json(body)?;
+    let Request { uid, object, old_object } = review::parse_request(body)?;
     // An update that leaves the spec alone always passes, so that a finalizer can be removed.
     let changed = object.filter(|new| old_object.is_none_or(|old| old.spec() != new.spec()));
     let Some(new) = changed else { return Ok(Verdict::allow().into_body(uid)) };

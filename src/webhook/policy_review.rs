@@ -17,11 +17,6 @@ const PROVIDERS: &str = "providers.json";
 const MAX_CHECKED_BYTES: usize = 128 << 10;
 
 #[derive(Deserialize)]
-struct Envelope {
-    request: PolicyReview,
-}
-
-#[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct PolicyReview {
     uid: String,
@@ -58,7 +53,7 @@ impl ConfigMap {
 
 /// Returns the body of the answer.
 pub fn answer(body: &[u8]) -> Result<Vec<u8>, Malformed> {
-    let Envelope { request } = review::parse_json(body)?;
+    let request: PolicyReview = review::parse_request(body)?;
     Ok(request.decide().into_body(request.uid))
 }
 
@@ -158,8 +153,9 @@ mod tests {
         ];
         for (old, new, refusal) in cases {
             let body = json!({"request": {"uid": "1", "object": new, "oldObject": old}});
-            let verdict =
-                serde_json::from_str::<Envelope>(&body.to_string()).unwrap().request.decide();
+            let verdict = review::parse_request::<PolicyReview>(body.to_string().as_bytes())
+                .unwrap()
+                .decide();
             assert_eq!(verdict.allowed, refusal.is_none(), "{body}");
             let answer = String::from_utf8(verdict.into_body("1".into())).unwrap();
             assert!(answer.contains(refusal.unwrap_or_default()), "{answer}");
@@ -170,7 +166,7 @@ mod tests {
     fn a_file_that_is_too_large_to_check_is_said_to_be_unchecked() {
         let large = config_map("a", json!({POLICY: "#".repeat(MAX_CHECKED_BYTES + 1)}));
         let body = json!({"request": {"uid": "1", "object": large}}).to_string();
-        let verdict = serde_json::from_str::<Envelope>(&body).unwrap().request.decide();
+        let verdict = review::parse_request::<PolicyReview>(body.as_bytes()).unwrap().decide();
         assert!(verdict.allowed && verdict.warnings[0].contains("was not checked"));
     }
 }

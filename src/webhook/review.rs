@@ -56,7 +56,7 @@ pub struct Review {
 
 impl Review {
     pub fn parse(body: &[u8]) -> Result<Self, Malformed> {
-        let Envelope { request } = parse_json(body)?;
+        let request: Request = parse_request(body)?;
         let operation = request.operation;
         match (operation, &request.object, &request.old_object) {
             _ if request.uid.is_empty() => return Err(Malformed::NoUid),
@@ -86,17 +86,20 @@ impl Review {
     }
 }
 
+/// The `request` of an AdmissionReview.
+///
 /// serde's message can quote the value at fault, so only its position is passed on.
-pub(super) fn parse_json<T: de::DeserializeOwned>(body: &[u8]) -> Result<T, Malformed> {
-    serde_json::from_slice(body).map_err(|error| {
+pub(super) fn parse_request<T: de::DeserializeOwned>(body: &[u8]) -> Result<T, Malformed> {
+    let envelope: Envelope<T> = serde_json::from_slice(body).map_err(|error| {
         let kind = if error.is_data() { Malformed::Shape } else { Malformed::Syntax };
         kind(error.line(), error.column())
-    })
+    })?;
+    Ok(envelope.request)
 }
 
 #[derive(Deserialize)]
-struct Envelope {
-    request: Request,
+struct Envelope<T> {
+    request: T,
 }
 
 #[derive(Deserialize)]

@@ -10,7 +10,7 @@ use crate::support::removals::{
     assert_intact, await_hold, await_record, await_settled, remove_a_control,
 };
 use crate::support::stage::{
-    ACCOUNT, CANARY, Stage, accepts, await_refusal, base64, made_up_kubeconfig, token_of,
+    ACCOUNT, CANARY, Stage, accepts, await_refusal, base64, copying, made_up_kubeconfig, token_of,
 };
 
 fn acme() -> Value {
@@ -27,10 +27,6 @@ fn acme() -> Value {
 fn policy(definition: Value, mut rest: Value) -> Value {
     rest["sources"]["custom"] = json!([definition]);
     rest
-}
-
-fn copying() -> Value {
-    json!({"registration": {"credentials": "Copy"}})
 }
 
 fn stage_with_acme() -> Stage {

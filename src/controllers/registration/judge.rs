@@ -1,11 +1,11 @@
 //! Asks the validation core about a Secret before it is written, with facts from the index.
 
 use super::Registrar;
-use super::render::{self, Credential};
+use super::render;
 use super::takeover::adopt_command;
 use super::template::Template;
 use crate::api::{Problem, Reason};
-use crate::cluster::config::{Config, UNSEEN};
+use crate::cluster::config::UNSEEN;
 use crate::cluster::record::Record;
 use crate::cluster::{ClusterSecret, RawSecret, Requester, field, keys};
 use crate::index::Index;
@@ -66,10 +66,7 @@ impl<'a> Judge<'a> {
                 return Err(Reason::Conflict
                     .because(format!("Secret {} exists; choose another name", entry.key)));
             }
-            let base = render::blank(instance, &template.names).into();
-            let none = Credential { config: Config::default(), grant: None };
-            let mut next = render::render(&base, false, template, UNSEEN, &none, record.clone());
-            next.set(field::CONFIG, UNSEEN);
+            let mut next = render::with_unseen_config(instance, template, UNSEEN, record);
             defaults::apply(&mut next, None, self.policy, Some(self.identity));
             let facts = self.facts(None, &next);
             let next = ClusterSecret::from_template(next);

@@ -7,13 +7,12 @@ use kube::api::DynamicObject;
 use serde::Serialize;
 
 use super::desired::{check_limits, computed, observed_record, settings_for};
-use super::render::{self, Credential};
 use super::template::Template;
-use super::{propagation, route};
+use super::{propagation, render, route};
 use crate::api::{ClusterRegistration, Problem, Reason};
 use crate::cluster::config::{Config, UNSEEN};
 use crate::cluster::record::SourceRef;
-use crate::cluster::{Metadata, RawSecret, address, field, keys, text};
+use crate::cluster::{Metadata, RawSecret, address, keys, text};
 use crate::config::CustomSource;
 use crate::controllers::discovery;
 use crate::policy::{Access, ComputedMetadata, Policy, SecretRef, SourceDefinition};
@@ -78,12 +77,9 @@ pub fn secrets(
         }
     }
     let record = observed_record(registration, &source, &settings);
-    let none = Credential { config: Config::default(), grant: None };
+    let server = server.as_deref().unwrap_or(UNSEEN);
     let render = |instance: &String| {
-        let base = render::blank(instance, &template.names).into();
-        let server = server.as_deref().unwrap_or(UNSEEN);
-        let mut secret = render::render(&base, false, &template, server, &none, record.clone());
-        secret.set(field::CONFIG, UNSEEN);
+        let mut secret = render::with_unseen_config(instance, &template, server, &record);
         // The keys that it lists are unseen, and would hide the source that it names from the rules.
         secret.set_record(&record);
         secret

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::route::Route;
 use super::template::{Names, Template};
-use crate::cluster::config::Config;
+use crate::cluster::config::{Config, UNSEEN};
 use crate::cluster::grant::{AddedGrant, Grant};
 use crate::cluster::record::Record;
 use crate::cluster::{ClusterSecret, Metadata, RawSecret, address, field, keys};
@@ -37,6 +37,20 @@ pub fn blank(instance: &str, names: &Names) -> RawSecret {
     let name = names.secret.clone();
     let mut secret = RawSecret { namespace: instance.into(), name, ..RawSecret::default() };
     secret.set(field::NAME, &*names.cluster);
+    secret
+}
+
+/// A new Secret whose credential is not known yet.
+pub fn with_unseen_config(
+    instance: &str,
+    template: &Template,
+    server: &str,
+    record: &Record,
+) -> RawSecret {
+    let base = blank(instance, &template.names).into();
+    let none = Credential { config: Config::default(), grant: None };
+    let mut secret = render(&base, false, template, server, &none, record.clone());
+    secret.set(field::CONFIG, UNSEEN);
     secret
 }
 
