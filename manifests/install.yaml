@@ -330,7 +330,7 @@ spec:
                     type: object
                   object:
                     description: An object of any kind that the policy has a definition
-                      of, or a Gardener Shoot.
+                      of, a Gardener Shoot or a GKECluster.
                     nullable: true
                     properties:
                       apiVersion:
@@ -1003,6 +1003,10 @@ rules:
   # Reconciler: discover ClusterProfiles.
   - apiGroups: [multicluster.x-k8s.io]
     resources: [clusterprofiles]
+    verbs: [get, list, watch]
+  # Reconciler: discover GKEClusters.
+  - apiGroups: [clusterwarden.io]
+    resources: [gkeclusters]
     verbs: [get, list, watch]
   # Reconciler: discover Crossplane clusters.
   - apiGroups: ["container.gcp.upbound.io","container.gcp.m.upbound.io","container.gcp.crossplane.io"]

@@ -64,6 +64,22 @@ crossplane:
 # The kinds under policy.sources.custom that it may read, in the same form. A preset needs no entry.
 customSources: []
 
+# The controller that creates and deletes GKE clusters, with its CRDs. See docs/gke.md.
+gke:
+  enabled: false
+  # The namespaces whose GCPProviders may use the controller's own Google identity.
+  workloadIdentityNamespaces: []
+  # For its ServiceAccount, clusterwarden-gke, such as iam.gke.io/gcp-service-account.
+  serviceAccountAnnotations: {}
+  # Empty means https://container.googleapis.com.
+  endpoint: ""
+  replicas: 1
+  resources:
+    requests: {cpu: 10m, memory: 48Mi}
+    limits: {memory: 256Mi}
+  # The `env` below is not passed to it.
+  env: []
+
 image:
   # No image is published. Build one, push it, and name it here.
   repository: clusterwarden

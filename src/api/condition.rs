@@ -1,10 +1,11 @@
-//! The conditions of a ClusterRegistration.
+//! The conditions of our resources.
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 
 pub const READY: &str = "Ready";
 pub const CONNECTED: &str = "Connected";
+pub const SYNCED: &str = "Synced";
 
 /// `holds` is `None` where that is unknown.
 pub fn new(

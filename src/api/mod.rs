@@ -1,6 +1,7 @@
 //! The custom resources, and the reasons and conditions of their status.
 
 pub mod condition;
+pub mod gke;
 pub mod guardrail;
 mod reason;
 mod registration;

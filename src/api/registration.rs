@@ -114,7 +114,7 @@ pub struct SourceSpec {
     pub cluster_profile: Option<Named>,
     /// A Crossplane managed resource that writes a connection Secret.
     pub crossplane: Option<ObjectSource>,
-    /// An object of any kind that the policy has a definition of, or a Gardener Shoot.
+    /// An object of any kind that the policy has a definition of, a Gardener Shoot or a GKECluster.
     pub object: Option<ObjectSource>,
     /// An invitation for a cluster to register itself. Only in the namespace clusterwarden-join.
     pub join: Option<JoinSource>,

@@ -1,5 +1,6 @@
 //! Wires the parts of `serve` together, and takes them down in order.
 
+pub mod gke;
 mod identity;
 mod settings;
 mod supervisor;
@@ -82,8 +83,7 @@ pub async fn run(
     let mut interrupt = signal(SignalKind::interrupt())?;
     let metrics = Arc::new(Metrics::default());
     let supervisor = Supervisor::start();
-    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "local".into());
-    let replica = format!("{host}_{:08x}", fastrand::u32(..));
+    let replica = replica_name();
     let events = Events { client: client.clone(), instance: replica.clone() };
     let settings = Settings {
         namespace: options.namespace.clone(),
@@ -292,6 +292,12 @@ impl App {
         // Leading without one of them would look healthy, so another replica takes over.
         tasks.join_next().await;
     }
+}
+
+/// Unique even where a Pod's container restarts.
+fn replica_name() -> String {
+    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "local".into());
+    format!("{host}_{:08x}", fastrand::u32(..))
 }
 
 /// With a thread and connections of its own, admission never queues behind the reconciler. It is

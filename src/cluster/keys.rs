@@ -34,6 +34,7 @@ pub const FIELD_MANAGER: &str = "clusterwarden";
 pub const LEADER_LEASE: &str = "clusterwarden";
 /// For a webhook whose reconciler runs in another process, and needs the other Lease.
 pub const WEBHOOK_LEASE: &str = "clusterwarden-webhook";
+pub const GKE_LEASE: &str = "clusterwarden-gke";
 pub const POLICY_CONFIG_MAP: &str = "clusterwarden";
 pub const LAST_GOOD_CONFIG_MAP: &str = "clusterwarden-last-good-policy";
 /// The key of the policy in its ConfigMap.

@@ -4,32 +4,36 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Computed, Preset};
+use crate::cluster::Metadata;
 use crate::cluster::selector::Selector;
-use crate::config::pattern::{Glob, HumanDuration};
+use crate::config::pattern::{Glob, HumanDuration, allows};
 
 /// The group and the kind of each source that is built in.
 pub const SECRET: (&str, &str) = ("", "Secret");
 pub const CAPI_CLUSTER: (&str, &str) = ("cluster.x-k8s.io", "Cluster");
 pub const CLUSTER_PROFILE: (&str, &str) = ("multicluster.x-k8s.io", "ClusterProfile");
 pub const GARDENER_SHOOT: (&str, &str) = ("core.gardener.cloud", "Shoot");
+pub const GKE_CLUSTER: (&str, &str) = ("clusterwarden.io", "GKECluster");
 
 /// The names that no definition can take, each with any group and kind that is its alone.
-pub const BUILT_IN_SOURCES: [(&str, Option<(&str, &str)>); 5] = [
+pub const BUILT_IN_SOURCES: [(&str, Option<(&str, &str)>); 6] = [
     ("capi", Some(CAPI_CLUSTER)),
     ("clusterprofile", Some(CLUSTER_PROFILE)),
     ("secret", None),
     ("gardener", Some(GARDENER_SHOOT)),
+    ("gke", Some(GKE_CLUSTER)),
     ("crossplane", None),
 ];
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct Sources {
-    pub capi: Capi,
+    pub capi: Discovery,
     pub cluster_profile: ClusterProfile,
     pub crossplane: Crossplane,
     pub secret: LabelledSecrets,
     pub gardener: Gardener,
+    pub gke: Discovery,
     /// Definitions that ship with clusterwarden. `clusterwarden presets` prints them. Default: none.
     pub presets: Vec<Preset>,
     /// Your own kinds of source. One that has a preset's name replaces it.
@@ -104,10 +108,16 @@ pub struct Gardener {
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
-pub struct Capi {
+pub struct Discovery {
     /// Where to discover. Default: everywhere. An empty list turns discovery off.
     pub namespaces: Option<Vec<Glob>>,
     pub selector: Selector,
+}
+
+impl Discovery {
+    pub fn selects(&self, namespace: &str, labels: &Metadata) -> bool {
+        allows(self.namespaces.as_deref(), namespace) && self.selector.matches(labels)
+    }
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -5,6 +5,7 @@
 
 pub mod audit;
 mod discovery;
+pub mod gke;
 mod join;
 mod locks;
 pub mod probe;

@@ -4,7 +4,7 @@
 
 pub mod argo;
 pub mod guardrails;
-mod stale;
+pub mod stale;
 pub mod watch;
 
 use std::collections::{BTreeSet, HashMap, HashSet};

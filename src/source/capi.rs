@@ -11,7 +11,6 @@ use crate::api::{Named, ObjectSource, Problem, Reason, SourceSpec};
 use crate::cluster::record::SourceRef;
 use crate::cluster::{Metadata, RawSecret};
 use crate::config::CAPI_CLUSTER;
-use crate::config::pattern::allows;
 use crate::policy::Policy;
 
 pub const GROUP: &str = CAPI_CLUSTER.0;
@@ -35,9 +34,7 @@ impl Source for Capi {
     }
 
     fn is_selected(&self, source: &SourceRef, labels: &Metadata, policy: &Policy) -> bool {
-        let settings = &policy.spec.sources.capi;
-        allows(settings.namespaces.as_deref(), &source.namespace)
-            && settings.selector.matches(labels)
+        policy.spec.sources.capi.selects(&source.namespace, labels)
     }
 
     fn connection<'a>(

@@ -1,4 +1,5 @@
-//! A Secret that holds a kubeconfig, or the separate keys of an early Crossplane provider.
+//! A Secret that holds a kubeconfig, or the separate keys of a GKECluster or an early Crossplane
+//! provider.
 
 use super::Connection;
 use super::cloud::Cloud;
@@ -93,9 +94,11 @@ fn from_separate_keys(secret: &RawSecret) -> Connection {
         server.expose_mut().insert_str(0, "https://");
     }
     let [ca, cert, key] = ["clusterCA", "clientCert", "clientKey"].map(bytes);
+    let cloud = Cloud::of_server(server.expose(), "");
+    // Google's own hosts have a public certificate, which the cluster's CA would not verify.
+    let ca = if cloud == Some(Cloud::Gcp) { Redacted::default() } else { ca };
     let tls = Tls { ca, cert, key, ..Tls::default() };
     let [username, password] = ["username", "password"].map(text);
     let config = Config { username, password, tls, ..Config::default() };
-    let cloud = Cloud::of_server(server.expose(), "");
     Connection { server, config, cloud, ..Connection::default() }
 }

@@ -6,6 +6,7 @@ mod connection;
 mod crossplane;
 mod declared;
 mod gardener;
+mod gke;
 mod index;
 pub mod join;
 mod kind;

@@ -4,6 +4,7 @@ use super::Source;
 use super::capi::Capi;
 use super::crossplane::Crossplane;
 use super::gardener::Gardener;
+use super::gke::Gke;
 use super::profile::Profile;
 use super::secret::KubeconfigSecret;
 use crate::api::{Problem, Reason, SourceSpec};
@@ -11,7 +12,8 @@ use crate::cluster::record::SourceRef;
 use crate::cluster::text;
 use crate::policy::Policy;
 
-const BUILT_IN: [&dyn Source; 5] = [&Capi, &Profile, &KubeconfigSecret, &Gardener, &Crossplane];
+const BUILT_IN: [&dyn Source; 6] =
+    [&Capi, &Profile, &KubeconfigSecret, &Gardener, &Gke, &Crossplane];
 
 /// The policy's definitions come first.
 pub fn all(policy: &Policy) -> impl Iterator<Item = &dyn Source> {

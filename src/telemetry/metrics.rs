@@ -43,6 +43,9 @@ pub struct Metrics {
     pub removals: Family<Labels<2>, Counter>,
     pub removals_held: Gauges<2>,
     pub tokens_not_revoked: Counter,
+    pub gke_leader: Gauges<0>,
+    pub gke_cluster: Gauges<2>,
+    pub gke_requests: Family<Fixed<2>, Counter>,
 }
 
 impl Default for Metrics {
@@ -142,6 +145,17 @@ impl Default for Metrics {
                 "tokens_not_revoked",
                 "Minted tokens that could not be revoked",
             ),
+            gke_leader: add(
+                r,
+                "gke_leader",
+                "Whether this replica holds the GKE controller's lease",
+            ),
+            gke_cluster: add(
+                r,
+                "gke_cluster",
+                "Each GKECluster, with the reason that most needs attention",
+            ),
+            gke_requests: add(r, "gke_requests", "Calls to Google's API, by method and result"),
             registry,
         }
     }

@@ -15,6 +15,7 @@ mod fleet_health;
 mod gardener;
 mod generate;
 mod gitops_bridge;
+mod gke;
 mod guard;
 mod guardrails;
 mod hub_policy;

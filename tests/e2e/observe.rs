@@ -17,8 +17,8 @@ fn read(path: &str) -> String {
     std::fs::read_to_string(repository().join(path)).unwrap()
 }
 
-fn alerts() -> Vec<Value> {
-    let file = lab::yaml(&read("manifests/chart/files/alerts.yaml"));
+fn alerts(file: &str) -> Vec<Value> {
+    let file = lab::yaml(&read(&format!("manifests/chart/files/{file}")));
     let groups = file["groups"].as_array().unwrap().iter();
     groups.flat_map(|group| group["rules"].as_array().unwrap().clone()).collect()
 }
@@ -58,7 +58,8 @@ fn every_query_names_a_metric_that_is_exported() {
     stage.delete_all(kind::CAPI_CLUSTER, &stage.team).ok();
 
     let names = Regex::new(r"clusterwarden_\w+").unwrap();
-    let expressions = alerts().into_iter().map(|alert| alert["expr"].as_str().unwrap().to_owned());
+    let expressions =
+        alerts("alerts.yaml").into_iter().map(|alert| alert["expr"].as_str().unwrap().to_owned());
     let mut queried = BTreeSet::new();
     for query in expressions.chain(dashboard_queries()) {
         assert!(names.is_match(&query), "{query}");
@@ -96,20 +97,53 @@ fn promtool_accepts_every_query_of_the_dashboard() {
 
 #[test]
 fn every_alert_has_a_runbook_entry_and_a_test() {
-    let names: BTreeSet<_> =
-        alerts().iter().map(|it| it["alert"].as_str().unwrap().to_owned()).collect();
+    let files = ["alerts.yaml", "gke-alerts.yaml"];
+    let names: BTreeSet<_> = files
+        .map(alerts)
+        .concat()
+        .iter()
+        .map(|it| it["alert"].as_str().unwrap().to_owned())
+        .collect();
     let page = read("docs/monitoring.md");
     let entries = page.lines().filter_map(|line| line.strip_prefix("### "));
     assert_eq!(entries.map(String::from).collect::<BTreeSet<_>>(), names);
-    let tests = read("tests/alerts.yaml");
+    let tests = files.map(|file| read(&format!("tests/{file}"))).concat();
     for name in names {
         assert!(tests.contains(&format!(r#"alertname="{name}""#)), "{name} is not tested");
     }
 }
 
+fn health_of(object: &Value) -> String {
+    let (scratch, mut argocd) = (Scratch::new(), tool("argocd"));
+    argocd.env("HOME", scratch.path());
+    argocd.args(["admin", "settings", "resource-overrides", "health"]);
+    argocd.arg(scratch.write("object.yaml", object.to_string()));
+    argocd.arg("--argocd-cm-path").arg(repository().join("manifests/examples/argocd-cm.yaml"));
+    run(argocd, "").ok()
+}
+
+#[test]
+fn argo_cd_reads_the_health_of_a_gke_cluster() {
+    for (observed, synced, health) in [
+        (1, "Applied", "Progressing"),
+        (2, "Applied", "Healthy"),
+        (2, "Updating", "Progressing"),
+        (2, "QuotaExceeded", "Degraded"),
+    ] {
+        let is_synced = if synced == "Applied" { "True" } else { "False" };
+        let condition = |kind, status, reason| json!({"type": kind, "status": status, "reason": reason, "message": "", "observedGeneration": observed});
+        let said = health_of(&json!({
+            "apiVersion": kind::GKE_CLUSTER.api_version,
+            "kind": "GKECluster",
+            "metadata": {"name": "shop", "generation": 2},
+            "status": {"conditions": [condition("Ready", "True", "Running"), condition("Synced", is_synced, synced)]},
+        }));
+        assert!(said.contains(&format!("STATUS: {health}\n")), "{synced}: {said}");
+    }
+}
+
 #[test]
 fn argo_cd_reads_the_health_of_a_registration() {
-    let scratch = Scratch::new();
     for (observed, reason, health) in [
         (0, "", "Progressing"),
         (1, "Registered", "Progressing"),
@@ -131,12 +165,7 @@ fn argo_cd_reads_the_health_of_a_registration() {
                 "observedGeneration": observed,
             }]});
         }
-        let mut argocd = tool("argocd");
-        argocd.env("HOME", scratch.path());
-        argocd.args(["admin", "settings", "resource-overrides", "health"]);
-        argocd.arg(scratch.write("registration.yaml", registration.to_string()));
-        argocd.arg("--argocd-cm-path").arg(repository().join("manifests/examples/argocd-cm.yaml"));
-        let said = run(argocd, "").ok();
+        let said = health_of(&registration);
         assert!(said.contains(&format!("STATUS: {health}\n")), "{reason}: {said}");
         assert_eq!(said.contains("MESSAGE: why"), observed == 2, "{reason}: {said}");
     }

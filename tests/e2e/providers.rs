@@ -391,7 +391,7 @@ fn crossplane_resources_register_once_listed_and_ready() {
         })
     };
     let eks = kind::EKS_CLUSTER_AUTH_CLUSTER_SCOPED;
-    stage.apply(&resource(kind::GKE_CLUSTER, "unlisted", "True")).ok();
+    stage.apply(&resource(kind::CROSSPLANE_GKE_CLUSTER, "unlisted", "True")).ok();
     stage.put_secret("conn", json!({}));
     stage.apply(&resource(eks, "eks", "False")).ok();
     assert_says(&stage, "crossplane-eks", "SourceNotReady", "to be Ready");

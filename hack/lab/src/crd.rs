@@ -56,7 +56,7 @@ impl Crd {
                 "clusterprofile-v1alpha2",
             ),
             Self::GkeCluster => (
-                kind::GKE_CLUSTER,
+                kind::CROSSPLANE_GKE_CLUSTER,
                 "crossplane-gke-cluster",
                 "crossplane-gke-cluster-namespaced-v3.0.0",
             ),

@@ -1,6 +1,6 @@
 //! An HTTPS server whose answers a test decides: a gateway in front of a cluster, or a bad peer.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io;
 use std::net::TcpStream;
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -9,9 +9,9 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
 
-use crate::listener::{Listener, read_head};
+use crate::listener::Listener;
 use crate::port::loopback;
-use crate::{Api, KeyPair, Reply};
+use crate::{Api, KeyPair, Reply, http1};
 
 /// One request to a [`Gateway`].
 #[derive(Clone, Debug)]
@@ -87,27 +87,5 @@ fn serve(
 ) -> io::Result<()> {
     socket.set_nodelay(true)?;
     let session = rustls::ServerConnection::new(config).map_err(io::Error::other)?;
-    let mut stream = BufReader::new(rustls::StreamOwned::new(session, socket));
-    loop {
-        let head = read_head(&mut stream);
-        let mut words = head.first().into_iter().flat_map(|line| line.split(' '));
-        let Some((method, path)) = words.next().zip(words.next()) else { return Ok(()) };
-        let header = |name: &str| {
-            let mut headers = head.iter().filter_map(|line| line.split_once(": "));
-            headers.find(|(key, _)| key.eq_ignore_ascii_case(name)).map_or("", |(_, value)| value)
-        };
-        let mut body = vec![0; header("content-length").parse().unwrap_or(0)];
-        stream.read_exact(&mut body)?;
-        let reply = answer(Call {
-            method: method.into(),
-            path: path.into(),
-            token: header("authorization").trim_start_matches("Bearer ").into(),
-            body: serde_json::from_slice(&body).ok(),
-        });
-        let (code, body) = (reply.code, reply.body.to_string());
-        let headers = format!("content-type: application/json\r\ncontent-length: {}", body.len());
-        stream
-            .get_mut()
-            .write_all(format!("HTTP/1.1 {code} \r\n{headers}\r\n\r\n{body}").as_bytes())?;
-    }
+    http1::serve(rustls::StreamOwned::new(session, socket), &|call| Some(answer(call)))
 }

@@ -47,6 +47,10 @@ pub const REGISTRATION: Kind =
     namespaced("clusterwarden.io/v1alpha1", "ClusterRegistration", "clusterregistrations");
 pub const GUARDRAIL: Kind = global("clusterwarden.io/v1alpha1", "Guardrail", "guardrails");
 
+pub const GKE_CLUSTER: Kind = namespaced("clusterwarden.io/v1alpha1", "GKECluster", "gkeclusters");
+pub const GCP_PROVIDER: Kind =
+    namespaced("clusterwarden.io/v1alpha1", "GCPProvider", "gcpproviders");
+
 pub const REPORT: Kind = namespaced("openreports.io/v1alpha1", "Report", "reports");
 pub const POLICY_REPORT: Kind =
     namespaced("wgpolicyk8s.io/v1alpha2", "PolicyReport", "policyreports");
@@ -58,7 +62,7 @@ pub const CLUSTER_PROFILE: Kind =
     namespaced("multicluster.x-k8s.io/v1alpha1", "ClusterProfile", "clusterprofiles");
 pub const CLUSTER_PROFILE_V1ALPHA2: Kind =
     namespaced("multicluster.x-k8s.io/v1alpha2", "ClusterProfile", "clusterprofiles");
-pub const GKE_CLUSTER: Kind =
+pub const CROSSPLANE_GKE_CLUSTER: Kind =
     namespaced("container.gcp.m.upbound.io/v1beta1", "Cluster", "clusters");
 pub const EKS_CLUSTER_AUTH: Kind =
     namespaced("eks.aws.m.upbound.io/v1beta1", "ClusterAuth", "clusterauths");

@@ -1,10 +1,9 @@
 //! Real control planes and Argo CD on loopback, for the end-to-end tests and the demo.
 //!
-//! The servers are real; only [`Gateway`], [`Proxy`], [`Relay`] and [`Silent`] stand in for what
-//! lies between
-//! them. The API is synchronous, objects are [`serde_json::Value`]s, and what
-//! cannot be done panics at the caller's line. Whatever the lab starts ends with the process that
-//! started it, however that ends.
+//! The servers are real. Only [`Google`] stands in for a cloud, and [`Gateway`], [`Proxy`],
+//! [`Relay`] and [`Silent`] for what lies between servers. The API is synchronous, objects are
+//! [`serde_json::Value`]s, and what cannot be done panics at the caller's line. Whatever the lab
+//! starts ends with the process that started it, however that ends.
 //!
 //! ```no_run
 //! # let binary = std::path::Path::new("clusterwarden");
@@ -23,6 +22,8 @@ mod control_plane;
 mod crd;
 mod endpoint;
 mod gateway;
+mod google;
+mod http1;
 mod hub;
 mod identity;
 pub mod kind;
@@ -48,6 +49,7 @@ pub use control_plane::{ControlPlane, workload};
 pub use crd::{Crd, upstream_crd};
 pub use endpoint::Reply;
 pub use gateway::{Call, Gateway};
+pub use google::{Fault, GkeController, Google, GoogleMethod};
 pub use hub::Hub;
 pub use kind::Kind;
 pub use object::{secret_text, unique, yaml};

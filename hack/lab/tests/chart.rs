@@ -4,6 +4,7 @@ use lab::{ControlPlane, kind, repository, run, tool, until, yaml};
 
 const ACCOUNT: &str = "--as=system:serviceaccount:guard:clusterwarden";
 const WEBHOOK_ACCOUNT: &str = "--as=system:serviceaccount:guard:clusterwarden-webhook";
+const GKE_ACCOUNT: &str = "--as=system:serviceaccount:guard:clusterwarden-gke";
 
 #[test]
 fn the_chart_installs_upgrades_and_uninstalls() {
@@ -54,6 +55,18 @@ fn the_chart_installs_upgrades_and_uninstalls() {
         expect_of(WEBHOOK_ACCOUNT, webhook, question);
     }
 
+    assert_eq!(admin.get(kind::CRD, "", "gkeclusters.clusterwarden.io"), None);
+    upgrade("gke.enabled=true,networkPolicy.enabled=true").ok();
+    for (question, answer) in [
+        ("patch gkeclusters --all-namespaces", "yes"),
+        ("update leases/clusterwarden-gke --namespace=guard", "yes"),
+        ("update leases/clusterwarden --namespace=guard", "no"),
+        ("delete secrets --namespace=default", "no"),
+    ] {
+        expect_of(GKE_ACCOUNT, answer, question);
+    }
+    expect("no", "get gcpproviders --namespace=default");
+
     upgrade("only=webhook,policy.mode=audit").ok();
     assert_eq!(webhook().unwrap()["webhooks"][0]["failurePolicy"], "Ignore");
     expect("no", "update secrets --namespace=default");
@@ -94,7 +107,8 @@ fn the_chart_installs_upgrades_and_uninstalls() {
 #[test]
 fn every_option_renders_the_same_bytes_each_time() {
     let everything = "certificates.mode=cert-manager,networkPolicy.enabled=true,\
-        serviceMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true";
+        serviceMonitor.enabled=true,prometheusRule.enabled=true,dashboard.enabled=true,\
+        gke.enabled=true";
     let render = || {
         let mut helm = tool("helm");
         helm.current_dir(repository()).args(["template", "manifests/chart", "--set", everything]);
@@ -111,6 +125,7 @@ fn every_option_renders_the_same_bytes_each_time() {
         std::fs::read_to_string(repository().join("manifests/chart/files").join(name)).unwrap()
     };
     assert_eq!(find("PrometheusRule", "clusterwarden")["spec"], yaml(&file("alerts.yaml")));
+    assert_eq!(find("PrometheusRule", "clusterwarden-gke")["spec"], yaml(&file("gke-alerts.yaml")));
     let dashboard = &find("ConfigMap", "clusterwarden-dashboard")["data"]["clusterwarden.json"];
     assert_eq!(dashboard.as_str().unwrap().trim(), file("dashboard.json").trim());
 

@@ -265,7 +265,9 @@ spec:
                         type: string
                     type: object
                   object:
-                    description: An object of any kind that the policy has a definition of, or a Gardener Shoot.
+                    description: >-
+                      An object of any kind that the policy has a definition of, a Gardener Shoot or
+                      a GKECluster.
                     nullable: true
                     properties:
                       apiVersion:

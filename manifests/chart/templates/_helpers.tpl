@@ -98,3 +98,12 @@ webhook keeps the Deployment and the Service, so that splitting is an ordinary r
 {{- define "clusterwarden.podLabels" -}}
 app.kubernetes.io/name: {{ .name }}
 {{- end }}
+
+{{- define "clusterwarden.podMetadata" -}}
+labels:
+  {{- merge (include "clusterwarden.podLabels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 2 }}
+{{- with .Values.podAnnotations }}
+annotations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}

@@ -54,6 +54,10 @@
 - apiGroups: [multicluster.x-k8s.io]
   resources: [clusterprofiles]
   verbs: [get, list, watch]
+# Reconciler: discover GKEClusters.
+- apiGroups: [clusterwarden.io]
+  resources: [gkeclusters]
+  verbs: [get, list, watch]
 {{- range .Values.crossplane }}
 # Reconciler: discover Crossplane clusters.
 - apiGroups: {{ toJson .apiGroups }}
@@ -184,4 +188,48 @@
   resourceNames: [clusterwarden-tokens]
   verbs: [get, patch]
 {{- end }}
+{{- end }}
+
+{{/* The same three groups for the GKE controller. */}}
+{{- define "clusterwarden.rules.gke.watched" -}}
+# Follow GKEClusters, and keep a record and a finalizer on each.
+- apiGroups: [clusterwarden.io]
+  resources: [gkeclusters]
+  verbs: [get, list, watch, patch]
+# Say what state each cluster is in.
+- apiGroups: [clusterwarden.io]
+  resources: [gkeclusters/status]
+  verbs: [patch]
+# Find each cluster's project and credentials.
+- apiGroups: [clusterwarden.io]
+  resources: [gcpproviders]
+  verbs: [get, list, watch]
+# Read keys, write connection Secrets, and see whether a cluster has left Argo CD.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch, create, update]
+# Report what happened.
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+
+{{- define "clusterwarden.rules.gke.cluster" -}}
+# The UID of kube-system tells this hub's clusters from another hub's.
+- apiGroups: [""]
+  resources: [namespaces]
+  resourceNames: [kube-system]
+  verbs: [get]
+{{- end }}
+
+{{- define "clusterwarden.rules.gke.own" -}}
+# Start the Lease that is named below. RBAC cannot limit a create by name.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+# Elect the replica that calls Google.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [clusterwarden-gke]
+  verbs: [get, update]
 {{- end }}

@@ -1,13 +1,12 @@
 {{- /* A template, because Helm never upgrades what is in crds/. It is kept on uninstall, because
 deleting a CRD deletes every object of its kind. */}}
-{{- if include "clusterwarden.reconciler" . }}
-{{- with .Files.Get "files/crd.yaml" | fromYaml }}
+{{- define "clusterwarden.keptCRD" }}
 {{- $keep := dict "metadata" (dict "annotations" (dict "helm.sh/resource-policy" "keep")) }}
-{{- merge . $keep | toYaml }}
+{{- merge (fromYaml .) $keep | toYaml }}
 {{- end }}
+
+{{- if include "clusterwarden.reconciler" . }}
+{{- include "clusterwarden.keptCRD" (.Files.Get "files/crd.yaml") }}
 {{- end }}
 ---
-{{- with .Files.Get "files/guardrail-crd.yaml" | fromYaml }}
-{{- $keep := dict "metadata" (dict "annotations" (dict "helm.sh/resource-policy" "keep")) }}
-{{ merge . $keep | toYaml }}
-{{- end }}
+{{ include "clusterwarden.keptCRD" (.Files.Get "files/guardrail-crd.yaml") }}

@@ -28,12 +28,7 @@ spec:
       {{- include "clusterwarden.podLabels" . | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- merge (include "clusterwarden.podLabels" . | fromYaml) (.Values.podLabels | default dict) | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
-      annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- include "clusterwarden.podMetadata" . | nindent 6 }}
     spec:
       serviceAccountName: {{ .account }}
       # Room for the shutdown delay and the drain that follows it.

@@ -1,4 +1,4 @@
-{{- if .Values.prometheusRule.enabled -}}
+{{- define "clusterwarden.prometheusRule" -}}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
@@ -7,5 +7,9 @@ metadata:
     {{- toYaml . | nindent 4 }}
     {{- end }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+  {{- .rules | nindent 2 }}
+{{- end }}
+
+{{- if .Values.prometheusRule.enabled }}
+{{- include "clusterwarden.prometheusRule" (dict "Release" .Release "Values" .Values "rules" (.Files.Get "files/alerts.yaml")) }}
 {{- end }}

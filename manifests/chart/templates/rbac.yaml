@@ -30,15 +30,28 @@ namespace: {{ quote . }}
 {{- end }}
 {{- end }}
 
+{{- /* All of an account's roles, from its `watched`, `cluster` and `own` rules. */}}
+{{- define "clusterwarden.grants" }}
+{{- $cluster := .cluster }}
+{{- $own := .own }}
+{{- range .root.Values.watchNamespaces }}
+  {{- if eq . $.root.Release.Namespace }}
+    {{- $own = print $own "\n" $.watched }}
+  {{- else }}
+    {{- include "clusterwarden.grant" (dict "root" $.root "namespace" . "rules" $.watched) }}
+  {{- end }}
+{{- else }}
+  {{- $cluster = print $.watched "\n" $cluster }}
+{{- end }}
+{{- include "clusterwarden.grant" (dict "root" .root "rules" $cluster) }}
+{{- include "clusterwarden.grant" (dict "root" .root "namespace" .root.Release.Namespace "rules" $own) }}
+{{- end }}
+
 {{- define "clusterwarden.account" }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "clusterwarden.metadata" (dict "name" .account "Release" .Release) | nindent 2 }}
-
-{{- $watched := include "clusterwarden.rules.watched" . }}
-{{- $cluster := include "clusterwarden.rules.cluster" . }}
-{{- $own := include "clusterwarden.rules.own" . }}
 
 {{- /* Without rights in an instance's namespace, no replica would ever become ready. */}}
 {{- range get .Values.policy "instances" | default (list dict) }}
@@ -48,18 +61,10 @@ metadata:
   {{- end }}
 {{- end }}
 
-{{- range .Values.watchNamespaces }}
-  {{- if eq . $.Release.Namespace }}
-    {{- $own = print $own "\n" $watched }}
-  {{- else }}
-    {{- include "clusterwarden.grant" (dict "root" $ "namespace" . "rules" $watched) }}
-  {{- end }}
-{{- else }}
-  {{- $cluster = print $watched "\n" $cluster }}
-{{- end }}
-
-{{- include "clusterwarden.grant" (dict "root" . "rules" $cluster) }}
-{{- include "clusterwarden.grant" (dict "root" . "namespace" .Release.Namespace "rules" $own) }}
+{{- include "clusterwarden.grants" (dict "root" .
+  "watched" (include "clusterwarden.rules.watched" .)
+  "cluster" (include "clusterwarden.rules.cluster" .)
+  "own" (include "clusterwarden.rules.own" .)) }}
 {{- end }}
 
 {{- include "clusterwarden.forEachPart" (list . "clusterwarden.account") }}

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use strum::VariantArray;
 
 use super::explain;
-use crate::api::{ClusterRegistration, guardrail};
+use crate::api::{ClusterRegistration, gke, guardrail};
 use crate::cli::terminal::output;
 use crate::cli::{Cli, Outcome};
 use crate::config::{File, Preset};
@@ -23,6 +23,10 @@ enum Generated {
     Crd,
     /// manifests/chart/files/guardrail-crd.yaml
     GuardrailCrd,
+    /// manifests/chart/files/gke-cluster-crd.yaml
+    GkeClusterCrd,
+    /// manifests/chart/files/gcp-provider-crd.yaml
+    GcpProviderCrd,
     /// manifests/chart/files/presets.yaml
     PresetRules,
     /// docs/policy.schema.json
@@ -39,6 +43,8 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
     output::print(match args.file {
         Generated::Crd => serde_saphyr::to_string(&ClusterRegistration::crd())?,
         Generated::GuardrailCrd => serde_saphyr::to_string(&guardrail::crd())?,
+        Generated::GkeClusterCrd => serde_saphyr::to_string(&gke::GKECluster::crd())?,
+        Generated::GcpProviderCrd => serde_saphyr::to_string(&gke::GCPProvider::crd())?,
         Generated::PresetRules => preset_rules()?,
         Generated::Schema => format!("{:#}\n", schema()),
         Generated::Values => values()?,

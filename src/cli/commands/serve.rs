@@ -9,7 +9,9 @@ use anyhow::{Context, ensure};
 use crate::app;
 use crate::cli::hub::{self, HubArgs};
 use crate::cli::{Outcome, choose_policy};
+use crate::cluster::address::Url;
 use crate::config::pattern::HumanDuration;
+use crate::controllers::gke;
 use crate::k8s::{Scope, reload};
 use crate::source::ProviderFile;
 use crate::telemetry::logging;
@@ -17,6 +19,7 @@ use crate::webhook::pki;
 
 /// Shorter than this, a certificate could end before every replica had replaced it.
 const SHORTEST_CERTIFICATE: Duration = Duration::from_secs(10);
+const GOOGLE_API: &str = "https://container.googleapis.com";
 
 /// Run the admission webhook and the reconciler
 #[derive(clap::Args)]
@@ -50,7 +53,7 @@ pub struct Args {
     /// How long a serving certificate that clusterwarden issues lasts
     #[arg(long, value_name = "DURATION", default_value = "30d", conflicts_with = "tls_cert")]
     cert_lifetime: HumanDuration,
-    /// Run one half alone
+    /// Run one part alone. The GKE controller runs only this way
     #[arg(long, value_name = "PART")]
     only: Option<Part>,
     /// With --only webhook, says that a reconciler runs apart, as this user. The webhook then
@@ -63,6 +66,13 @@ pub struct Args {
     /// The standard file that maps ClusterProfile access providers to exec plugins
     #[arg(long, value_name = "FILE")]
     clusterprofile_provider_file: Option<PathBuf>,
+    /// With --only gke, the URL of Google's API [default: https://container.googleapis.com]
+    #[arg(long, value_name = "URL", value_parser = endpoint)]
+    gke_endpoint: Option<String>,
+    /// With --only gke, the namespaces whose GCPProviders may use the controller's own Google
+    /// identity [default: none]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    workload_identity_namespaces: Vec<String>,
     /// How long to go on serving after SIGTERM, while the Service stops sending requests
     #[arg(long, value_name = "DURATION", default_value = "5s")]
     shutdown_delay: HumanDuration,
@@ -78,9 +88,21 @@ pub struct Args {
 enum Part {
     Webhook,
     Reconciler,
+    Gke,
 }
 
 pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
+    ensure!(
+        args.reconciler_user.is_none() || args.only == Some(Part::Webhook),
+        "--reconciler-user needs --only webhook"
+    );
+    if args.only == Some(Part::Gke) {
+        return run_gke(args, hub).await;
+    }
+    ensure!(
+        args.gke_endpoint.is_none() && args.workload_identity_namespaces.is_empty(),
+        "--gke-endpoint and --workload-identity-namespaces need --only gke"
+    );
     // A bad policy is the likelier mistake, so it is reported before a missing kubeconfig.
     if args.last_good_policy.is_none() || args.dry_run {
         choose_policy::load(&args.policy)?;
@@ -94,10 +116,6 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         }
         return Ok(Outcome::Fine);
     }
-    ensure!(
-        args.reconciler_user.is_none() || args.only == Some(Part::Webhook),
-        "--reconciler-user needs --only webhook"
-    );
     let lifetimes = pki::Lifetimes { ca: args.ca_lifetime.0, leaf: args.cert_lifetime.0 };
     ensure!(lifetimes.leaf >= SHORTEST_CERTIFICATE, "--cert-lifetime must be at least 10s");
     ensure!(lifetimes.ca >= lifetimes.leaf, "--ca-lifetime must be at least --cert-lifetime");
@@ -105,9 +123,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         Some((cert, key)) => pki::Mode::Files { cert, key },
         None => pki::Mode::SelfManaged(lifetimes),
     };
-    let mut config = hub.config().await?;
-    // Every caller has a deadline and a backoff of its own.
-    config.default_retry = false;
+    let config = hub_config(hub).await?;
     logging::init(args.log_format);
     let options = app::Options {
         policy: args.policy,
@@ -123,6 +139,39 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     };
     app::run(|| hub::client(config.clone()), options).await?;
     Ok(Outcome::Fine)
+}
+
+async fn run_gke(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
+    if args.dry_run {
+        return Ok(Outcome::Fine);
+    }
+    let client = hub::client(hub_config(hub).await?)?;
+    logging::init(args.log_format);
+    let options = app::gke::Options {
+        settings: gke::Settings {
+            endpoint: args.gke_endpoint.unwrap_or_else(|| GOOGLE_API.into()),
+            workload_identity_namespaces: args.workload_identity_namespaces,
+        },
+        metrics_address: args.metrics_listen,
+        namespace: args.namespace,
+        scope: Scope::new(args.watch_namespaces),
+    };
+    app::gke::run(client, options).await?;
+    Ok(Outcome::Fine)
+}
+
+async fn hub_config(hub: &HubArgs) -> anyhow::Result<kube::Config> {
+    let mut config = hub.config().await?;
+    // Every caller has a deadline and a backoff of its own.
+    config.default_retry = false;
+    Ok(config)
+}
+
+/// Tokens are sent there, so only this machine may be reached without TLS.
+fn endpoint(text: &str) -> Result<String, String> {
+    let url = Url::parse(text).ok().filter(|url| url.scheme == "https" || url.is_loopback());
+    let url = url.filter(|_| text.contains("://"));
+    url.map(|_| text.trim_end_matches('/').into()).ok_or_else(|| "write it as https://HOST".into())
 }
 
 fn address(text: &str) -> Result<SocketAddr, String> {

@@ -19,12 +19,13 @@ fn a_release_installs_registers_a_cluster_and_uninstalls() {
     let secret = node.register();
     println!("From a new Cluster to `Connected`: {:.1?}", start.elapsed());
     assert_eq!(node.tokens().len(), 1);
+    run_the_gke_controller(&node);
 
     node.helm(&["uninstall", US, "--wait"]).ok();
     node.assert_no_webhooks();
     until("every Pod is gone", || node.list(kind::POD, US).is_empty());
     assert_eq!(node.generated_secret(), secret);
-    assert_eq!(node.list(kind::REGISTRATION, "").len(), 1);
+    assert_eq!(node.list(kind::REGISTRATION, "").len(), 2);
     let config = lab::yaml(&secret_text(&secret, "config"));
     let review = serde_json::json!({
         "apiVersion": "authentication.k8s.io/v1",
@@ -32,6 +33,21 @@ fn a_release_installs_registers_a_cluster_and_uninstalls() {
         "spec": {"token": config["bearerToken"]},
     });
     assert_eq!(node.create(&review).ok()["status"]["authenticated"], true);
+}
+
+/// It gets as far as dialling Google, which here is a closed port in its own Pod.
+fn run_the_gke_controller(node: &Node) {
+    node.upgrade(&["--set=gke.enabled=true,gke.endpoint=http://127.0.0.1:1"]).ok();
+    let key = format!("--from-literal=key.json={}", lab::Google::start().key_file());
+    node.kubectl(&["create", "secret", "generic", "gcp", "--namespace=fleet", &key], "").ok();
+    let example = std::fs::read_to_string(lab::repository().join("manifests/examples/gke.yaml"));
+    for document in example.unwrap().split("---\n") {
+        until("the kind is served", || node.create(&lab::yaml(document)).is_ok());
+    }
+    until("the controller reports", || {
+        let cluster = node.get(kind::GKE_CLUSTER, "fleet", "shop").unwrap();
+        text(&cluster, "/status/conditions/0/message").contains("connection to Google's API failed")
+    });
 }
 
 #[test]
