@@ -53,7 +53,8 @@ spec:
                 description: The ranges that may reach the control plane's IP addresses.
                 items:
                   maxLength: 18
-                  pattern: ^([0-9]{1,3}\.){3}[0-9]{1,3}/[0-9]{1,2}$
+                  pattern: >-
+                    ^((25[0-5]|(2[0-4]|1[0-9]|[1-9])?[0-9])\.){3}(25[0-5]|(2[0-4]|1[0-9]|[1-9])?[0-9])/(3[0-2]|[12]?[0-9])$
                   type: string
                 maxItems: 100
                 minItems: 1
@@ -160,7 +161,7 @@ spec:
                       pattern: ^[a-z]([-a-z0-9]{0,38}[a-z0-9])?$
                       type: string
                     serviceAccount:
-                      description: "The email of the nodes' service account. Default: Compute Engine's."
+                      description: "The email of the nodes' service account. Default: spec.serviceAccount."
                       maxLength: 254
                       minLength: 1
                       nullable: true
@@ -179,11 +180,11 @@ spec:
                   - name
                   type: object
                   x-kubernetes-validations:
-                  - message: machineType cannot be changed; create another GKECluster
+                  - message: machineType cannot be changed; create a GKECluster with another name
                     rule: "has(self.machineType) ? has(oldSelf.machineType) && self.machineType == oldSelf.machineType : !has(oldSelf.machineType)"
-                  - message: spot cannot be changed; create another GKECluster
+                  - message: spot cannot be changed; create a GKECluster with another name
                     rule: "has(self.spot) ? has(oldSelf.spot) && self.spot == oldSelf.spot : !has(oldSelf.spot)"
-                  - message: serviceAccount cannot be changed; create another GKECluster
+                  - message: serviceAccount cannot be changed; create a GKECluster with another name
                     rule: "has(self.serviceAccount) ? has(oldSelf.serviceAccount) && self.serviceAccount == oldSelf.serviceAccount : !has(oldSelf.serviceAccount)"
                   - message: set size or autoscaling, not both
                     rule: "!has(self.size) || !has(self.autoscaling)"
@@ -229,6 +230,12 @@ spec:
                 - null
                 nullable: true
                 type: string
+              serviceAccount:
+                description: "The email of the nodes' service account, unless a pool has its own. Default: Compute Engine's."
+                maxLength: 254
+                minLength: 1
+                nullable: true
+                type: string
               subnetwork:
                 maxLength: 253
                 minLength: 1
@@ -261,6 +268,8 @@ spec:
               rule: "!has(self.existingCluster) || self.reclaimPolicy == 'Retain'"
             - message: an existingCluster is never changed; leave clusterName out
               rule: "!has(self.existingCluster) || !has(self.clusterName)"
+            - message: an existingCluster is never changed; leave serviceAccount out
+              rule: "!has(self.existingCluster) || !has(self.serviceAccount)"
             - message: an existingCluster is never changed; leave releaseChannel out
               rule: "!has(self.existingCluster) || !has(self.releaseChannel)"
             - message: an existingCluster is never changed; leave network out
@@ -277,31 +286,33 @@ spec:
               rule: "!has(self.existingCluster) || !has(self.version)"
             - message: an existingCluster is never changed; leave labels out
               rule: "!has(self.existingCluster) || !has(self.labels)"
-            - message: providerRef cannot be changed; create another GKECluster
+            - message: providerRef cannot be changed; create a GKECluster with another name
               rule: "has(self.providerRef) ? has(oldSelf.providerRef) && self.providerRef == oldSelf.providerRef : !has(oldSelf.providerRef)"
-            - message: location cannot be changed; create another GKECluster
+            - message: location cannot be changed; create a GKECluster with another name
               rule: "has(self.location) ? has(oldSelf.location) && self.location == oldSelf.location : !has(oldSelf.location)"
-            - message: existingCluster cannot be changed; create another GKECluster
+            - message: existingCluster cannot be changed; create a GKECluster with another name
               rule: "has(self.existingCluster) ? has(oldSelf.existingCluster) && self.existingCluster == oldSelf.existingCluster : !has(oldSelf.existingCluster)"
-            - message: autopilot cannot be changed; create another GKECluster
+            - message: autopilot cannot be changed; create a GKECluster with another name
               rule: "has(self.autopilot) ? has(oldSelf.autopilot) && self.autopilot == oldSelf.autopilot : !has(oldSelf.autopilot)"
-            - message: endpoint cannot be changed; create another GKECluster
+            - message: endpoint cannot be changed; create a GKECluster with another name
               rule: "has(self.endpoint) ? has(oldSelf.endpoint) && self.endpoint == oldSelf.endpoint : !has(oldSelf.endpoint)"
-            - message: connectionSecret cannot be changed; create another GKECluster
+            - message: connectionSecret cannot be changed; create a GKECluster with another name
               rule: "has(self.connectionSecret) ? has(oldSelf.connectionSecret) && self.connectionSecret == oldSelf.connectionSecret : !has(oldSelf.connectionSecret)"
-            - message: clusterName cannot be changed; create another GKECluster
+            - message: clusterName cannot be changed; create a GKECluster with another name
               rule: "has(self.clusterName) ? has(oldSelf.clusterName) && self.clusterName == oldSelf.clusterName : !has(oldSelf.clusterName)"
-            - message: releaseChannel cannot be changed; create another GKECluster
+            - message: serviceAccount cannot be changed; create a GKECluster with another name
+              rule: "has(self.serviceAccount) ? has(oldSelf.serviceAccount) && self.serviceAccount == oldSelf.serviceAccount : !has(oldSelf.serviceAccount)"
+            - message: releaseChannel cannot be changed; create a GKECluster with another name
               rule: "has(self.releaseChannel) ? has(oldSelf.releaseChannel) && self.releaseChannel == oldSelf.releaseChannel : !has(oldSelf.releaseChannel)"
-            - message: network cannot be changed; create another GKECluster
+            - message: network cannot be changed; create a GKECluster with another name
               rule: "has(self.network) ? has(oldSelf.network) && self.network == oldSelf.network : !has(oldSelf.network)"
-            - message: subnetwork cannot be changed; create another GKECluster
+            - message: subnetwork cannot be changed; create a GKECluster with another name
               rule: "has(self.subnetwork) ? has(oldSelf.subnetwork) && self.subnetwork == oldSelf.subnetwork : !has(oldSelf.subnetwork)"
-            - message: privateNodes cannot be changed; create another GKECluster
+            - message: privateNodes cannot be changed; create a GKECluster with another name
               rule: "has(self.privateNodes) ? has(oldSelf.privateNodes) && self.privateNodes == oldSelf.privateNodes : !has(oldSelf.privateNodes)"
-            - message: authorizedNetworks cannot be changed; create another GKECluster
+            - message: authorizedNetworks cannot be changed; create a GKECluster with another name
               rule: "has(self.authorizedNetworks) ? has(oldSelf.authorizedNetworks) && self.authorizedNetworks == oldSelf.authorizedNetworks : !has(oldSelf.authorizedNetworks)"
-            - message: workloadIdentity cannot be changed; create another GKECluster
+            - message: workloadIdentity cannot be changed; create a GKECluster with another name
               rule: "has(self.workloadIdentity) ? has(oldSelf.workloadIdentity) && self.workloadIdentity == oldSelf.workloadIdentity : !has(oldSelf.workloadIdentity)"
           status:
             nullable: true
@@ -368,11 +379,6 @@ spec:
                 description: The address in the connection Secret.
                 nullable: true
                 type: string
-              managedLabels:
-                description: The resource labels that came from the spec. All others are left alone.
-                items:
-                  type: string
-                type: array
               observedGeneration:
                 format: int64
                 nullable: true
@@ -410,12 +416,6 @@ spec:
                 - description
                 - name
                 - type
-                type: object
-              poolSizes:
-                additionalProperties:
-                  format: int32
-                  type: integer
-                description: The size that each pool was last given. Google does not report it.
                 type: object
               provider:
                 description: >-

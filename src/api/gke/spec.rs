@@ -13,6 +13,8 @@ use crate::cluster::record::ReclaimPolicy;
 
 /// Google's rule for the names of clusters and node pools.
 const NAME: &str = "^[a-z]([-a-z0-9]{0,38}[a-z0-9])?$";
+/// CEL's isCIDR would need Kubernetes 1.31.
+const IPV4_RANGE: &str = r"^((25[0-5]|(2[0-4]|1[0-9]|[1-9])?[0-9])\.){3}(25[0-5]|(2[0-4]|1[0-9]|[1-9])?[0-9])/(3[0-2]|[12]?[0-9])$";
 
 /// Creates a GKE cluster, publishes its connection details, and deletes or keeps it.
 #[skip_serializing_none]
@@ -59,6 +61,9 @@ pub struct Spec {
         }],
     ))]
     pub node_pools: Option<Vec<NodePool>>,
+    /// The email of the nodes' service account, unless a pool has its own. Default: Compute Engine's.
+    #[schemars(length(min = 1, max = 254))]
+    pub service_account: Option<String>,
     /// Default: Google's choice.
     pub release_channel: Option<ReleaseChannel>,
     /// The lowest version to run: "1.33", "1.33.5" or "1.33.5-gke.1080000". Raising it upgrades
@@ -76,10 +81,7 @@ pub struct Spec {
     /// Gives nodes no public address.
     pub private_nodes: Option<bool>,
     /// The ranges that may reach the control plane's IP addresses.
-    #[schemars(
-        length(min = 1, max = 100),
-        inner(length(max = 18), pattern(r"^([0-9]{1,3}\.){3}[0-9]{1,3}/[0-9]{1,2}$"))
-    )]
+    #[schemars(length(min = 1, max = 100), inner(length(max = 18), pattern(IPV4_RANGE)))]
     pub authorized_networks: Option<Vec<String>>,
     /// The address to publish. Default: DNS if it is open, and otherwise the IP address. A new
     /// cluster's DNS endpoint is opened if this is DNS, or if neither this nor authorizedNetworks is set.
@@ -132,7 +134,7 @@ pub struct NodePool {
     /// In place of size.
     pub autoscaling: Option<Autoscaling>,
     pub spot: Option<bool>,
-    /// The email of the nodes' service account. Default: Compute Engine's.
+    /// The email of the nodes' service account. Default: spec.serviceAccount.
     #[schemars(length(min = 1, max = 254))]
     pub service_account: Option<String>,
 }
@@ -184,6 +186,10 @@ impl Spec {
         self.node_pools.as_deref().unwrap_or_default()
     }
 
+    pub fn account_of<'a>(&'a self, pool: &'a NodePool) -> Option<&'a String> {
+        pool.service_account.as_ref().or(self.service_account.as_ref())
+    }
+
     /// Whether the cloud's cluster goes with the object.
     pub fn deletes_cluster(&self) -> bool {
         self.reclaim_policy == Some(ReclaimPolicy::Delete) && self.existing_cluster.is_none()
@@ -197,7 +203,7 @@ impl NodePool {
     }
 }
 
-/// The type's own description is about Secrets, and its default is another.
+/// `ReclaimPolicy` describes Secrets and defaults to Delete, so its own schema does not fit here.
 fn reclaim_policy(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"type": "string", "enum": ["Retain", "Delete"], "default": "Retain"})
 }
@@ -205,8 +211,9 @@ fn reclaim_policy(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
 fn spec_rules() -> Vec<Value> {
     const IS_AUTOPILOT: &str = "(has(self.autopilot) && self.autopilot)";
     /// What a cluster is created with.
-    const AT_CREATION: [&str; 7] = [
+    const AT_CREATION: [&str; 8] = [
         "clusterName",
+        "serviceAccount",
         "releaseChannel",
         "network",
         "subnetwork",
@@ -259,6 +266,6 @@ fn immutable(field: &str) -> Value {
     let (new, old) = (format!("self.{field}"), format!("oldSelf.{field}"));
     rule(
         &format!("has({new}) ? has({old}) && {new} == {old} : !has({old})"),
-        &format!("{field} cannot be changed; create another GKECluster"),
+        &format!("{field} cannot be changed; create a GKECluster with another name"),
     )
 }

@@ -1,7 +1,5 @@
 //! What a GKECluster reports.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -30,12 +28,6 @@ pub struct Status {
     pub operation: Option<Operation>,
     /// The GCPProvider as last read. A deletion uses this if the provider was deleted first.
     pub provider: Option<ProviderSpec>,
-    /// The size that each pool was last given. Google does not report it.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub pool_sizes: BTreeMap<String, i32>,
-    /// The resource labels that came from the spec. All others are left alone.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub managed_labels: BTreeSet<String>,
     /// The cluster Secrets, as namespace/name, that the deletion waits for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub waiting_for: Vec<String>,

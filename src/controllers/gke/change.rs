@@ -3,9 +3,11 @@
 use std::cmp::Ordering;
 use std::fmt;
 
-use super::observed::Cluster;
-use crate::api::gke::{Autoscaling, NodePool, Spec, Status};
-use crate::cluster::{Metadata, text};
+use super::observed::{Cluster, Pool};
+use super::record::Record;
+use super::request;
+use crate::api::gke::{Autoscaling, NodePool, Spec};
+use crate::cluster::Metadata;
 
 /// Each is one operation, and safe to repeat.
 #[derive(Debug, Clone, PartialEq)]
@@ -45,25 +47,25 @@ impl fmt::Display for Change {
 }
 
 /// The quick changes come first, since an upgrade can take hours.
-pub fn next(spec: &Spec, status: &Status, cluster: &Cluster) -> Option<Change> {
-    let resize = || spec.pools().iter().find_map(|pool| resize(pool, status, cluster));
-    relabel(spec, status, cluster).or_else(resize).or_else(|| upgrade(spec, cluster))
+pub fn next(spec: &Spec, record: &Record, cluster: &Cluster) -> Option<Change> {
+    let resize = || spec.pools().iter().find_map(|pool| resize(pool, record, cluster));
+    relabel(spec, record, cluster).or_else(resize).or_else(|| upgrade(spec, cluster))
 }
 
-fn relabel(spec: &Spec, status: &Status, cluster: &Cluster) -> Option<Change> {
+fn relabel(spec: &Spec, record: &Record, cluster: &Cluster) -> Option<Change> {
     let mut labels = cluster.labels.clone();
-    labels.retain(|key, _| !status.managed_labels.contains(key));
+    labels.retain(|key, _| !record.managed_labels.contains(key));
     labels.extend(spec.labels.clone().into_iter().flatten());
     (labels != cluster.labels)
         .then(|| Change::Labels { labels, fingerprint: cluster.label_fingerprint.clone() })
 }
 
-fn resize(wanted: &NodePool, status: &Status, cluster: &Cluster) -> Option<Change> {
+fn resize(wanted: &NodePool, record: &Record, cluster: &Cluster) -> Option<Change> {
     let pool = wanted.name.clone();
     if cluster.pool(&pool)?.autoscaling != wanted.autoscaling {
         return Some(Change::Autoscaling { pool, range: wanted.autoscaling });
     }
-    let size = wanted.fixed_size().filter(|size| status.pool_sizes.get(&pool) != Some(size))?;
+    let size = wanted.fixed_size().filter(|size| record.pool_sizes.get(&pool) != Some(size))?;
     Some(Change::Size { pool, size })
 }
 
@@ -87,24 +89,50 @@ pub fn compare(version: &str, wanted: &str) -> Ordering {
     pairs.find(|(a, b)| a != b).map_or(Ordering::Equal, |(a, b)| a.cmp(&b))
 }
 
-/// A difference that no change can mend, as when a retained cluster is found by another spec.
-pub fn mismatch(spec: &Spec, cluster: &Cluster) -> Option<String> {
-    if cluster.is_autopilot && !spec.pools().is_empty() {
-        return Some("the cluster is an Autopilot one, and the spec has node pools".into());
+/// The fields that differ and cannot be changed, as when another spec finds a retained cluster.
+/// A field that the spec leaves to Google differs from nothing.
+pub fn mismatches(spec: &Spec, cluster: &Cluster) -> Vec<String> {
+    fn differs<T: PartialEq>(wanted: Option<T>, actual: T) -> bool {
+        wanted.is_some_and(|wanted| wanted != actual)
     }
-    if spec.autopilot == Some(true) && !cluster.is_autopilot && !cluster.pools.is_empty() {
-        return Some("the cluster is not an Autopilot one".into());
+    // Google accepts a network's whole path, and reports its name.
+    let name = |path: &String| path.rsplit('/').next().unwrap_or_default().to_owned();
+    let ranges = spec.authorized_networks.as_ref().map(|all| all.iter().cloned().collect());
+    let is_autopilot = spec.autopilot == Some(true);
+    let is_listed = |pool: &Pool| spec.pools().iter().any(|it| it.name == pool.name);
+    let has_other_pools = !cluster.is_autopilot && !cluster.pools.iter().all(is_listed);
+    let fields = [
+        ("autopilot", if is_autopilot { has_other_pools } else { cluster.is_autopilot }),
+        (
+            "nodePools",
+            has_other_pools || spec.pools().iter().any(|it| cluster.pool(&it.name).is_none()),
+        ),
+        (
+            "releaseChannel",
+            differs(spec.release_channel.map(request::channel).as_ref(), &cluster.channel),
+        ),
+        ("network", differs(spec.network.as_ref().map(name), name(&cluster.network))),
+        ("subnetwork", differs(spec.subnetwork.as_ref().map(name), name(&cluster.subnetwork))),
+        ("privateNodes", differs(spec.private_nodes, cluster.has_private_nodes)),
+        ("authorizedNetworks", differs(ranges.as_ref(), &cluster.authorized_networks)),
+        (
+            "workloadIdentity",
+            !is_autopilot && differs(spec.workload_identity, cluster.has_workload_identity),
+        ),
+    ];
+    let mut found: Vec<_> = fields
+        .iter()
+        .filter(|(_, differs)| *differs)
+        .map(|(field, _)| (*field).to_owned())
+        .collect();
+    for (wanted, pool) in spec.pools().iter().filter_map(|it| Some((it, cluster.pool(&it.name)?))) {
+        let fields = [
+            ("machineType", differs(wanted.machine_type.as_ref(), &pool.machine_type)),
+            ("spot", (wanted.spot == Some(true)) != pool.is_spot),
+            ("serviceAccount", differs(spec.account_of(wanted), &pool.service_account)),
+        ];
+        let differing = fields.into_iter().filter(|(_, differs)| *differs);
+        found.extend(differing.map(|(field, _)| format!("nodePools[{}].{field}", wanted.name)));
     }
-    spec.pools().iter().find_map(|wanted| {
-        let name = &wanted.name;
-        let Some(pool) = cluster.pool(name) else {
-            return Some(format!("the cluster has no pool {name}"));
-        };
-        let is_other_machine =
-            wanted.machine_type.as_ref().is_some_and(|it| *it != pool.machine_type);
-        let spot = if pool.is_spot { "Spot" } else { "standard" };
-        (is_other_machine || pool.is_spot != (wanted.spot == Some(true))).then(|| {
-            format!("pool {name} has {spot} machines of type {}", text::quoted(&pool.machine_type))
-        })
-    })
+    found
 }

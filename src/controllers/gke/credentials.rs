@@ -2,6 +2,7 @@
 
 use google_cloud_auth::credentials::{Credentials, mds, service_account};
 use kube::Client;
+use ring::signature::RsaKeyPair;
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
@@ -12,19 +13,19 @@ use crate::source::Secrets;
 
 const DEFAULT_KEY: &str = "key.json";
 
-/// `namespace` is that of the GKECluster and its provider. `lends_identity` says whether that
+/// `namespace` is that of the GKECluster and its provider. `allows_workload_identity` says whether that
 /// namespace may use the controller's own.
 pub async fn load(
     client: &Client,
     namespace: &str,
     provider: &ProviderSpec,
-    lends_identity: bool,
+    allows_workload_identity: bool,
 ) -> Result<Credentials, Outcome> {
     let built = match &provider.credentials.secret_ref {
         Some(reference) => {
             service_account::Builder::new(read_key(client, namespace, reference).await?).build()
         }
-        None if lends_identity => mds::Builder::default().build(),
+        None if allows_workload_identity => mds::Builder::default().build(),
         None => {
             return Err(Reason::ProviderInvalid.because(format!(
                 "namespace {namespace} may not use workloadIdentity; list it in the chart's \
@@ -72,8 +73,10 @@ fn service_account_key(file: &[u8]) -> Result<Value, &'static str> {
             "it lacks client_email, private_key_id, private_key or project_id; create a new key",
         )?;
     }
-    PrivatePkcs8KeyDer::from_pem_slice(key["private_key"].as_str().unwrap_or_default().as_bytes())
-        .map_err(|_| "its private_key is damaged; store the key file as Google gave it")?;
+    let pem = key["private_key"].as_str().unwrap_or_default();
+    let der = PrivatePkcs8KeyDer::from_pem_slice(pem.as_bytes()).ok();
+    der.and_then(|der| RsaKeyPair::from_pkcs8(der.secret_pkcs8_der()).ok())
+        .ok_or("its private_key is damaged; store the key file as Google gave it")?;
     Ok(key)
 }
 
@@ -83,7 +86,8 @@ mod tests {
 
     #[test]
     fn only_a_whole_service_account_key_is_accepted_and_no_url_is_kept() {
-        let pem = rcgen::KeyPair::generate().unwrap().serialize_pem();
+        let pem = lab::Authority::rsa().client("a", &[]).key;
+        let cut_short = pem.replacen(pem.lines().nth(5).unwrap(), "", 1);
         let wanted = json!({"client_email": "a", "private_key_id": "b", "private_key": pem, "project_id": "c"});
         let file = |patch: Value| {
             let mut file =
@@ -99,7 +103,7 @@ mod tests {
             (file(json!({"type": null})), "its type is not service_account"),
             ("[]".into(), "its type is not service_account"),
             (file(json!({"client_email": 1})), "it lacks client_email"),
-            (file(json!({"private_key": "abc"})), "its private_key is damaged"),
+            (file(json!({"private_key": cut_short})), "its private_key is damaged"),
             ("e30=".into(), "it is not JSON"),
         ] {
             assert!(

@@ -7,6 +7,15 @@ use crate::api::gke::{Outcome, Reason};
 use crate::cluster::{text, token};
 
 const MAX_MESSAGE_CHARS: usize = 600;
+/// Single words would also match the names of the user's own clusters and networks.
+const BUSY_PHRASES: [&str; 6] = [
+    "incompatible operation",
+    "another operation",
+    "operation operation-",
+    "operation is in progress",
+    "is currently being",
+    "please wait",
+];
 /// How every JWT starts.
 const JWT_PREFIX: &str = "eyJ";
 
@@ -33,14 +42,15 @@ pub fn classify(doing: &str, error: &Error) -> Failure {
     let http = error.http_status_code();
     let message = error.status().map(|status| safe_text(&status.message));
     let says = |word| message.as_ref().is_some_and(|it| it.to_lowercase().contains(word));
+    let is_busy = BUSY_PHRASES.into_iter().any(says);
     // Google gives a quota the code of a permission, and a busy cluster that of a bad request.
     let reason = match http.filter(|_| message.is_some()) {
         _ if error.is_authentication() => Reason::CredentialsInvalid,
         Some(401) => Reason::CredentialsInvalid,
-        Some(403) if says("quota") => Reason::QuotaExceeded,
+        Some(403) if says("quota") && !says("permission") => Reason::QuotaExceeded,
         Some(403) => Reason::PermissionDenied,
         Some(429) => Reason::QuotaExceeded,
-        Some(400) if says("operation") || says("currently") => Reason::OperationBlocked,
+        Some(400) if is_busy => Reason::OperationBlocked,
         Some(409 | 412) => Reason::OperationBlocked,
         Some(400 | 404) => Reason::RequestRefused,
         _ => Reason::CloudUnavailable,
@@ -92,6 +102,8 @@ mod tests {
             (400, "Cluster.name must start with a letter", RequestRefused, true),
             (400, "Cluster is running incompatible operation operation-1", OperationBlocked, true),
             (400, "Cluster is currently being created", OperationBlocked, true),
+            (400, "Network \"operations\" is not currently supported", RequestRefused, true),
+            (403, "Required a permission for clusters/quota", PermissionDenied, true),
             (401, "Request had invalid credentials", CredentialsInvalid, true),
             (403, "Required \"container.clusters.create\" permission", PermissionDenied, true),
             (403, "Insufficient regional quota to satisfy request: CPUS", QuotaExceeded, true),

@@ -16,10 +16,10 @@ mod reconcile;
 mod record;
 mod registered;
 mod request;
-mod stored;
 #[cfg(test)]
 mod tests;
 mod watches;
+mod writer;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -68,11 +68,11 @@ struct Controller {
 #[derive(Default)]
 struct Tracked {
     /// A hash of what others can change. Our own writes leave it as it is, and so respect the backoff.
-    version: Fingerprint,
+    input_hash: Fingerprint,
     provider: String,
     history: History,
     /// The reason in its metric.
-    shown: Option<Reason>,
+    metric_reason: Option<Reason>,
 }
 
 /// Runs for as long as we lead. Dropping it stops every call and write.
@@ -94,21 +94,21 @@ impl Controller {
         let tracked = objects.get_mut(&key)?;
         match result {
             Ok(reason) => {
-                self.show(&key, tracked, reason);
+                self.set_metric(&key, tracked, reason);
                 Some(tracked.history.delay_after(reason?))
             }
             Err(error) => {
                 if !api_error::is_conflict(&error) {
                     let error = api_error::describe(&error);
                     tracing::warn!(object = %key, error, "cannot reconcile a GKECluster");
-                    self.show(&key, tracked, Some(Reason::HubError));
+                    self.set_metric(&key, tracked, Some(Reason::HubError));
                 }
                 Some(tracked.history.delay_after(Reason::HubError))
             }
         }
     }
 
-    fn show(&self, key: &Key, tracked: &mut Tracked, reason: Option<Reason>) {
+    fn set_metric(&self, key: &Key, tracked: &mut Tracked, reason: Option<Reason>) {
         let gauges = &self.handles.metrics.gke_cluster;
         let labels =
             |reason: Reason| [("object", key.to_string()), ("reason", reason.as_str().into())];
@@ -116,7 +116,7 @@ impl Controller {
             gauges.get_or_create(&labels(reason)).set(1);
         }
         if let Some(before) =
-            std::mem::replace(&mut tracked.shown, reason).filter(|it| Some(*it) != reason)
+            std::mem::replace(&mut tracked.metric_reason, reason).filter(|it| Some(*it) != reason)
         {
             gauges.remove(&labels(before));
         }

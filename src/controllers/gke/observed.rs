@@ -1,6 +1,8 @@
 //! The little that we keep of Google's answer. Its own type prints credentials in `Debug`.
 
-use google_cloud_container_v1::model::{self, cluster::Status};
+use std::collections::BTreeSet;
+
+use google_cloud_container_v1::model::{self, cluster::Status, release_channel::Channel};
 
 use super::failure::safe_text;
 use crate::api::gke::{Autoscaling, EndpointKind};
@@ -16,6 +18,13 @@ pub struct Cluster {
     pub label_fingerprint: String,
     pub version: String,
     pub is_autopilot: bool,
+    pub channel: Channel,
+    pub network: String,
+    pub subnetwork: String,
+    pub has_private_nodes: bool,
+    /// Empty if any address may reach it.
+    pub authorized_networks: BTreeSet<String>,
+    pub has_workload_identity: bool,
     pub pools: Vec<Pool>,
     /// The addresses that accept traffic, in the order in which we prefer them.
     pub endpoints: Vec<(EndpointKind, String)>,
@@ -29,6 +38,7 @@ pub struct Pool {
     pub version: String,
     pub machine_type: String,
     pub is_spot: bool,
+    pub service_account: String,
     pub autoscaling: Option<Autoscaling>,
 }
 
@@ -45,8 +55,22 @@ impl Cluster {
 impl From<model::Cluster> for Cluster {
     fn from(cluster: model::Cluster) -> Self {
         let ca = cluster.master_auth.as_ref().map(|auth| &auth.cluster_ca_certificate);
+        let network = cluster.network_config.as_ref();
+        let endpoints = cluster.control_plane_endpoints_config.as_ref();
+        let authorized = endpoints
+            .and_then(|it| it.ip_endpoints_config.as_ref()?.authorized_networks_config.as_ref());
+        let ranges = authorized.filter(|it| it.enabled).into_iter().flat_map(|it| &it.cidr_blocks);
         Self {
             endpoints: open_endpoints(&cluster),
+            authorized_networks: ranges.map(|range| range.cidr_block.clone()).collect(),
+            has_private_nodes: network
+                .is_some_and(|it| it.default_enable_private_nodes == Some(true)),
+            has_workload_identity: cluster
+                .workload_identity_config
+                .is_some_and(|it| !it.workload_pool.is_empty()),
+            channel: cluster.release_channel.unwrap_or_default().channel,
+            network: cluster.network,
+            subnetwork: cluster.subnetwork,
             ca: ca.and_then(pem::decode_base64).unwrap_or_default(),
             name: cluster.name,
             state: cluster.status,
@@ -69,6 +93,7 @@ impl From<model::NodePool> for Pool {
             version: pool.version,
             machine_type: config.machine_type,
             is_spot: config.spot,
+            service_account: config.service_account,
             autoscaling: autoscaling
                 .map(|it| Autoscaling { min: it.min_node_count, max: it.max_node_count }),
         }

@@ -44,7 +44,16 @@ pub enum Action {
     Delete {
         addresses: Vec<String>,
     },
-    RemoveFinalizer,
+    RemoveFinalizer(Ending),
+}
+
+/// The reason of a deleted object's last Event.
+#[derive(Debug, Clone, Copy, PartialEq, strum::IntoStaticStr)]
+pub enum Ending {
+    Deleted,
+    Retained,
+    /// A cluster may still be running that the reclaim policy meant to delete.
+    NotDeleted,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -69,7 +78,7 @@ pub struct Plan {
 /// object was restored without its annotation.
 pub fn needs_list(object: &GKECluster, record: &Record) -> bool {
     let is_named = object.spec.existing_cluster.is_some() || object.spec.cluster_name.is_some();
-    record.stage == Stage::Planned && !is_named && !object.is_deleting()
+    record.stage == Stage::Planned && !is_named
 }
 
 pub fn plan(object: &GKECluster, record: Record, mut answer: Answer, now: Timestamp) -> Plan {
@@ -101,7 +110,7 @@ impl Planner<'_> {
         let Some(operation) = self.status.operation.take() else { return };
         match progress {
             Progress::Running => self.status.operation = Some(operation),
-            Progress::Done => self.status.pool_sizes.extend(operation.pool.zip(operation.size)),
+            Progress::Done => self.record.pool_sizes.extend(operation.pool.zip(operation.size)),
             Progress::Expired => {}
             Progress::Failed(error) => {
                 if operation.kind == OperationKind::Create {
@@ -140,7 +149,7 @@ impl Planner<'_> {
             } else {
                 self.act(
                     Reason::Deleting.because(format!("{name} is gone")),
-                    Action::RemoveFinalizer,
+                    Action::RemoveFinalizer(Ending::Deleted),
                 )
             };
         }
@@ -170,7 +179,7 @@ impl Planner<'_> {
                 self.record.stage = Stage::Requested(self.now);
                 let pools = self.object.spec.pools().iter();
                 let sizes = pools.filter_map(|it| Some((it.name.clone(), it.fixed_size()?)));
-                self.status.pool_sizes = sizes.collect();
+                self.record.pool_sizes = sizes.collect();
                 self.manage_labels();
                 self.act(creating, Action::Create)
             }
@@ -192,6 +201,8 @@ impl Planner<'_> {
                 self.record.stage = Stage::Ran;
             }
             (State::Error, _) => self.note_failed_creation(),
+            // An earlier object's cluster is on its way out, and this object's comes after it.
+            (State::Stopping, Stage::Planned) => {}
             (_, Stage::Planned | Stage::Requested(_)) => self.record.stage = Stage::Accepted,
             _ => {}
         }
@@ -224,9 +235,11 @@ impl Planner<'_> {
         if matches!(self.record.stage, Stage::Requested(_)) {
             self.record.stage = Stage::Planned;
         }
+        let was_ours = self.record.stage != Stage::Planned;
         if self.object.is_deleting() {
-            let left = format!("{name} was not made for this object, and is left as it is");
-            return self.act(Reason::NotOwned.because(left), Action::RemoveFinalizer);
+            let ending = if was_ours { Ending::NotDeleted } else { Ending::Retained };
+            let left = format!("{name} lacks this object's owner labels, and is left as it is");
+            return self.act(Reason::NotOwned.because(left), Action::RemoveFinalizer(ending));
         }
         let message = match owner {
             Owner::OtherHub(hub) => {
@@ -239,6 +252,15 @@ impl Planner<'_> {
                     self.object.namespace().unwrap_or_default(),
                     self.object.name_any(),
                     record.to_annotation(),
+                )
+            }
+            _ if was_ours => {
+                let labels = self.record.owner_labels().into_iter();
+                let labels = Vec::from_iter(labels.map(|(key, value)| format!("{key}={value}")));
+                format!(
+                    "{name} has lost its owner labels, or is another cluster now. If it is still \
+                     this object's, give it the labels {} again",
+                    labels.join(",")
                 )
             }
             _ => format!(
@@ -264,7 +286,7 @@ impl Planner<'_> {
             (None, None) if cluster.state == State::Stopping => self.wait(deleting),
             (None, None) => {
                 let open = cluster.endpoints.iter().map(|(_, address)| address.clone());
-                let addresses = open.chain(self.status.endpoint.clone()).collect();
+                let addresses = open.chain(self.record.endpoint.clone()).collect();
                 self.act(deleting, Action::Delete { addresses })
             }
         }
@@ -277,12 +299,13 @@ impl Planner<'_> {
         let usable =
             cluster.endpoints.iter().filter(|(kind, _)| wanted.is_none_or(|it| it == *kind));
         let chosen =
-            usable.min_by_key(|(_, address)| self.status.endpoint.as_ref() != Some(address));
+            usable.min_by_key(|(_, address)| self.record.endpoint.as_ref() != Some(address));
         let connection =
             chosen.map(|(_, it)| Connection { endpoint: it.clone(), ca: cluster.ca.clone() });
         let ready = match &connection {
             Some(connection) => {
-                self.status.endpoint = Some(connection.endpoint.clone());
+                self.record.endpoint = Some(connection.endpoint.clone());
+                self.status.endpoint = self.record.endpoint.clone();
                 Reason::Running.because(format!("{name} is running"))
             }
             None => Reason::EndpointClosed.because(format!(
@@ -315,17 +338,22 @@ impl Planner<'_> {
         }
         let has_fixed_size =
             |pool: &String| cluster.pool(pool).is_some_and(|it| it.autoscaling.is_none());
-        self.status.pool_sizes.retain(|pool, _| has_fixed_size(pool));
-        self.status.managed_labels.retain(|key| cluster.labels.contains_key(key));
+        self.record.pool_sizes.retain(|pool, _| has_fixed_size(pool));
+        self.record.managed_labels.retain(|key| cluster.labels.contains_key(key));
         self.manage_labels();
-        if let Some(change) = change::next(spec, &self.status, cluster) {
+        if let Some(change) = change::next(spec, &self.record, cluster) {
             let updating = Reason::Updating.because(format!("about to {change}"));
             return (updating, Some(change));
         }
         self.status.operation = None;
-        let outcome = match (change::mismatch(spec, cluster), &spec.version) {
-            (Some(difference), _) => Reason::SpecMismatch
-                .because(format!("{difference}; that cannot be changed on an existing cluster")),
+        let mismatches = change::mismatches(spec, cluster);
+        let outcome = match (mismatches.first(), &spec.version) {
+            (Some(_), _) => Reason::SpecMismatch.because(format!(
+                "{} differs from the spec in {}, which cannot be changed. Make the spec match the \
+                 cluster, or create a GKECluster with another name",
+                cluster.name,
+                mismatches.join(", ")
+            )),
             (None, Some(wanted)) if change::compare(&cluster.version, wanted).is_gt() => {
                 Reason::Applied.because(format!(
                     "the cluster matches the spec; it is newer than {wanted}, and is never downgraded"
@@ -338,7 +366,7 @@ impl Planner<'_> {
 
     fn manage_labels(&mut self) {
         let keys = self.object.spec.labels.iter().flat_map(|labels| labels.keys().cloned());
-        self.status.managed_labels.extend(keys);
+        self.record.managed_labels.extend(keys);
     }
 
     fn wait(self, ready: Outcome) -> Plan {
@@ -354,7 +382,7 @@ impl Planner<'_> {
 impl Plan {
     /// Takes in the result of the action: the name of the operation that Google started, or why it
     /// did not. `before` is the stage that was stored before this plan.
-    pub fn conclude(&mut self, result: Result<String, Failure>, before: Stage) {
+    pub fn record_result(&mut self, result: Result<String, Failure>, before: Stage) {
         let (kind, description, resize) = match &self.action {
             Some(Action::Create) => (OperationKind::Create, "create the cluster".into(), None),
             Some(Action::Delete { .. }) => {
@@ -364,14 +392,14 @@ impl Plan {
                 (OperationKind::Update, change.to_string(), Some((pool.clone(), *size)))
             }
             Some(Action::Change(change)) => (OperationKind::Update, change.to_string(), None),
-            Some(Action::RemoveFinalizer) | None => return,
+            Some(Action::RemoveFinalizer(_)) | None => return,
         };
         let (pool, size) = resize.unzip();
         // A resize that fails, or whose reply is lost, leaves the pool at a size that we do not know.
         if let Some(pool) = &pool
             && !result.as_ref().is_err_and(|failure| failure.is_refusal)
         {
-            self.status.pool_sizes.remove(pool);
+            self.record.pool_sizes.remove(pool);
         }
         match (result, kind) {
             (Ok(name), _) => {

@@ -4,19 +4,19 @@ use jiff::Timestamp;
 use kube::{Api, ResourceExt};
 
 use super::cloud::Cloud;
-use super::plan::{self, Action, Plan};
+use super::plan::{self, Action, Ending, Plan};
 use super::record::{Record, Stage};
 use super::registered::{self, Registered};
-use super::stored::{Report, Stored};
+use super::writer::{ObjectWriter, Report};
 use super::{Controller, connection, credentials};
-use crate::api::gke::{GCPProvider, GKECluster, Outcome, ProviderSpec, Reason};
+use crate::api::gke::{GCPProvider, GKECluster, OperationKind, Outcome, ProviderSpec, Reason};
 use crate::cluster::{RawSecret, text};
 use crate::k8s::{Key, api_error, decode};
 
 /// Why a reconcile ended before it had a plan.
 enum Stop {
     Problem(Outcome),
-    /// Someone edited the object. That is no news, and the retry will tell the real outcome.
+    /// Someone edited the object meanwhile. The status is left to the retry.
     Race(kube::Error),
 }
 
@@ -38,33 +38,43 @@ impl Controller {
         let api = Api::<GKECluster>::namespaced(self.handles.client.clone(), &key.namespace);
         // The watch reports an object that cannot be decoded.
         let Some(Ok(object)) = decode::get(api.clone(), &key.name).await? else { return Ok(None) };
-        let mut stored = Stored { object, api, events: &self.handles.events };
-        let record = Record::stored(&stored.object, self.hub().await?, Timestamp::now());
-        if stored.object.is_deleting() {
-            if !stored.has_finalizer() {
-                return Ok(None);
-            }
-            if let Some((reason, note)) = why_google_is_not_asked(&stored.object, &record) {
-                return stored.remove_finalizer(reason, &note).await.map(|()| None);
-            }
+        let mut writer = ObjectWriter { object, api, events: &self.handles.events };
+        let record = Record::stored(&writer.object, self.hub().await?, Timestamp::now());
+        let known = record.as_ref().ok().and_then(Option::as_ref);
+        let (stage, is_deleting) = (known.map(|it| it.stage), writer.object.is_deleting());
+        if is_deleting && !writer.has_finalizer() {
+            return Ok(None);
         }
-        let has_run = matches!(record, Ok(Some(Record { stage: Stage::Ran, .. })));
-        match self.plan_and_act(&mut stored, record).await {
-            Ok(Plan { action: Some(Action::RemoveFinalizer), ready, .. }) => {
-                let reason = if ready.reason == Reason::NotOwned { "Retained" } else { "Deleted" };
-                stored.remove_finalizer(reason, &ready.message).await.map(|()| None)
+        if is_deleting && let Some((ending, note)) = ending_without_google(&writer.object, known) {
+            return writer.remove_finalizer(ending, &note).await.map(|()| None);
+        }
+        match self.plan_and_act(&mut writer, record).await {
+            Ok(Plan { action: Some(Action::RemoveFinalizer(ending)), ready, .. }) => {
+                writer.remove_finalizer(ending, &ready.message).await.map(|()| None)
             }
             Ok(Plan { record, status, ready, synced, .. }) => {
                 let report = Report { ready, synced, is_unknown: false };
-                stored.report(status, &report).await?;
-                stored.save_record(&record).await?;
+                writer.report(status, &report).await?;
+                writer.save_record(&record).await?;
                 Ok(Some(report.reason()))
             }
             Err(Stop::Race(error)) => Err(error),
+            // An object with a mistyped project or key must be easy to delete.
+            Err(Stop::Problem(Outcome { reason, message }))
+                if is_deleting
+                    && stage == Some(Stage::Planned)
+                    && !matches!(reason, Reason::CloudUnavailable | Reason::HubError) =>
+            {
+                let note = format!(
+                    "this object created no cluster. If an earlier object of its name left one, \
+                     that is still running, since Google could not be asked: {message}"
+                );
+                writer.remove_finalizer(Ending::NotDeleted, &note).await.map(|()| None)
+            }
             Err(Stop::Problem(ready)) => {
-                let is_unknown = has_run && !stored.object.is_deleting();
+                let is_unknown = stage == Some(Stage::Ran) && !is_deleting;
                 let report = Report { ready, synced: None, is_unknown };
-                stored.report(stored.object.status.clone().unwrap_or_default(), &report).await?;
+                writer.report(writer.object.status.clone().unwrap_or_default(), &report).await?;
                 Ok(Some(report.reason()))
             }
         }
@@ -72,50 +82,53 @@ impl Controller {
 
     async fn plan_and_act(
         &self,
-        stored: &mut Stored<'_>,
+        writer: &mut ObjectWriter<'_>,
         record: Result<Option<Record>, Outcome>,
     ) -> Result<Plan, Stop> {
-        let (record, provider) = (record?, self.provider(&stored.object).await?);
+        let (record, provider) = (record?, self.provider(&writer.object).await?);
         let record = match record {
             Some(record) => record.in_project(&provider.project_id)?,
-            None => Record::new(&stored.object, &provider.project_id, self.hub().await?),
+            None => Record::new(&writer.object, &provider.project_id, self.hub().await?),
         };
-        stored.save_record(&record).await?;
-        let mut status = stored.object.status.clone().unwrap_or_default();
+        writer.save_record(&record).await?;
+        let mut status = writer.object.status.clone().unwrap_or_default();
         status.cluster_name = Some(record.cluster.clone());
         status.provider = Some(provider.clone());
-        stored.save_status(status).await?;
+        writer.save_status(status).await?;
 
-        let cloud = self.connect(&stored.object, &provider, &record).await?;
-        let answer = cloud.ask(&stored.object, &record).await.map_err(|it| it.outcome)?;
+        let cloud = self.connect(&writer.object, &provider, &record).await?;
+        let answer = cloud.ask(&writer.object, &record).await.map_err(|it| it.outcome)?;
         let before = record.stage;
-        let mut plan = plan::plan(&stored.object, record, answer, Timestamp::now());
-        stored.save_record(&plan.record).await?;
+        let mut plan = plan::plan(&writer.object, record, answer, Timestamp::now());
+        writer.save_record(&plan.record).await?;
 
         if let Some(details) = &plan.connection
             && let Err(why) =
-                connection::publish(&self.handles.client, &stored.object, details).await
+                connection::publish(&self.handles.client, &writer.object, details).await
         {
             plan.ready = why;
         }
         let result = match &plan.action {
-            Some(Action::Create) => cloud.create(&stored.object.spec, &plan.record).await,
+            Some(Action::Create) => cloud.create(&writer.object.spec, &plan.record).await,
             Some(Action::Change(change)) => cloud.change(&plan.record, change).await,
             Some(Action::Delete { addresses }) => {
-                let secrets = self.cluster_secrets(&stored.object, addresses).await?;
+                let secrets = self.cluster_secrets(&writer.object, addresses).await?;
                 plan.status.waiting_for = secrets.iter().map(RawSecret::id).collect();
                 if !secrets.is_empty() {
-                    return Ok(Plan { ready: registered::explain(&secrets), ..plan });
+                    return Ok(Plan {
+                        ready: registered::explain(&writer.object, &secrets),
+                        ..plan
+                    });
                 }
                 // Someone may have turned to Retain while the Secrets were listed.
-                if !stored.is_current().await? {
+                if !writer.is_current().await? {
                     return Ok(plan);
                 }
                 cloud.delete(&plan.record).await
             }
-            Some(Action::RemoveFinalizer) | None => return Ok(plan),
+            Some(Action::RemoveFinalizer(_)) | None => return Ok(plan),
         };
-        plan.conclude(result, before);
+        plan.record_result(result, before);
         Ok(plan)
     }
 
@@ -147,10 +160,11 @@ impl Controller {
     ) -> Result<Cloud, Outcome> {
         let super::Handles { client, settings, metrics, .. } = &self.handles;
         let namespace = object.namespace().unwrap_or_default();
-        let lends_identity = settings.workload_identity_namespaces.contains(&namespace);
-        let credentials = credentials::load(client, &namespace, provider, lends_identity).await;
+        let allows_workload_identity = settings.workload_identity_namespaces.contains(&namespace);
+        let credentials =
+            credentials::load(client, &namespace, provider, allows_workload_identity).await;
         let credentials = credentials.map_err(|mut why| {
-            if object.is_deleting() {
+            if object.is_deleting() && record.stage != Stage::Planned {
                 why.message +=
                     ". To keep the cluster and let this object go, set reclaimPolicy: Retain";
             }
@@ -170,20 +184,22 @@ impl Controller {
     }
 }
 
-/// The reason and the note of the last Event, if a deleted object can go without any credentials.
-fn why_google_is_not_asked(
-    object: &GKECluster,
-    record: &Result<Option<Record>, Outcome>,
-) -> Option<(&'static str, String)> {
-    let location = &object.spec.location;
-    match record {
-        Ok(None | Some(Record { stage: Stage::Planned, .. })) => {
-            Some(("Deleted", "no cluster had been created for this object".into()))
-        }
-        Ok(Some(_)) if object.spec.deletes_cluster() => None,
-        Ok(Some(Record { cluster, project, .. })) => {
-            Some(("Retained", format!("{cluster} stays in {location} of project {project}")))
-        }
-        Err(_) => Some(("Retained", "no cluster was touched".into())),
+/// The last Event of a deleted object that can go without any call to Google.
+fn ending_without_google(object: &GKECluster, record: Option<&Record>) -> Option<(Ending, String)> {
+    let Some(Record { cluster, project, stage, .. }) = record else {
+        return Some((Ending::Retained, "no cluster was touched".into()));
+    };
+    if object.spec.deletes_cluster() {
+        return None;
     }
+    let operation = object.status.as_ref().and_then(|it| it.running_operation());
+    let location = &object.spec.location;
+    Some(match stage {
+        _ if operation.is_some_and(|it| it.kind == OperationKind::Delete) => (
+            Ending::Deleted,
+            format!("Google is already deleting {cluster}, and cannot be stopped"),
+        ),
+        Stage::Planned => (Ending::Retained, "no cluster was touched".into()),
+        _ => (Ending::Retained, format!("{cluster} stays in {location} of project {project}")),
+    })
 }

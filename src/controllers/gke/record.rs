@@ -3,6 +3,8 @@
 //! It is no part of the status, because a restore drops that. It is stored JSON: add fields with
 //! defaults, and never rename one.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use jiff::Timestamp;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
@@ -17,6 +19,7 @@ const OBJECT_LABEL: &str = "clusterwarden-object";
 const HUB_LABEL: &str = "clusterwarden-hub";
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Record {
     /// The GKECluster, as `namespace/name`. A copy under another name has the same annotation.
     pub object: String,
@@ -25,6 +28,15 @@ pub struct Record {
     pub project: String,
     pub cluster: String,
     pub stage: Stage,
+    /// The address that was last published.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endpoint: Option<String>,
+    /// The size that each pool was last given. Google does not report it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub pool_sizes: BTreeMap<String, i32>,
+    /// The resource labels that came from the spec. All others are left alone.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub managed_labels: BTreeSet<String>,
 }
 
 /// How far the cluster has come, which decides what its absence means.
@@ -80,6 +92,7 @@ impl Record {
         Some(Self {
             cluster: status.cluster_name.clone().filter(|name| text::is_dns_label(name))?,
             stage: if status.endpoint.is_some() { Stage::Ran } else { Stage::Requested(now) },
+            endpoint: status.endpoint.clone(),
             ..Self::new(object, &status.provider.as_ref()?.project_id, hub)
         })
     }
@@ -92,6 +105,9 @@ impl Record {
             project: project.into(),
             cluster: named.cloned().unwrap_or(format!("gke-{}", object.uid().unwrap_or_default())),
             stage: Stage::Planned,
+            endpoint: None,
+            pool_sizes: BTreeMap::new(),
+            managed_labels: BTreeSet::new(),
         }
     }
 

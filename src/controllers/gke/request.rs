@@ -33,9 +33,14 @@ pub fn cluster(spec: &Spec, record: &Record) -> model::Cluster {
         .set_name(&record.cluster)
         .set_resource_labels(labels)
         .set_or_clear_autopilot(is_autopilot.then(|| model::Autopilot::new().set_enabled(true)))
-        .set_node_pools(spec.pools().iter().map(node_pool))
+        .set_node_pools(spec.pools().iter().map(|pool| node_pool(pool, spec.account_of(pool))))
+        .set_or_clear_autoscaling(
+            spec.service_account.as_deref().filter(|_| is_autopilot).map(autopilot_nodes),
+        )
         .set_initial_cluster_version(spec.version.clone().unwrap_or_default())
-        .set_or_clear_release_channel(spec.release_channel.map(release_channel))
+        .set_or_clear_release_channel(
+            spec.release_channel.map(|it| model::ReleaseChannel::new().set_channel(channel(it))),
+        )
         .set_network(spec.network.clone().unwrap_or_default())
         .set_subnetwork(spec.subnetwork.clone().unwrap_or_default())
         .set_ip_allocation_policy(model::IPAllocationPolicy::new().set_use_ip_aliases(true))
@@ -56,14 +61,22 @@ pub fn autoscaling(range: Option<Autoscaling>) -> model::NodePoolAutoscaling {
     off.set_enabled(true).set_min_node_count(min).set_max_node_count(max)
 }
 
-fn node_pool(pool: &NodePool) -> model::NodePool {
-    let has_account = pool.service_account.is_some();
-    let scopes = if has_account { OWN_ACCOUNT_SCOPES } else { DEFAULT_ACCOUNT_SCOPES };
+fn scopes(names: &[&str]) -> Vec<String> {
+    names.iter().map(|name| format!("https://www.googleapis.com/auth/{name}")).collect()
+}
+
+fn autopilot_nodes(account: &str) -> model::ClusterAutoscaling {
+    let defaults = model::AutoprovisioningNodePoolDefaults::new().set_service_account(account);
+    let defaults = defaults.set_oauth_scopes(scopes(OWN_ACCOUNT_SCOPES));
+    model::ClusterAutoscaling::new().set_autoprovisioning_node_pool_defaults(defaults)
+}
+
+fn node_pool(pool: &NodePool, account: Option<&String>) -> model::NodePool {
     let config = model::NodeConfig::new()
         .set_machine_type(pool.machine_type.clone().unwrap_or_default())
         .set_spot(pool.spot == Some(true))
-        .set_service_account(pool.service_account.clone().unwrap_or_default())
-        .set_oauth_scopes(scopes.iter().map(|it| format!("https://www.googleapis.com/auth/{it}")));
+        .set_service_account(account.cloned().unwrap_or_default())
+        .set_oauth_scopes(scopes(account.map_or(DEFAULT_ACCOUNT_SCOPES, |_| OWN_ACCOUNT_SCOPES)));
     // The autoscaler needs a first node for the system's Pods.
     let size = pool.fixed_size().or(pool.autoscaling.map(|range| range.min.max(1)));
     model::NodePool::new()
@@ -74,13 +87,13 @@ fn node_pool(pool: &NodePool) -> model::NodePool {
         .set_management(model::NodeManagement::new().set_auto_upgrade(true).set_auto_repair(true))
 }
 
-fn release_channel(channel: ReleaseChannel) -> model::ReleaseChannel {
-    model::ReleaseChannel::new().set_channel(match channel {
+pub fn channel(channel: ReleaseChannel) -> Channel {
+    match channel {
         ReleaseChannel::Rapid => Channel::Rapid,
         ReleaseChannel::Regular => Channel::Regular,
         ReleaseChannel::Stable => Channel::Stable,
         ReleaseChannel::Extended => Channel::Extended,
-    })
+    }
 }
 
 fn endpoints(spec: &Spec) -> model::ControlPlaneEndpointsConfig {

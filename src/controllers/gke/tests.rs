@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::change::{self, Change};
 use super::failure::Failure;
 use super::observed::{Cluster, Pool};
-use super::plan::{self, Action, Answer, Plan, Progress, plan};
+use super::plan::{self, Action, Answer, Ending, Plan, Progress, plan};
 use super::record::{ANNOTATION, Record, Stage};
 use crate::api::gke::{Autoscaling, EndpointKind, GKECluster, Reason};
 
@@ -69,7 +69,7 @@ fn a_record_that_is_copied_or_garbled_names_no_cluster_and_a_dropped_one_is_rebu
         let object = object(json!({"metadata": {"annotations": annotations}, "status": status}));
         Record::stored(&object, HUB, NOW).map_err(|why| why.message)
     };
-    let ran = record(Stage::Ran);
+    let ran = Record { endpoint: Some("ip".into()), ..record(Stage::Ran) };
     let copied = Record { object: "fleet/other".into(), ..ran.clone() };
     let garbled = Record { cluster: "../../x".into(), ..ran.clone() };
     let provider = json!({"projectID": "project", "credentials": {}});
@@ -86,7 +86,7 @@ fn a_record_that_is_copied_or_garbled_names_no_cluster_and_a_dropped_one_is_rebu
 #[test]
 fn what_a_missing_cluster_means_depends_on_how_far_it_had_come() {
     use Reason::*;
-    let (create, release) = (Some(Action::Create), Some(Action::RemoveFinalizer));
+    let (create, release) = (Some(Action::Create), Some(Action::RemoveFinalizer(Ending::Deleted)));
     for (stage, reason, action, when_deleted) in [
         (Stage::Planned, Creating, &create, &release),
         (Stage::Requested(ago(5)), Creating, &create, &None),
@@ -120,20 +120,24 @@ fn each_state_has_its_reason_and_only_a_running_cluster_is_published() {
         assert_eq!((plan.ready.reason, plan.record.stage, plan.action), (reason, stage, None));
         assert_eq!(plan.connection.is_some(), reason == Reason::Running);
     }
+    let earlier = plan_for(&object(json!({})), Stage::Planned, Some(ours(State::Stopping)));
+    assert_eq!(earlier.record.stage, Stage::Planned, "it is made once the earlier one has gone");
     let broken = plan_for(&object(json!({})), Stage::Ran, Some(ours(State::Error)));
     assert_eq!(broken.record.stage, Stage::Ran, "a cluster that ran is not made again");
 }
 
 #[test]
 fn the_published_address_is_the_one_asked_for_or_else_the_one_in_use() {
-    for (patch, expected) in [
-        (json!({}), Some("dns")),
-        (json!({"status": {"endpoint": "ip"}}), Some("ip")),
-        (json!({"status": {"endpoint": "closed"}}), Some("dns")),
-        (json!({"spec": {"endpoint": "PublicIP"}}), Some("ip")),
-        (json!({"spec": {"endpoint": "PrivateIP"}}), None),
+    for (asked, in_use, expected) in [
+        (None, None, Some("dns")),
+        (None, Some("ip"), Some("ip")),
+        (None, Some("closed"), Some("dns")),
+        (Some("PublicIP"), None, Some("ip")),
+        (Some("PrivateIP"), None, None),
     ] {
-        let plan = plan_for(&object(patch), Stage::Ran, Some(ours(State::Running)));
+        let record = Record { endpoint: in_use.map(String::from), ..record(Stage::Ran) };
+        let answer = Answer { cluster: Some(ours(State::Running)), ..Answer::default() };
+        let plan = plan(&object(json!({"spec": {"endpoint": asked}})), record, answer, NOW);
         assert_eq!(plan.connection.map(|it| it.endpoint).as_deref(), expected);
         assert_eq!(plan.ready.reason == Reason::EndpointClosed, expected.is_none());
     }
@@ -155,7 +159,8 @@ fn a_cluster_with_other_owner_labels_is_never_changed_or_deleted() {
                 (Reason::NotOwned, None, None)
             );
             let plan = plan_for(&deleted(wants_change.clone()), stage, cluster.clone());
-            assert_eq!(plan.action, Some(Action::RemoveFinalizer));
+            let ending = if stage == Stage::Ran { Ending::NotDeleted } else { Ending::Retained };
+            assert_eq!(plan.action, Some(Action::RemoveFinalizer(ending)));
         }
     }
 }
@@ -209,16 +214,46 @@ fn changes_come_one_at_a_time_and_nothing_is_downgraded() {
         let pools = json!([{"name": "fixed", "size": 2}, {"name": "auto", "autoscaling": range}]);
         let mut wanted = json!({"nodePools": pools, "labels": {"old": "1"}});
         json_patch::merge(&mut wanted, &spec);
-        let status = json!({"poolSizes": {"fixed": 2}, "managedLabels": ["old"]});
-        let object = object(json!({"spec": wanted, "status": status}));
-        assert_eq!(
-            change::next(&object.spec, &object.status.unwrap(), &cluster),
-            expected,
-            "{spec}"
-        );
+        let (pool_sizes, managed_labels) = ([("fixed".into(), 2)].into(), ["old".into()].into());
+        let record = Record { pool_sizes, managed_labels, ..record(Stage::Ran) };
+        let next = change::next(&object(json!({"spec": wanted})).spec, &record, &cluster);
+        assert_eq!(next, expected, "{spec}");
     }
-    let absent = object(json!({"spec": {"nodePools": [{"name": "absent"}]}}));
-    assert_eq!(change::mismatch(&absent.spec, &cluster).unwrap(), "the cluster has no pool absent");
+}
+
+#[test]
+fn a_cluster_matches_the_spec_that_made_it_and_each_fixed_field_is_compared() {
+    let pool = json!({"name": "a", "machineType": "m", "serviceAccount": "s"});
+    let made_with = json!({
+        "nodePools": [pool], "releaseChannel": "Rapid", "network": "global/networks/n", "subnetwork": "s",
+        "privateNodes": true, "authorizedNetworks": ["10.0.0.0/8"], "workloadIdentity": true,
+    });
+    let spec = |patch: &Value| {
+        let mut spec = made_with.clone();
+        json_patch::merge(&mut spec, patch);
+        object(json!({"spec": spec})).spec
+    };
+    let cluster = super::request::cluster(&spec(&json!({})), &record(Stage::Ran)).into();
+    for (patch, expected) in [
+        (json!({"network": "n"}), ""),
+        (json!({"autopilot": true, "nodePools": null}), "autopilot nodePools"),
+        (json!({"nodePools": [pool, {"name": "b"}]}), "nodePools"),
+        (
+            json!({"releaseChannel": "Stable", "network": "x", "subnetwork": "x"}),
+            "releaseChannel network subnetwork",
+        ),
+        (
+            json!({"privateNodes": false, "workloadIdentity": false}),
+            "privateNodes workloadIdentity",
+        ),
+        (json!({"authorizedNetworks": ["10.0.0.0/9"]}), "authorizedNetworks"),
+        (
+            json!({"serviceAccount": "x", "nodePools": [{"name": "a", "machineType": "x", "spot": true}]}),
+            "nodePools[a].machineType nodePools[a].spot nodePools[a].serviceAccount",
+        ),
+    ] {
+        assert_eq!(change::mismatches(&spec(&patch), &cluster).join(" "), expected);
+    }
 }
 
 /// An object and a cloud, with the steps of `reconcile` in their order.
@@ -290,7 +325,7 @@ impl World {
         let failure =
             |is_refusal| Err(Failure { outcome: Reason::CloudUnavailable.because(""), is_refusal });
         let result = match &plan.action {
-            Some(Action::RemoveFinalizer) => return true,
+            Some(Action::RemoveFinalizer(_)) => return true,
             Some(_) if self.happens() => failure(true),
             Some(Action::Create) if self.happens() => {
                 self.in_flight.push(plan.record.clone());
@@ -304,7 +339,7 @@ impl World {
             }
             _ => Ok("operation".into()),
         };
-        plan.conclude(result, record.stage);
+        plan.record_result(result, record.stage);
         if !self.happens() {
             self.object.status = Some(plan.status);
             if !self.happens() {

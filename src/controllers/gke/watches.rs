@@ -34,10 +34,10 @@ impl Controller {
     fn on_cluster(&self, change: Change<GKECluster>) {
         match change {
             Change::Put(object) => {
-                let (key, version) = (Key::of(&object), version(&object));
+                let (key, hash) = (Key::of(&object), input_hash(&object));
                 let mut objects = self.objects.lock();
                 let tracked = objects.entry(key.clone()).or_default();
-                if std::mem::replace(&mut tracked.version, version) != version {
+                if std::mem::replace(&mut tracked.input_hash, hash) != hash {
                     tracked.provider = object.spec.provider_ref.name;
                     tracked.history = Default::default();
                     self.queue.add(&key);
@@ -45,7 +45,7 @@ impl Controller {
             }
             Change::Gone(key, _) => {
                 if let Some(mut tracked) = self.objects.lock().remove(&key) {
-                    self.show(&key, &mut tracked, None);
+                    self.set_metric(&key, &mut tracked, None);
                 }
             }
             Change::Undecodable(object) => {
@@ -82,7 +82,7 @@ impl Controller {
 }
 
 /// Any annotation counts, so that annotating an object is a way to have it looked at now.
-fn version(object: &GKECluster) -> Fingerprint {
+fn input_hash(object: &GKECluster) -> Fingerprint {
     let mut annotations = object.annotations().clone();
     let record = annotations.remove(record::ANNOTATION);
     let record = record.and_then(|it| serde_json::from_str::<Record>(&it).ok());

@@ -148,6 +148,9 @@ fn only_a_key_of_the_same_namespace_or_a_listed_namespace_reaches_google() {
     // Nothing was made for it, so it needs no credentials to go.
     project.remove("other");
     project.await_gone("other");
+    assert!(
+        project.await_event(&project.team, "other", "NotDeleted").contains("could not be asked")
+    );
 
     drop(controller);
     let controller = project.controller(&["--workload-identity-namespaces", &project.team]);

@@ -148,3 +148,33 @@ fn a_cluster_is_destroyed_only_once_it_has_left_argo_cd() {
     let left = project.google.clusters();
     assert_eq!(Vec::from_iter(left.iter().map(|it| &it["name"])), [&json!(names[2])]);
 }
+
+#[test]
+fn another_objects_secret_holds_the_deletion_only_if_it_is_for_the_same_cluster() {
+    let project = Project::new();
+    let (_warden, _controller) = (project.serve(json!({})), project.controller(&[]));
+    project.add("owner", json!({"clusterName": "shop", "reclaimPolicy": "Retain"}));
+    project.await_running("owner");
+    project.remove("owner");
+    project.await_removal("cluster-owner");
+    project.add(
+        "import",
+        json!({"autopilot": null, "reclaimPolicy": null, "existingCluster": "shop"}),
+    );
+    project.await_reason("gke-import", "Registered");
+
+    project.add("twin", json!({"clusterName": "twin"}));
+    project.await_running("twin");
+    let endpoints = project.in_google("shop").unwrap()["controlPlaneEndpointsConfig"].take();
+    project.google.edit("twin", &json!({"controlPlaneEndpointsConfig": endpoints}));
+    project.remove("twin");
+    project.await_gone("twin");
+
+    project.add("owner", json!({"clusterName": "shop"}));
+    project.await_running("owner");
+    project.remove("owner");
+    project.says("owner", "StillRegistered", "cluster-import has its address");
+    project.remove("import");
+    project.await_gone("owner");
+    assert_eq!(project.google.clusters(), Vec::<Value>::new());
+}

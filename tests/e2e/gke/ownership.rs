@@ -90,11 +90,15 @@ fn a_strangers_cluster_can_be_imported_and_is_never_changed_or_deleted() {
     project.add("relabelled", json!({"clusterName": "relabelled"}));
     project.await_running("relabelled");
     google.edit("relabelled", &json!({"resourceLabels": null}));
+    project.look_now("relabelled");
+    project.says("relabelled", "NotOwned", "give it the labels clusterwarden-hub=");
 
     for name in ["taken", "typo", "imported", "raced", "relabelled"] {
         project.remove(name);
         project.await_gone(name);
     }
-    assert!(project.await_event(&project.team, "relabelled", "Retained").contains("left as it is"));
+    assert!(
+        project.await_event(&project.team, "relabelled", "NotDeleted").contains("left as it is")
+    );
     assert_eq!((google.clusters().len(), google.count(Method::Delete)), (3, 0));
 }

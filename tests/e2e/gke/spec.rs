@@ -97,6 +97,7 @@ fn the_api_server_refuses_what_the_controller_would_not_apply() {
         (json!({"location": "../x"}), "spec.location"),
         (json!({"workloadIdentity": false}), "Autopilot always has"),
         (json!({"clusterName": "Shop"}), "spec.clusterName"),
+        (json!({"authorizedNetworks": ["999.0.113.7/99"]}), "spec.authorizedNetworks[0]"),
         (json!({"version": 1.3}), "spec.version"),
         (json!({"labels": {"clusterwarden-hub": "x"}}), "reserved"),
         (

@@ -6,17 +6,18 @@ use kube::runtime::events::EventType;
 use kube::{Api, Resource, ResourceExt};
 use serde_json::{Value, json};
 
+use super::plan::Ending;
 use super::record::{ANNOTATION, Record};
 use crate::api::condition::{self, READY, SYNCED};
 use crate::api::gke::{GKECluster, Outcome, Reason, Status};
 use crate::cluster::keys;
-use crate::k8s::api_error;
 use crate::k8s::events::{Events, NewEvent};
+use crate::k8s::{Key, api_error};
 
 pub const FINALIZER: &str = "clusterwarden.io/gke-cluster";
 
 /// A GKECluster as it was last read or written.
-pub struct Stored<'a> {
+pub struct ObjectWriter<'a> {
     pub object: GKECluster,
     pub api: Api<GKECluster>,
     pub events: &'a Events,
@@ -45,7 +46,7 @@ impl From<kube::Error> for Outcome {
     }
 }
 
-impl Stored<'_> {
+impl ObjectWriter<'_> {
     pub fn has_finalizer(&self) -> bool {
         self.object.finalizers().iter().any(|it| it == FINALIZER)
     }
@@ -65,10 +66,11 @@ impl Stored<'_> {
     }
 
     /// `note` says what became of the cluster.
-    pub async fn remove_finalizer(&mut self, reason: &str, note: &str) -> kube::Result<()> {
+    pub async fn remove_finalizer(&mut self, ending: Ending, note: &str) -> kube::Result<()> {
         let others = self.object.finalizers().iter().filter(|it| *it != FINALIZER);
         self.patch_metadata(json!({"finalizers": Vec::from_iter(others)})).await?;
-        self.publish(EventType::Normal, reason, note).await;
+        let is_normal = ending != Ending::NotDeleted;
+        self.publish(is_normal, ending.into(), note).await;
         Ok(())
     }
 
@@ -98,7 +100,8 @@ impl Stored<'_> {
         ]));
         let patch = Patch::Json::<()>(patch.map_err(kube::Error::SerdeError)?);
         let written = self.api.patch_status(&self.object.name_any(), &params(), &patch).await?;
-        // After an edit, the old version has to stay, so that the next write of metadata fails.
+        // If someone else has edited the object, keep our stale resource version. The next write of
+        // metadata then fails, and does not act on a spec that we have not read.
         let is_unedited = written.metadata.generation == self.object.metadata.generation
             && written.metadata.annotations == self.object.metadata.annotations
             && written.metadata.finalizers == self.object.metadata.finalizers;
@@ -114,13 +117,13 @@ impl Stored<'_> {
         let generation = self.object.metadata.generation;
         status.observed_generation = generation;
         status.conditions.retain(|it| it.type_ != SYNCED || report.synced.is_some());
-        let mut news = Vec::new();
+        let mut changed = Vec::new();
         for (kind, outcome) in [(READY, Some(&report.ready)), (SYNCED, report.synced.as_ref())] {
             let Some(outcome @ Outcome { reason, message }) = outcome else { continue };
             let before = status.conditions.iter().find(|it| it.type_ == kind);
             // A first Applied says no more than Running does.
             if before.map_or(Reason::Applied.as_str(), |it| &it.reason) != reason.as_str() {
-                news.push(outcome);
+                changed.push(outcome);
             }
             let holds = (!report.is_unknown).then_some(reason.is_settled());
             let new =
@@ -128,20 +131,22 @@ impl Stored<'_> {
             condition::set(&mut status.conditions, new, generation);
         }
         self.save_status(status).await?;
-        for Outcome { reason, message } in news {
-            let is_normal = reason.is_settled() || reason.is_progress();
-            let kind = if is_normal { EventType::Normal } else { EventType::Warning };
-            self.publish(kind, reason.as_str(), message).await;
+        for Outcome { reason, message } in changed {
+            self.publish(reason.is_settled() || reason.is_progress(), reason.as_str(), message)
+                .await;
         }
         Ok(())
     }
 
-    async fn publish(&self, kind: EventType, reason: &str, note: &str) {
-        let object = crate::k8s::Key::of(&self.object);
-        match kind {
-            EventType::Normal => tracing::info!(%object, reason, "{note}"),
-            EventType::Warning => tracing::warn!(%object, reason, "{note}"),
-        }
+    async fn publish(&self, is_normal: bool, reason: &str, note: &str) {
+        let object = Key::of(&self.object);
+        let kind = if is_normal {
+            tracing::info!(%object, reason, "{note}");
+            EventType::Normal
+        } else {
+            tracing::warn!(%object, reason, "{note}");
+            EventType::Warning
+        };
         self.events
             .publish(NewEvent { about: self.object.object_ref(&()), kind, reason, note })
             .await;
