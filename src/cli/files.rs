@@ -5,51 +5,81 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use walkdir::{DirEntry, WalkDir};
+use walkdir::WalkDir;
 
 use crate::cli::report::Failure;
 use crate::manifest::MAX_FILE_BYTES;
 
-const STDIN: &str = "-";
+pub const STDIN: &str = "-";
 const EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
 /// The manifests under a folder, in order. Anything else stands for itself, whatever its name.
 pub fn find(argument: &Path, failures: &mut Vec<Failure>) -> Vec<PathBuf> {
-    if argument == STDIN || !argument.is_dir() {
+    if !is_folder(argument) {
         return vec![argument.to_owned()];
     }
+    walk(argument, |path, is_folder| is_folder || is_manifest(path), failures)
+}
+
+pub fn is_folder(argument: &Path) -> bool {
+    argument != STDIN && argument.is_dir()
+}
+
+/// The files under a folder, in order and with any dangling links. `is_wanted` is asked about each
+/// file and subfolder, and is told which of the two it is.
+pub fn walk(
+    folder: &Path,
+    mut is_wanted: impl FnMut(&Path, bool) -> bool,
+    failures: &mut Vec<Failure>,
+) -> Vec<PathBuf> {
     // Links can lead to one folder by many routes.
-    let mut visited = HashSet::new();
-    let mut enters = |folder: &DirEntry| {
-        let is_hidden = folder.depth() > 0 && name_starts_with(folder.path(), ".");
-        !is_hidden && folder.path().canonicalize().map_or(true, |real| visited.insert(real))
-    };
-    let walk = WalkDir::new(argument).follow_links(true).sort_by_file_name().into_iter();
+    let mut visited = HashSet::from_iter(folder.canonicalize());
     let mut files = Vec::new();
-    for entry in walk.filter_entry(|entry| !entry.file_type().is_dir() || enters(entry)) {
+    let walk = WalkDir::new(folder).min_depth(1).follow_links(true).sort_by_file_name();
+    let mut walk = walk.into_iter();
+    while let Some(entry) = walk.next() {
         match entry {
-            Ok(entry) if entry.file_type().is_file() && is_manifest(entry.path()) => {
+            Ok(entry) if entry.file_type().is_dir() => {
+                let path = entry.path();
+                if name_starts_with(path, ".")
+                    || !is_wanted(path, true)
+                    || !is_new(path, &mut visited)
+                {
+                    walk.skip_current_dir();
+                }
+            }
+            Ok(entry) if entry.file_type().is_file() && is_wanted(entry.path(), false) => {
                 files.push(entry.into_path());
             }
             Ok(_) => {}
-            Err(error) => {
-                // A loop has no I/O error, and a dangling link to something else is harmless.
-                let path = error.path().unwrap_or(argument);
-                if let Some(cause) = error.io_error()
-                    && (is_manifest(path) || path.is_dir())
-                {
-                    failures.push(unreadable(path, cause));
-                }
-            }
+            Err(error) => match (error.path().unwrap_or(folder), error.io_error()) {
+                (path, Some(cause)) if path.is_dir() => failures.push(unreadable(path, cause)),
+                (path, Some(_)) if is_wanted(path, false) => files.push(path.to_owned()),
+                // A loop has no I/O error.
+                _ => {}
+            },
         }
     }
     files
 }
 
-fn is_manifest(path: &Path) -> bool {
+fn is_new(folder: &Path, visited: &mut HashSet<PathBuf>) -> bool {
+    folder.canonicalize().map_or(true, |real| visited.insert(real))
+}
+
+/// The folder and those above it, up to the root of its Git repository.
+pub fn folders_up_from(folder: &Path) -> impl Iterator<Item = &Path> {
+    std::iter::successors(Some(folder), |it| it.parent().filter(|_| !it.join(".git").exists()))
+}
+
+pub fn is_manifest(path: &Path) -> bool {
+    has_extension(path, &EXTENSIONS)
+}
+
+pub fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     let extension = path.extension().unwrap_or_default();
     // macOS leaves a binary `._` twin beside each file that it archives.
-    EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+    extensions.iter().any(|known| extension.eq_ignore_ascii_case(known))
         && !name_starts_with(path, "._")
 }
 

@@ -107,6 +107,11 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// Whether it is a blank from an example, such as `<your token>`.
+pub fn is_placeholder(text: &str) -> bool {
+    text.trim().starts_with('<') && text.trim().ends_with('>')
+}
+
 /// A name that Kubernetes accepts for a namespace.
 pub fn is_dns_label(name: &str) -> bool {
     name.len() <= 63 && is_dns_segment(name)

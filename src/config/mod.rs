@@ -24,6 +24,7 @@ pub use sources::*;
 
 use self::pattern::{HumanDuration, Version};
 use crate::cluster::selector::Selector;
+use crate::forecast::ControllerSettings;
 
 /// A clusterwarden policy.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -92,8 +93,10 @@ pub struct Spec {
 pub struct Instance {
     /// Default `argocd`.
     pub namespace: Option<String>,
-    /// Argo CD's version, which decides the fields it reads. Default 3.4.
+    /// Argo CD's version, which decides the fields it reads and how it expands ApplicationSets. Default 3.4.
     pub version: Option<Version>,
+    /// Decides whether an ApplicationSet's applicationsSync counts. Default: read from the hub.
+    pub application_set_controller: Option<ControllerSettings>,
     /// The number of application controller replicas. Default 1.
     pub shards: Option<std::num::NonZeroU32>,
     pub profile: Option<Profile>,

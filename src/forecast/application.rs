@@ -1,5 +1,6 @@
 //! What is kept of an Application.
 
+use compact_str::CompactString;
 use serde_json::Value;
 
 use super::{items, string};
@@ -13,6 +14,9 @@ pub struct Application {
     /// The ApplicationSet that generated it.
     pub(super) owner: Option<Box<str>>,
     destination: Redacted<Destination<Box<str>>>,
+    /// Of its destination.
+    pub(super) namespace: CompactString,
+    pub(super) project: CompactString,
     /// Deleting it deletes its workloads.
     pub(super) cascades: bool,
     pub(super) terminating: bool,
@@ -30,6 +34,7 @@ impl Application {
         let destination = &object["spec"]["destination"];
         let owner = items(&metadata["ownerReferences"])
             .find(|owner| owner["kind"] == "ApplicationSet" && owner["controller"] == true);
+        let namespace = string(&destination["namespace"]).into();
         let destination = match string(&destination["server"]).trim_end_matches('/') {
             "" => Destination::Name(string(&destination["name"]).into()),
             server => Destination::Server(server.into()),
@@ -37,6 +42,8 @@ impl Application {
         Self {
             owner: owner.map(|owner| string(&owner["name"]).into()),
             destination: destination.into(),
+            namespace,
+            project: string(&object["spec"]["project"]).into(),
             cascades: items(&metadata["finalizers"])
                 .any(|finalizer| string(finalizer).split('/').next() == Some(RESOURCES_FINALIZER)),
             terminating: !metadata["deletionTimestamp"].is_null(),

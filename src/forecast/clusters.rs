@@ -9,9 +9,15 @@ use crate::cluster::address::IN_CLUSTER;
 use crate::cluster::{RawSecret, field, keys};
 
 const IN_CLUSTER_NAME: &str = "in-cluster";
+/// The first Argo CD in which `project` is a parameter.
+const PROJECT_SINCE: (u16, u16) = (2, 14);
 
 /// The Secret in question, if it exists, and then its duplicates.
-pub struct Clusters(Vec<Cluster>);
+pub struct Clusters {
+    all: Vec<Cluster>,
+    /// Of the Argo CD that looks at them.
+    pub version: (u16, u16),
+}
 
 pub struct Cluster {
     pub name: String,
@@ -20,23 +26,24 @@ pub struct Cluster {
 }
 
 impl Clusters {
-    pub fn new(secret: Option<&RawSecret>, duplicates: &[RawSecret]) -> Self {
-        let own = secret.map(|secret| Cluster::new(secret, (*secret.text(field::PROJECT)).into()));
+    pub fn new(secret: Option<&RawSecret>, duplicates: &[RawSecret], version: (u16, u16)) -> Self {
+        let cluster =
+            |secret, project| Cluster::new(secret, (version >= PROJECT_SINCE).then_some(project));
+        let own = secret.map(|secret| cluster(secret, (*secret.text(field::PROJECT)).into()));
         // A duplicate comes without its project.
-        let duplicates = duplicates
-            .iter()
-            .map(|duplicate| Cluster::new(duplicate, Term::unknown(&duplicate.name)));
-        Self(own.into_iter().chain(duplicates).collect())
+        let duplicates = duplicates.iter().map(|it| cluster(it, Term::unknown(&it.name)));
+        Self { all: own.into_iter().chain(duplicates).collect(), version }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Cluster> {
-        self.0.iter()
+        self.all.iter()
     }
 
     /// The entry that Argo CD makes up for its own cluster while no Secret describes it.
     pub fn implicit(&self) -> Option<Row> {
+        let project = (self.version >= PROJECT_SINCE).then(Term::default);
         self.lacks_in_cluster()
-            .then(|| Row::new(base_parameters(IN_CLUSTER_NAME, IN_CLUSTER, "".into())))
+            .then(|| Row::new(base_parameters(IN_CLUSTER_NAME, IN_CLUSTER, project)))
     }
 
     fn lacks_in_cluster(&self) -> bool {
@@ -63,7 +70,7 @@ impl Clusters {
 }
 
 impl Cluster {
-    fn new(secret: &RawSecret, project: Term) -> Self {
+    fn new(secret: &RawSecret, project: Option<Term>) -> Self {
         let name = secret.text(field::NAME).into_owned();
         let mut parameters = base_parameters(&name, &secret.text(field::SERVER), project);
         let labels = secret.labels.iter().map(|entry| (LABELS, entry));
@@ -86,13 +93,19 @@ impl Cluster {
     }
 }
 
-fn base_parameters(name: &str, server: &str, project: Term) -> Parameters {
-    Parameters::from([
+fn base_parameters(name: &str, server: &str, project: Option<Term>) -> Parameters {
+    let mut parameters = Parameters::from([
         ("name".into(), name.into()),
         ("nameNormalized".into(), normalize(name).as_str().into()),
         ("server".into(), server.into()),
-        ("project".into(), project),
-    ])
+    ]);
+    parameters.extend(project.map(|project| ("project".into(), project)));
+    parameters
+}
+
+/// Only a Secret has the type label.
+pub fn is_of_secret(row: &Row) -> bool {
+    row.get(&[LABELS, keys::TYPE].concat()).is_some_and(|value| value.known().is_some())
 }
 
 /// Whether a parameter is one that the cluster generator takes from the Secret.

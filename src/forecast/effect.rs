@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::application::{Application, Destination};
 use super::clusters::Clusters;
+use super::controller::{Controller, SyncPolicy};
 use super::generator::RowBudget;
 use super::outcome::{Effect, Resources, Uncertainty};
 use super::set::{ApplicationSet, DesiredApp, DesiredApps};
@@ -49,6 +50,8 @@ pub struct ApplicationSetDiff<'a> {
     successors: HashMap<UnknownId, Vec<UnknownId>>,
     /// Argo CD deletes nothing while it fails to create something.
     blocked: bool,
+    /// A label or annotation that its templates read is gone.
+    loses_value: bool,
 }
 
 impl<'a> ApplicationSetDiff<'a> {
@@ -56,12 +59,13 @@ impl<'a> ApplicationSetDiff<'a> {
     pub fn new(
         set: &'a ApplicationSet,
         clusters: &'a Transition,
+        loses_value: bool,
         is_taken: impl Fn(&str) -> bool,
         budget: &mut RowBudget,
     ) -> Result<Option<Self>, Uncertainty> {
         let before = set.plan(&clusters.before, budget)?;
         let after = set.plan(&clusters.after, budget)?;
-        if before == after {
+        if before == after && !loses_value {
             return Ok(None);
         }
         let mut successors = HashMap::new();
@@ -73,11 +77,24 @@ impl<'a> ApplicationSetDiff<'a> {
             // An unknown part could be a letter, so only the known parts can spoil a name.
             blocked |= !text::is_dns_subdomain(&new.name.with_unknown_as("x"));
         }
-        Ok(Some(Self { set, clusters, before, after, successors, blocked }))
+        Ok(Some(Self { set, clusters, before, after, successors, blocked, loses_value }))
     }
 
     pub fn effect(
         &self,
+        name: &str,
+        application: &Application,
+        controller: &Controller,
+    ) -> Result<Option<Effect>, Uncertainty> {
+        let [worst, asked] = controller.policies(self.set.sync_policy);
+        let effect = self.effect_under(worst, name, application)?;
+        let is_sure = asked == worst || self.effect_under(asked, name, application)? == effect;
+        if is_sure { Ok(effect) } else { Err(Uncertainty::SyncPolicy) }
+    }
+
+    fn effect_under(
+        &self,
+        policy: SyncPolicy,
         name: &str,
         application: &Application,
     ) -> Result<Option<Effect>, Uncertainty> {
@@ -94,9 +111,11 @@ impl<'a> ApplicationSetDiff<'a> {
         let continued: Vec<_> =
             sources.iter().filter_map(|&old| Some((old, continuation(old)?))).collect();
         if continued.len() == sources.len() {
-            return self.kept(application, &continued);
+            let is_rendered = policy.updates() && sources.iter().any(|old| old.has_metadata);
+            let loss = (self.loses_value && is_rendered).then_some(Effect::LosesValue);
+            return Ok(self.kept(policy, application, &continued)?.or(loss));
         }
-        if !self.set.may_delete {
+        if !policy.deletes() {
             return Ok(self.clusters.effect_if_unchanged(application));
         }
         // An entry that did not yield this name before will not start to.
@@ -133,11 +152,12 @@ impl<'a> ApplicationSetDiff<'a> {
 
     fn kept(
         &self,
+        policy: SyncPolicy,
         application: &Application,
         continued: &[(&DesiredApp, &DesiredApp)],
     ) -> Result<Option<Effect>, Uncertainty> {
         let moved = continued.iter().find(|(old, new)| old.destination != new.destination);
-        match moved.filter(|_| self.set.may_update) {
+        match moved.filter(|_| policy.updates()) {
             None => Ok(self.clusters.effect_if_unchanged(application)),
             Some(_) if self.set.may_ignore_destination => Err(Uncertainty::Undecided),
             Some((_, new)) => {

@@ -125,14 +125,21 @@ fn remaining_words(mut opened: &str) -> Vec<Word<'_>> {
 fn opaque(source: &str, words: &[Word]) -> Segment {
     let reads = words.iter().enumerate().filter_map(|(index, word)| {
         let Word::Field(path) = word else { return None };
-        Some(match (&words[..index], &words[index + 1..]) {
-            ([.., Word::Bare("index" | "get" | "hasKey")], [Word::Quoted(key), ..]) => {
-                child(path, key)
-            }
-            _ => (*path).to_owned(),
-        })
+        let (before, after) = (&words[..index], &words[index + 1..]);
+        let quoted_before = before.iter().rev().take_while(|word| quoted(word).is_some()).count();
+        let keys = match before.split_at(index - quoted_before) {
+            ([.., Word::Bare("index" | "get" | "hasKey")], []) => after,
+            // The last string is the default.
+            ([.., Word::Bare("dig")], [keys @ .., _]) => keys,
+            _ => &[],
+        };
+        Some(keys.iter().map_while(quoted).fold((*path).to_owned(), |path, key| child(&path, key)))
     });
     Segment::Opaque { source: UnknownId::of(source), reads: reads.collect() }
+}
+
+fn quoted<'a>(word: &Word<'a>) -> Option<&'a str> {
+    if let Word::Quoted(text) = word { Some(text) } else { None }
 }
 
 fn child(path: &str, key: &str) -> String {

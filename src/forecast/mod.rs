@@ -5,15 +5,18 @@
 //! the folders of a Git repository, stays symbolic (see [`term`]). Where the answer depends on it,
 //! the forecast says so and does not guess.
 
+mod access;
 mod application;
 mod argo_apps;
 mod change;
 mod clusters;
+pub mod controller;
 mod effect;
 mod generator;
 mod go;
 mod outcome;
 mod patch;
+mod project;
 mod row;
 mod selector;
 mod set;
@@ -25,9 +28,13 @@ mod tests;
 pub use application::Application;
 pub use argo_apps::ArgoApps;
 pub use change::{Edit, Verb};
+pub use controller::ControllerSettings;
+#[cfg(test)]
+pub use controller::SyncPolicy;
 pub use outcome::Impact;
 #[cfg(test)]
 pub use outcome::{Effect, Resources, Uncertainty};
+pub use project::Project;
 pub use set::ApplicationSet;
 
 use serde_json::Value;

@@ -35,6 +35,12 @@ pub enum Effect {
     Orphaned,
     /// It moves to another server, and leaves its workloads on the old one.
     Retargeted,
+    /// Its project or its namespace is no longer permitted on the cluster, so it stops syncing.
+    CutOff,
+    /// The same, depending on an AppProject or on resources that cannot be seen.
+    MayBeCutOff,
+    /// Its template reads a label or annotation that is gone, so what it deploys can change.
+    LosesValue,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,6 +54,10 @@ pub enum Resources {
 pub enum Uncertainty {
     #[error("it would fail to render, and delete nothing until that is repaired")]
     Fails,
+    #[error(
+        "the controller may ignore its applicationsSync; state that controller's settings in instances[].applicationSetController"
+    )]
+    SyncPolicy,
     #[error("it depends on Git, a plugin or a template that only Argo CD can evaluate")]
     Undecided,
     #[error("it has Applications on this cluster that its generators do not account for")]
@@ -69,8 +79,15 @@ impl Impact {
     }
 
     /// Some are certain to be deleted, if only to be recreated.
+    #[cfg(test)]
     pub fn deletes_applications(&self) -> bool {
         self.affected.iter().any(|affected| affected.effect.is_deletion())
+    }
+
+    /// Also where that is only possible: a template that loses a value can prune workloads.
+    pub fn may_delete(&self) -> bool {
+        let may_delete = |it: &Affected| it.effect.is_deletion() || it.effect == Effect::LosesValue;
+        !self.unknown.is_empty() || self.affected.iter().any(may_delete)
     }
 
     /// The ApplicationSets that are, or may be, concerned.
@@ -100,6 +117,9 @@ impl Effect {
             Self::Recreated(Resources::Left) => "recreated, leaving its workloads",
             Self::Orphaned => "orphaned",
             Self::Retargeted => "retargeted",
+            Self::CutOff => "cut off",
+            Self::MayBeCutOff => "perhaps cut off",
+            Self::LosesValue => "rendered without a value",
         }
     }
 
@@ -111,6 +131,11 @@ impl Effect {
             Self::Recreated(workloads) => ("deletes and recreates", workloads),
             Self::Orphaned => return format!("orphans {applications}"),
             Self::Retargeted => return format!("retargets {applications}"),
+            Self::CutOff => return format!("cuts off {applications}"),
+            Self::MayBeCutOff => return format!("may cut off {applications}"),
+            Self::LosesValue => {
+                return format!("takes a value from the template of {applications}");
+            }
         };
         let link = if workloads == Resources::Deleted { "and" } else { "but not" };
         format!("{verb} {applications} {link} {their} workloads")

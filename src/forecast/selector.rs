@@ -60,12 +60,19 @@ impl Selector {
     }
 
     /// The row unless it is ruled out, with a condition for each requirement that is undecided.
-    pub fn filter(&self, mut row: Row, context: Option<&Row>) -> Result<Option<Row>, Uncertainty> {
+    /// A key that `is_hidden` counts as absent.
+    pub fn filter(
+        &self,
+        mut row: Row,
+        context: Option<&Row>,
+        is_hidden: impl Fn(&str) -> bool,
+    ) -> Result<Option<Row>, Uncertainty> {
         for Requirement { key, operator, values } in &self.requirements {
             let key = key.interpolate(context)?;
             let values = values.iter().map(|value| value.interpolate(context));
             let values = values.collect::<Result<Vec<_>, _>>()?;
             let actual = match key.known() {
+                Some(key) if is_hidden(key) => None,
                 Some(key) => row.get(&[self.prefix, key].concat()).map(|value| value.into_owned()),
                 None => {
                     let candidates = self.prefix.trim_end_matches('.').to_owned();

@@ -1,17 +1,18 @@
 //! What is kept of an ApplicationSet, and the Applications that it asks for.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use serde_json::Value;
 
 use super::application::Destination;
-use super::clusters::Clusters;
-use super::generator::{Expansion, Generator, RowBudget};
+use super::clusters::{Clusters, is_of_secret};
+use super::controller::SyncPolicy;
+use super::generator::{Expansion, Generator, RowBudget, Syntax};
 use super::outcome::Uncertainty;
 use super::row::{Row, is_within};
 use super::template::{Dialect, Missing, Template};
 use super::term::{Term, UnknownId};
-use super::{items, patch, string};
+use super::{entries, items, patch, string};
 
 /// Each of these is tried against every Application of the set.
 const MAX_PATTERNS: usize = 256;
@@ -21,8 +22,10 @@ pub struct ApplicationSet {
     generators: Result<Vec<TopLevelGenerator>, Uncertainty>,
     /// The parameters that can decide an Application's existence, name or destination.
     reads: Vec<String>,
-    pub(super) may_delete: bool,
-    pub(super) may_update: bool,
+    /// The labels and annotations that any of its templates read.
+    renders: Vec<String>,
+    /// Its `applicationsSync`, which the controller need not follow.
+    pub(super) sync_policy: Option<SyncPolicy>,
     pub(super) may_ignore_destination: bool,
 }
 
@@ -41,6 +44,8 @@ pub struct DesiredApp {
     pub destination: Destination<Term>,
     pub conditions: Vec<UnknownId>,
     pub origin: UnknownId,
+    /// Its templates are given a cluster Secret's labels and annotations.
+    pub has_metadata: bool,
 }
 
 #[derive(Default, PartialEq)]
@@ -66,12 +71,13 @@ impl ApplicationSet {
         let ignored = items(&spec["ignoreApplicationDifferences"]);
         let ignored = ignored
             .flat_map(|it| items(&it["jsonPointers"]).chain(items(&it["jqPathExpressions"])));
-        let sync = string(&spec["syncPolicy"]["applicationsSync"]);
+        let mut renders = BTreeSet::new();
+        rendered_metadata(spec, dialect(spec), &mut renders);
         Self {
             generators,
             reads,
-            may_delete: !matches!(sync, "create-only" | "create-update"),
-            may_update: !matches!(sync, "create-only" | "create-delete"),
+            renders: renders.into_iter().collect(),
+            sync_policy: SyncPolicy::parse(string(&spec["syncPolicy"]["applicationsSync"])),
             may_ignore_destination: ignored.map(string).any(|path| {
                 path.ends_with("spec")
                     || (path.contains("destination") && !path.ends_with("namespace"))
@@ -86,6 +92,10 @@ impl ApplicationSet {
 
     pub(super) fn reads(&self, parameter: &str) -> bool {
         self.generators.is_err() || self.reads.iter().any(|path| is_within(parameter, path))
+    }
+
+    pub(super) fn renders(&self, parameter: &str) -> bool {
+        self.renders.iter().any(|path| is_within(parameter, path))
     }
 
     pub(super) fn plan(
@@ -132,7 +142,9 @@ impl TopLevelGenerator {
             }
             server => Destination::Server(server),
         };
-        let generator = Generator::parse(json, dialect, 0)?;
+        let syntax =
+            Syntax { dialect, applies_nested_selectors: spec["applyNestedSelectors"] == true };
+        let generator = Generator::parse(json, syntax, 0)?;
         Ok(Self { generator, name: field(&["metadata", "name"]), destination })
     }
 
@@ -145,9 +157,21 @@ impl TopLevelGenerator {
                     Destination::Server(server.render(&row)?.without_trailing_slashes())
                 }
             },
+            has_metadata: is_of_secret(&row),
             origin: UnknownId::of((index, row.origin)),
             conditions: row.conditions,
         })
+    }
+}
+
+/// The bare `.` is left out, since it nearly always stands for the item of a `range`.
+fn rendered_metadata(json: &Value, dialect: Dialect, paths: &mut BTreeSet<String>) {
+    if let Some(text) = json.as_str() {
+        let template = Template::parse(text, dialect);
+        paths.extend(template.reads().filter(|path| is_within(path, "metadata")).map(String::from));
+    }
+    for child in items(json).chain(entries(json).map(|(_, child)| child)) {
+        rendered_metadata(child, dialect, paths);
     }
 }
 

@@ -2,13 +2,13 @@
 
 use kube::api::{ApiResource, GroupVersionKind, NotUsed, Object};
 use kube::{Api, Client};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{APPLICATION, APPLICATION_SET, Instance, PROJECT};
 use crate::cluster::text;
-use crate::forecast::{Application, ApplicationSet};
+use crate::forecast::{Application, ApplicationSet, Project};
 
 pub const ARGO_GROUP: &str = "argoproj.io";
 
@@ -24,22 +24,25 @@ pub(super) trait ArgoKind: Sized {
     fn store(instance: &mut Instance, name: &str, kept: Option<Self>);
 }
 
-/// An AppProject counts by its name alone.
-#[derive(Clone, Deserialize)]
-pub(super) struct Project {}
+#[derive(Clone, Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct ProjectSpec {
+    destinations: Option<Value>,
+    permit_only_project_scoped_clusters: Option<Value>,
+}
 
-impl From<Project> for Value {
-    fn from(_: Project) -> Self {
-        Self::Null
+impl From<ProjectSpec> for Value {
+    fn from(spec: ProjectSpec) -> Self {
+        json!(spec)
     }
 }
 
 impl ArgoKind for Project {
     const KIND: &'static str = PROJECT;
-    type Spec = Self;
+    type Spec = ProjectSpec;
 
-    fn parse(_: &Value) -> Self {
-        Self {}
+    fn parse(object: &Value) -> Self {
+        Self::from_json(object)
     }
 
     fn store(instance: &mut Instance, name: &str, kept: Option<Self>) {
@@ -47,6 +50,7 @@ impl ArgoKind for Project {
             Some(_) => instance.projects.insert(name.to_owned()),
             None => instance.projects.remove(name),
         };
+        instance.argo_apps.set_project(name, kept);
     }
 }
 
@@ -54,11 +58,12 @@ impl ArgoKind for Project {
 #[derive(Clone, Deserialize)]
 pub(super) struct ApplicationSpec {
     destination: Option<Value>,
+    project: Option<Value>,
 }
 
 impl From<ApplicationSpec> for Value {
     fn from(spec: ApplicationSpec) -> Self {
-        json!({ "destination": spec.destination })
+        json!({ "destination": spec.destination, "project": spec.project })
     }
 }
 

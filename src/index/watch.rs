@@ -4,14 +4,16 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::api::ListParams;
+use kube::api::{DynamicObject, ListParams};
 use kube::{Api, Client};
+use serde_json::Value;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::argo::{ARGO_GROUP, ArgoKind, ArgoObject, Project, to_json};
+use super::argo::{ARGO_GROUP, ArgoKind, ArgoObject, to_json};
 use super::{Index, StaleGauge, WatchState};
 use crate::cluster::keys;
-use crate::forecast::{Application, ApplicationSet};
+use crate::forecast::controller::{Controller, DEPLOYMENT_SELECTOR, PARAMETERS_CONFIG_MAP};
+use crate::forecast::{Application, ApplicationSet, ControllerSettings, Project};
 use crate::k8s::Key;
 use crate::k8s::events::Events;
 use crate::k8s::kinds::{self, Served};
@@ -42,6 +44,8 @@ pub async fn run(mut handles: Handles) {
         }
         handles.index.set_instances(&wanted);
         for namespace in wanted {
+            let settings = policy.settings(&namespace);
+            handles.index.update(&namespace, |it| settings.describe(&mut it.argo_apps.controller));
             let start = || tasks.spawn(instance(handles.clone(), namespace.clone()));
             running.entry(namespace.clone()).or_insert_with(start);
         }
@@ -61,7 +65,43 @@ async fn instance(handles: Handles, namespace: String) {
         argo::<Project>(&handles, &namespace),
         argo::<Application>(&handles, &namespace),
         argo::<ApplicationSet>(&handles, &namespace),
+        controller_settings(
+            &handles,
+            &namespace,
+            ("", "ConfigMap"),
+            ListParams::default().fields(&format!("metadata.name={PARAMETERS_CONFIG_MAP}")),
+            |it, found| it.from_config_map =
+                found.map(|it| ControllerSettings::from_config_map(&it["data"])),
+        ),
+        controller_settings(
+            &handles,
+            &namespace,
+            ("apps", "Deployment"),
+            ListParams::default().labels(DEPLOYMENT_SELECTOR),
+            |it, found| it.from_deployment =
+                found.map(|it| ControllerSettings::from_deployment(&it["spec"])),
+        ),
     );
+}
+
+/// Readiness does not wait for this, since a forecast says when it lacks the settings.
+async fn controller_settings(
+    handles: &Handles,
+    namespace: &str,
+    (group, kind): (&str, &str),
+    params: ListParams,
+    store: fn(&mut Controller, Option<&Value>),
+) {
+    let apply = |_: Option<&Served>, change: Change<DynamicObject>| {
+        let found = match &change {
+            Change::Put(object) => Some(&object.data),
+            Change::Gone(..) | Change::Undecodable(_) | Change::Unavailable => None,
+            Change::Current | Change::Behind => return,
+        };
+        handles.index.update(namespace, |it| store(&mut it.argo_apps.controller, found));
+    };
+    kinds::watch_when_served(&handles.client, Some(namespace), (group, kind, &[]), params, apply)
+        .await;
 }
 
 async fn secrets(handles: &Handles, namespace: &str) {

@@ -30,7 +30,8 @@ impl JsonManifest {
     }
 }
 
-fn to_json(node: &Node, path: &str, lines: &mut BTreeMap<String, usize>) -> Json {
+/// Notes in `lines` where each field is, by its path below `path`.
+pub(super) fn to_json(node: &Node, path: &str, lines: &mut BTreeMap<String, usize>) -> Json {
     const MAX_PATH_BYTES: usize = 400;
     match (&*node.value, node.string()) {
         _ if node.is_null() => Json::Null,

@@ -27,6 +27,12 @@ impl Lines {
             .unwrap_or(self.object)
     }
 
+    /// For a Secret that is written inside one string.
+    pub(super) fn move_to(&mut self, line: usize) {
+        self.fields.values_mut().for_each(|field| *field = line);
+        (self.object, self.config_block) = (line, None);
+    }
+
     fn inside_config(&self, path: &str, secret: &RawSecret) -> Option<usize> {
         let is_short = secret.bytes(field::CONFIG).len() <= MAX_SEARCHED_BYTES;
         let start = self.config_block.filter(|_| is_short)?;

@@ -3,63 +3,103 @@
 use super::placeholder::is_encrypted;
 use super::secret::{Draft, Encoding};
 use super::tree::{Node, Value};
-use super::{Contents, IsSource, JsonManifest, Problem};
-use crate::cluster::{field, keys, text};
+use super::{Contents, IsSource, JsonManifest, Problem, Role, operator, patch};
+use crate::cluster::{keys, text};
 
-/// `implied_kind` is for the items of a typed list, which need not state their own.
-pub fn collect(
-    object: &Node,
-    implied_kind: Option<&str>,
-    is_source: IsSource,
-    contents: &mut Contents,
-) {
-    if let Value::List(items) = &*object.value {
-        return items.iter().for_each(|item| collect(item, implied_kind, is_source, contents));
-    }
-    if let Some(problem) = missing_separator(object) {
-        return contents.problems.push(problem);
-    }
-    let kind = match object.string_at(&["kind"]) {
-        "" => implied_kind.unwrap_or_default(),
-        kind => kind,
-    };
-    let version = object.string_at(&["apiVersion"]);
-    let group = version.split_once('/').filter(|_| !is_encrypted(version)).map(|(group, _)| group);
-    if is_source(group.unwrap_or_default(), kind) {
-        contents.sources.push(JsonManifest::new(object));
-    }
-    let draft = match (group, kind) {
-        (None, "Secret") => match structure_problem(object, implied_kind) {
-            Some(problem) => return contents.problems.push(problem),
-            None => secret(object),
-        },
-        (Some("clusterwarden.io"), "ClusterRegistration") => {
-            return contents.registrations.push(JsonManifest::new(object));
+/// Where a Secret that is no cluster can hold the manifest or the chart values of one.
+const TEXT_SECTIONS: [&[&str]; 3] =
+    [&["stringData"], &["spec", "template", "data"], &["spec", "target", "template", "data"]];
+
+pub struct Reader<'r, 'a> {
+    pub role: Role,
+    pub is_source: IsSource<'r>,
+    pub contents: &'r mut Contents,
+    /// What is no cluster Secret, but may have one inside.
+    pub rest: Vec<Node<'a>>,
+}
+
+impl<'a> Reader<'_, 'a> {
+    /// `implied_kind` is for the items of a typed list, which need not state their own.
+    pub fn collect(&mut self, object: &Node<'a>, implied_kind: Option<&str>) {
+        if let Value::List(items) = &*object.value {
+            return items.iter().for_each(|item| self.collect(item, implied_kind));
         }
-        (Some("clusterwarden.io"), _) if text::closest(kind, ["ClusterRegistration"]).is_some() => {
-            let line = object.entry("kind").map_or(object.line, |kind| kind.line);
-            let message = "there is no such kind; write `kind: ClusterRegistration`";
-            return contents.problems.push(Problem::new(line, message));
+        if let Some(problem) = missing_separator(object) {
+            return self.contents.unrelated_problems.push(problem);
         }
-        (Some("bitnami.com"), "SealedSecret") => sealed_secret(object),
-        (Some("external-secrets.io"), "ExternalSecret") => external_secret(object),
-        // Unless told otherwise, SOPS encrypts every value. The keys still tell a Secret.
-        (None, _) if is_encrypted(kind) && object.entry("items").is_none() => secret(object),
-        (None, _) if kind != "ConfigMap" && is_meant_as_cluster(object) => {
-            let line = object.entry("kind").map_or(object.line, |kind| kind.line);
-            let message = "this is labelled as a cluster, but is no Secret; write `kind: Secret`";
-            return contents.problems.push(Problem::new(line, message));
+        let kind = match object.string_at(&["kind"]) {
+            "" => implied_kind.unwrap_or_default(),
+            kind => kind,
+        };
+        let group = group(object);
+        if (self.is_source)(group.unwrap_or_default(), kind) {
+            self.contents.sources.push(JsonManifest::new(object));
         }
-        _ => {
-            if let Some(items) = object.at(&["items"])
-                && (kind.ends_with("List") || is_encrypted(kind))
-            {
-                collect(items, kind.strip_suffix("List"), is_source, contents);
+        let role = if patch::has_directive(object) { Role::Patch } else { self.role };
+        if (group, kind, role) == (None, "Secret", Role::Whole)
+            && let Some(problem) = structure_problem(object, implied_kind)
+        {
+            return self.contents.problems.push(problem);
+        }
+        if let Some(draft) = draft(object, kind, role) {
+            if !draft.is_cluster() {
+                self.rest.extend(TEXT_SECTIONS.iter().filter_map(|path| object.at(path).cloned()));
             }
-            return;
+            return match draft.finish() {
+                Ok(manifest) => self.contents.manifests.push(manifest),
+                Err(problems) => self.contents.problems.extend(problems),
+            };
         }
-    };
-    draft.finish(contents);
+        let is_list = kind.ends_with("List") || is_encrypted(kind);
+        match (group, kind, object.at(&["items"])) {
+            (Some("clusterwarden.io"), "ClusterRegistration", _) => {
+                self.contents.registrations.push(JsonManifest::new(object));
+            }
+            (_, _, Some(items)) if is_list => self.collect(items, kind.strip_suffix("List")),
+            (Some("clusterwarden.io"), ..) => {
+                if text::closest(kind, ["ClusterRegistration"]).is_some() {
+                    self.refuse_kind(
+                        object,
+                        "there is no such kind; write `kind: ClusterRegistration`",
+                    );
+                }
+            }
+            // No controller copies the labels of these to a Secret.
+            (None, "ConfigMap", _) => self.rest.extend(object.at(&["data"]).cloned()),
+            (Some(_), "Secret", _) => self.rest.extend(object.at(&["spec"]).cloned()),
+            (None, ..) if is_meant_as_cluster(object) => self.refuse_kind(
+                object,
+                "this is labelled as a cluster, but is no Secret; write `kind: Secret`",
+            ),
+            _ => self.rest.push(object.clone()),
+        }
+    }
+
+    fn refuse_kind(&mut self, object: &Node, message: &str) {
+        let line = object.entry("kind").map_or(object.line, |kind| kind.line);
+        self.contents.problems.push(Problem::new(line, message));
+    }
+}
+
+/// The Secret that an object of this kind is, or becomes.
+pub fn draft(object: &Node, kind: &str, role: Role) -> Option<Draft> {
+    match (group(object), kind) {
+        (None, "Secret") => Some(secret(object, role)),
+        (Some("bitnami.com"), "SealedSecret") => Some(operator::sealed_secret(object, role)),
+        (Some("external-secrets.io"), "ExternalSecret") => {
+            Some(operator::external_secret(object, role))
+        }
+        // Unless told otherwise, SOPS encrypts every value. The keys still tell a Secret.
+        (None, _) if is_encrypted(kind) && object.entry("items").is_none() => {
+            Some(secret(object, role))
+        }
+        _ => None,
+    }
+}
+
+fn group<'n>(object: &'n Node) -> Option<&'n str> {
+    let version = object.string_at(&["apiVersion"]);
+    version.split_once('/').filter(|_| !is_encrypted(version)).map(|(group, _)| group)
 }
 
 /// Helm values can look much like this, but have no `apiVersion`.
@@ -102,64 +142,10 @@ fn missing_separator(object: &Node) -> Option<Problem> {
         .then(|| Problem::new(second.line, message))
 }
 
-fn secret(object: &Node) -> Draft {
-    let mut draft = Draft::new(object);
+fn secret(object: &Node, role: Role) -> Draft {
+    let mut draft = Draft::of_object(object, role);
     draft.metadata(object);
     draft.data(object, "data", Encoding::Base64);
     draft.data(object, "stringData", Encoding::Text);
     draft
-}
-
-fn sealed_secret(object: &Node) -> Draft {
-    let mut draft = Draft::new(object);
-    let template = object.at(&["spec", "template"]);
-    let is_templated = template.is_some_and(has_data);
-    for entry in object.at(&["spec", "encryptedData"]).map_or(&[][..], Node::entries) {
-        // Other keys are there to fill the template, and are no mistake.
-        if !is_templated || field::ALL.contains(&&*format!("data.{}", entry.key)) {
-            draft.unseen(&entry.key, entry.line);
-        }
-    }
-    if let Some(template) = template {
-        draft.metadata(template);
-        draft.data(template, "data", Encoding::Text);
-    }
-    draft
-}
-
-fn external_secret(object: &Node) -> Draft {
-    let mut draft = Draft::new(object);
-    if let Some(name) = object.at(&["spec", "target"]).and_then(|target| target.entry("name")) {
-        draft.name(name);
-    }
-    let template = object.at(&["spec", "target", "template"]);
-    // Without a template, the operator copies the ExternalSecret's own labels and annotations.
-    draft.metadata(template.unwrap_or(object));
-
-    let list = |path| object.at(path).map_or(&[][..], Node::items);
-    let template_from = list(&["spec", "target", "template", "templateFrom"]).first();
-    let replaces_fetched = template.is_some_and(|template| {
-        (has_data(template) || template_from.is_some())
-            && template.string_at(&["mergePolicy"]) != "Merge"
-    });
-    let data_from = list(&["spec", "dataFrom"]).first().filter(|_| !replaces_fetched);
-    // These supply keys that the manifest does not name, so only the label tells a cluster.
-    if let Some(source) = template_from.or(data_from).filter(|_| draft.is_cluster()) {
-        for path in [field::SERVER, field::NAME, field::CONFIG] {
-            draft.unseen(field::leaf(path), source.line);
-        }
-    }
-    if !replaces_fetched {
-        for item in list(&["spec", "data"]) {
-            draft.unseen(item.string_at(&["secretKey"]), item.line);
-        }
-    }
-    if let Some(template) = template {
-        draft.data(template, "data", Encoding::Text);
-    }
-    draft
-}
-
-fn has_data(template: &Node) -> bool {
-    template.at(&["data"]).is_some_and(|data| !data.entries().is_empty())
 }

@@ -86,6 +86,15 @@ pub fn is_encrypted(text: &str) -> bool {
     text.starts_with("ENC[") && text.trim_end().ends_with(']')
 }
 
+/// Whether a value in a patch or inside another object is one that its tool replaces. Such tools
+/// have more notations than a plain manifest can be taken to use.
+pub fn is_stand_in(key: &str, text: &str) -> bool {
+    let is_word = !text.contains(['.', ':', '{']);
+    text == UNSEEN
+        || ["$(", "((", "<%", "{%", "%s"].iter().any(|mark| text.contains(mark))
+        || is_word && matches!(key, "server" | "config")
+}
+
 /// envsubst's `$NAME`. Passwords hold dollar signs too, so only a whole value counts.
 fn variable_length(text: &[u8]) -> Option<usize> {
     let is_name = |byte: &&u8| byte.is_ascii_uppercase() || byte.is_ascii_digit() || **byte == b'_';

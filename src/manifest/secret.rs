@@ -1,13 +1,18 @@
 //! Builds a Secret from the parts of a manifest, noting what the API server would refuse.
+//!
+//! Only a whole Secret reaches the API server as it is written. In a patch or inside another
+//! object, a value that would be refused counts as filled in later.
 
 use std::collections::HashMap;
 
-use super::placeholder::{Placeholders, is_encrypted};
+use super::json::to_json;
+use super::placeholder::{Placeholders, is_encrypted, is_stand_in};
 use super::scalar::NotString;
 use super::tree::{Entry, Node, Style, Value};
-use super::{Contents, Lines, Manifest, Problem};
+use super::{Lines, Manifest, Problem, Role};
 use crate::cluster::config::UNSEEN;
 use crate::cluster::{Metadata, RawSecret, field, keys, pem};
+use crate::policy::{Form, Operator};
 
 const MAX_DATA_BYTES: usize = 1 << 20;
 const VAULT_PLUGIN_PATH: &str = "avp.kubernetes.io/path";
@@ -16,6 +21,8 @@ const VAULT_PLUGIN_PATH: &str = "avp.kubernetes.io/path";
 pub enum Encoding {
     Text,
     Base64,
+    /// Base64 if that gives text.
+    Either,
 }
 
 /// A later value replaces an earlier one, as `stringData` does `data`.
@@ -25,21 +32,42 @@ pub struct Draft {
     problems: Vec<Problem>,
 }
 
+/// Stands for the Secret that a type label on this line belongs to.
+pub fn label_only(line: usize) -> Manifest {
+    let mut draft = Draft::new(line, Role::LabelOnly);
+    draft.label_as_cluster(line);
+    draft.complete();
+    draft.manifest
+}
+
 impl Draft {
-    /// Starts with the object's name and namespace.
-    pub fn new(object: &Node) -> Self {
-        let mut draft = Self {
-            manifest: Manifest {
-                secret: RawSecret::default(),
-                lines: Lines { object: object.line, ..Lines::default() },
-                has_unseen: false,
-                is_anonymous: true,
-            },
-            placeholders: Placeholders {
-                bare_names: object.at(&["metadata", "annotations", VAULT_PLUGIN_PATH]).is_some(),
-            },
-            problems: Vec::new(),
+    pub fn new(line: usize, role: Role) -> Self {
+        let form = match role {
+            Role::Whole => Form::Plain,
+            Role::Embedded => Form::Embedded,
+            Role::Patch => Form::Patch,
+            Role::LabelOnly => Form::LabelOnly,
         };
+        let manifest = Manifest {
+            secret: RawSecret::default(),
+            lines: Lines { object: line, ..Lines::default() },
+            role,
+            form,
+            has_unseen: false,
+            has_unseen_metadata: matches!(role, Role::Patch | Role::LabelOnly),
+            is_anonymous: true,
+        };
+        Self { manifest, placeholders: Placeholders::default(), problems: Vec::new() }
+    }
+
+    /// Starts with the object's name and namespace.
+    pub fn of_object(object: &Node, role: Role) -> Self {
+        let mut draft = Self::new(object.line, role);
+        draft.placeholders.bare_names =
+            object.at(&["metadata", "annotations", VAULT_PLUGIN_PATH]).is_some();
+        if role == Role::Whole && object.entry("sops").is_some() {
+            draft.manifest.form = Form::Sops;
+        }
         draft.refuse_duplicates(object, "the object");
         let Some(metadata) = object.at(&["metadata"]) else { return draft };
         draft.refuse_duplicates(metadata, "metadata");
@@ -53,18 +81,31 @@ impl Draft {
         }
         if let Some(entry) = metadata.entry("namespace")
             && let Some(namespace) = draft.string(entry, "metadata")
-            && draft.placeholders.mask(namespace).is_none()
         {
-            draft.manifest.secret.namespace = namespace.to_owned();
+            draft.set_namespace(namespace);
         }
         draft
     }
 
     pub fn name(&mut self, entry: &Entry) {
-        if let Some(name) = self.string(entry, "metadata").filter(|name| !name.is_empty()) {
+        if let Some(name) = self.string(entry, "metadata").filter(|name| *name != UNSEEN) {
+            self.set_name(name);
+            self.locate("metadata.name", entry.line);
+        }
+    }
+
+    pub fn set_name(&mut self, name: &str) {
+        if !name.is_empty() {
             self.manifest.is_anonymous = is_encrypted(name);
             self.manifest.secret.name =
                 if is_encrypted(name) { "(encrypted)" } else { name }.into();
+        }
+    }
+
+    /// One that is filled in later is left open.
+    pub fn set_namespace(&mut self, namespace: &str) {
+        if !namespace.is_empty() && self.mask(namespace).is_none() {
+            self.manifest.secret.namespace = namespace.to_owned();
         }
     }
 
@@ -72,21 +113,66 @@ impl Draft {
     pub fn metadata(&mut self, parent: &Node) {
         let Some(metadata) = parent.entry("metadata") else { return };
         self.locate("metadata", metadata.line);
-        self.manifest.secret.labels = self.strings(&metadata.node, "labels");
-        self.manifest.secret.annotations = self.strings(&metadata.node, "annotations");
+        self.labels_and_annotations(&metadata.node);
     }
 
-    fn strings(&mut self, metadata: &Node, key: &str) -> Metadata {
+    pub fn labels_and_annotations(&mut self, parent: &Node) {
+        parent.entry("labels").into_iter().for_each(|section| self.labels(section));
+        parent.entry("annotations").into_iter().for_each(|section| self.annotations(section));
+    }
+
+    pub fn labels(&mut self, section: &Entry) {
+        let labels = self.strings(section, "metadata.labels");
+        self.manifest.secret.labels.extend(labels);
+    }
+
+    pub fn annotations(&mut self, section: &Entry) {
+        let annotations = self.strings(section, "metadata.annotations");
+        self.manifest.secret.annotations.extend(annotations);
+    }
+
+    pub fn label_as_cluster(&mut self, line: usize) {
+        self.locate(field::label(keys::TYPE), line);
+        self.manifest.secret.labels.insert(keys::TYPE.into(), keys::TYPE_CLUSTER.into());
+    }
+
+    /// Notes that the Secret gets labels or annotations that the manifest does not name.
+    pub fn hide_metadata(&mut self) {
+        self.manifest.has_unseen_metadata = true;
+    }
+
+    /// `own_type_label` is the line on which the operator's object has the type label.
+    pub fn made_by(&mut self, operator: Operator, own_type_label: Option<usize>) {
+        if self.manifest.role == Role::Patch {
+            return;
+        }
+        let outside = own_type_label.filter(|_| !self.is_cluster());
+        self.manifest.form = Form::Template { operator, has_label_outside: outside.is_some() };
+        outside.into_iter().for_each(|line| self.locate(field::label(keys::TYPE), line));
+    }
+
+    /// Notes that an operator adds these keys to a Secret that something else makes.
+    pub fn merge_into_existing(&mut self) {
+        self.manifest.role = Role::Patch;
+        self.hide_metadata();
+    }
+
+    fn strings(&mut self, section: &Entry, path: &str) -> Metadata {
         let mut strings = Metadata::new();
-        let Some(section) = metadata.entry(key) else { return strings };
-        let path = format!("metadata.{key}");
-        self.locate(&path, section.line);
-        for entry in self.entries(section, &path) {
-            let Some(value) = self.string(entry, &path) else { continue };
+        self.locate(path, section.line);
+        if !self.is_whole() && section.node.string().is_ok_and(|text| !text.is_empty()) {
+            self.hide_metadata();
+        }
+        for entry in self.entries(section, path) {
+            let Some(value) = self.string(entry, path) else { continue };
+            if self.mask(&entry.key).is_some() || is_directive(&entry.key) {
+                self.hide_metadata();
+                continue;
+            }
             self.locate(format!("{path}[{}]", entry.key), entry.line);
             // A copy of the object repeats its placeholders, and no rule reads it.
             let is_restored = keys::OBJECT_COPIES.contains(&&*entry.key);
-            let masked = self.placeholders.mask(value).filter(|_| !is_restored);
+            let masked = self.mask(value).filter(|_| !is_restored);
             self.manifest.has_unseen |= masked.is_some();
             strings.insert(entry.key.to_string(), masked.unwrap_or_else(|| value.to_owned()));
         }
@@ -97,24 +183,61 @@ impl Draft {
     pub fn data(&mut self, parent: &Node, key: &str, encoding: Encoding) {
         let Some(section) = parent.entry(key) else { return };
         self.locate("data", section.line);
-        for entry in self.entries(section, key) {
-            let value = self.string(entry, key).and_then(|text| match encoding {
-                Encoding::Text => Some(text.as_bytes().to_vec()),
-                Encoding::Base64 => self.decode(text, entry),
-            });
-            // A refused value still shows that the key is there.
-            let value = value.unwrap_or_else(|| UNSEEN.into());
-            let is_config = entry.key == field::leaf(field::CONFIG);
-            let mask = if is_config { Placeholders::mask_json } else { Placeholders::mask };
-            let masked = str::from_utf8(&value).ok().and_then(|text| mask(self.placeholders, text));
-            self.manifest.has_unseen |= masked.is_some();
-            self.insert(&entry.key, masked.map_or(value, String::into_bytes), entry.line);
-            if is_config {
-                let is_block = matches!(*entry.node.value, Value::Scalar(_, Style::Literal));
-                self.manifest.lines.config_block =
-                    (is_block && encoding == Encoding::Text).then_some(entry.node.line);
-            }
+        for entry in self.entries(section, key).iter().filter(|it| !is_directive(&it.key)) {
+            let text = self.string(entry, key);
+            self.store(&entry.key, text, entry, encoding);
         }
+    }
+
+    /// Takes the value of `entry` for the data key `key`.
+    pub fn value(&mut self, key: &str, entry: &Entry, encoding: Encoding) {
+        let text = self.string(entry, "data");
+        self.store(key, text, entry, encoding);
+    }
+
+    fn store(&mut self, key: &str, text: Option<&str>, entry: &Entry, encoding: Encoding) {
+        let value = text.and_then(|text| match encoding {
+            Encoding::Text => Some(text.into()),
+            Encoding::Base64 => self.decode(text, entry),
+            Encoding::Either => {
+                let decoded = pem::decode_base64(text).filter(|it| it.is_ascii());
+                decoded.or_else(|| Some(text.into()))
+            }
+        });
+        match value.map(String::from_utf8) {
+            Some(Ok(text)) => self.text(key, &text, entry.line),
+            Some(Err(binary)) => self.insert(key, binary.into_bytes(), entry.line),
+            // A refused value still shows that the key is there.
+            None => self.unseen(key, entry.line),
+        }
+        if key == field::leaf(field::CONFIG) {
+            let is_block = matches!(*entry.node.value, Value::Scalar(_, Style::Literal));
+            self.manifest.lines.config_block =
+                (is_block && encoding != Encoding::Base64).then_some(entry.node.line);
+        }
+    }
+
+    pub fn text(&mut self, key: &str, text: &str, line: usize) {
+        if !self.is_whole() && is_stand_in(key, text) {
+            return self.unseen(key, line);
+        }
+        let is_config = key == field::leaf(field::CONFIG);
+        let mask = if is_config { Placeholders::mask_json } else { Placeholders::mask };
+        let masked = mask(self.placeholders, text);
+        self.manifest.has_unseen |= masked.is_some();
+        self.insert(key, masked.unwrap_or_else(|| text.into()).into(), line);
+    }
+
+    /// Takes a `config` that a tool turns into JSON. A string stays one, which Argo CD cannot read.
+    pub fn config_from_mapping(&mut self, entry: &Entry) {
+        let key = field::leaf(field::CONFIG);
+        let json = to_json(&entry.node, field::CONFIG, &mut self.manifest.lines.fields);
+        if json.is_null() || json == UNSEEN {
+            return self.unseen(key, entry.line);
+        }
+        let json = json.to_string();
+        self.manifest.has_unseen |= json.contains(UNSEEN);
+        self.insert(key, json.into(), entry.line);
     }
 
     /// Adds a data key whose value the manifest does not hold.
@@ -128,15 +251,9 @@ impl Draft {
     }
 
     /// The faults of other Secrets are not ours to report.
-    pub fn finish(mut self, contents: &mut Contents) {
-        let secret = &mut self.manifest.secret;
-        // Repository Secrets have the type label too, but no server.
-        if !secret.bytes(field::SERVER).is_empty()
-            && let Some(value) = secret.labels.get_mut(keys::TYPE)
-            && value.contains(UNSEEN)
-        {
-            *value = keys::TYPE_CLUSTER.to_owned();
-        }
+    pub fn finish(mut self) -> Result<Manifest, Vec<Problem>> {
+        self.complete();
+        let secret = &self.manifest.secret;
         if secret.data.values().map(|value| value.expose().len()).sum::<usize>() > MAX_DATA_BYTES {
             let message = "the data is over the API server's limit of 1 MiB; shorten it";
             self.refuse(self.manifest.lines.object, message);
@@ -146,10 +263,39 @@ impl Draft {
             self.refuse(self.manifest.lines.object, message);
         }
         if self.is_cluster() && !self.problems.is_empty() {
-            contents.problems.append(&mut self.problems);
-        } else {
-            contents.manifests.push(self.manifest);
+            return Err(self.problems);
         }
+        Ok(self.manifest)
+    }
+
+    /// Decides whether a hidden type label is that of a cluster, and fills what a part lacks.
+    fn complete(&mut self) {
+        let Manifest { secret, has_unseen_metadata, .. } = &mut self.manifest;
+        let has = |path| !secret.bytes(path).is_empty();
+        // Repository Secrets have the type label too, but no server.
+        let seems_cluster = match secret.labels.get(keys::TYPE) {
+            Some(value) => value.contains(UNSEEN) && has(field::SERVER),
+            None => *has_unseen_metadata && has(field::SERVER) && has(field::CONFIG),
+        };
+        if seems_cluster {
+            secret.labels.insert(keys::TYPE.into(), keys::TYPE_CLUSTER.into());
+        }
+        if !self.is_whole() && self.manifest.secret.name.is_empty() {
+            self.manifest.secret.name = "(unnamed)".into();
+        }
+        if !self.is_whole() && self.is_cluster() {
+            self.manifest.hide_missing_keys();
+        }
+    }
+
+    fn is_whole(&self) -> bool {
+        self.manifest.role == Role::Whole
+    }
+
+    /// For a name, a label or an annotation.
+    fn mask(&self, text: &str) -> Option<String> {
+        let is_hidden = !self.is_whole() && is_stand_in("", text);
+        if is_hidden { Some(UNSEEN.into()) } else { self.placeholders.mask(text) }
     }
 
     fn insert(&mut self, key: &str, value: Vec<u8>, line: usize) {
@@ -163,9 +309,7 @@ impl Draft {
 
     fn decode(&mut self, text: &str, entry: &Entry) -> Option<Vec<u8>> {
         let decoded = pem::decode_base64(text);
-        if decoded.is_none() && self.placeholders.mask(text).is_some() {
-            self.manifest.has_unseen = true;
-        } else if decoded.is_none() {
+        if decoded.is_none() && self.placeholders.mask(text).is_none() {
             let name = field::child("data", &entry.key);
             let fix = "encode it with `base64 -w0`, or move it to stringData";
             self.refuse(entry.line, format!("{name} is not base64; {fix}"));
@@ -184,6 +328,13 @@ impl Draft {
     fn string<'n>(&mut self, entry: &'n Entry, parent: &str) -> Option<&'n str> {
         let (found, fix) = match entry.node.string() {
             Ok(text) => return Some(text),
+            Err(_) if !self.is_whole() => {
+                return Some(if let Value::Scalar(text, _) = &*entry.node.value {
+                    text
+                } else {
+                    UNSEEN
+                });
+            }
             Err(NotString::Boolean) => ("a boolean", "put it in quotes"),
             Err(NotString::Number) => ("a number", "put it in quotes"),
             Err(NotString::List) => ("a list", "write one string, with commas between the items"),
@@ -209,6 +360,12 @@ impl Draft {
     }
 
     fn refuse(&mut self, line: usize, message: impl Into<String>) {
-        self.problems.push(Problem::new(line, message));
+        if self.is_whole() {
+            self.problems.push(Problem::new(line, message));
+        }
     }
+}
+
+fn is_directive(key: &str) -> bool {
+    key == "$patch"
 }

@@ -6,7 +6,7 @@ use super::tree::{Cause, MAX_DEPTH, MAX_EXPANSION, MAX_NODES, ParseError, is_com
 use super::{Document, Problem};
 
 const TEMPLATE: &str = "this is an unrendered template; check what it renders, as in \
-                        `helm template CHART | clusterwarden check -`, or quote the value";
+                        `helm template CHART | clusterwarden check --strict -`, or quote the value";
 
 /// Nothing for a template or commented JSON that is about something else, since charts and
 /// settings often lie beside manifests.

@@ -170,6 +170,7 @@ impl Compiled {
             rule: &self.id,
             severity: self.severity,
             since: 1,
+            widens_rule: false,
             despite_unseen: false,
             is_failure,
             field: secret_fields(&self.expression).next().unwrap_or_else(|| "metadata".into()),

@@ -175,7 +175,8 @@ impl Judge<'_> {
         let adopted = detection.since <= self.subject.policy.spec.version.unwrap_or(1);
         match (settings.rules.get(detection.rule), detection.severity) {
             (Some(RuleAction::Off), _) | (None, Severity::Off) => None,
-            (Some(RuleAction::Deny), _) => Some(Action::Deny),
+            // Whoever set an older rule to deny has not asked for its newer checks.
+            (Some(RuleAction::Deny), _) if adopted || !detection.widens_rule => Some(Action::Deny),
             (None, Severity::Deny) if adopted => Some(Action::Deny),
             (None, Severity::Risky) if adopted && settings.profile == Profile::Restricted => {
                 Some(Action::Deny)

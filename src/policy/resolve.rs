@@ -17,6 +17,8 @@ use crate::config::{
     AllowedExec, Budget, Cloud, Credentials, Instance, MetadataRules, Mode, Names, Operation,
     Override, Profile, Propagation, RegistrationMode, RuleActions, Servers, Spec, Tenant,
 };
+use crate::forecast::ControllerSettings;
+use crate::forecast::controller::Controller;
 
 const DEFAULT_INSTANCE: &str = "argocd";
 const DEFAULT_VERSION: Version = Version(3, 4);
@@ -55,6 +57,7 @@ pub struct Settings {
     pub is_guardrail: bool,
     pub namespace: String,
     pub version: Version,
+    pub application_set_controller: Option<ControllerSettings>,
     pub shards: u32,
     pub profile: Profile,
     pub mode: Mode,
@@ -353,11 +356,18 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Gives a forecast what the policy says of this Argo CD.
+    pub fn describe(&self, controller: &mut Controller) {
+        controller.version = (self.version.0, self.version.1);
+        controller.stated = self.application_set_controller;
+    }
+
     fn new(spec: &Spec, instance: &Instance, computed: Arc<ComputedDefaults>) -> Self {
         Self {
             is_guardrail: false,
             namespace: instance.namespace.as_deref().unwrap_or(DEFAULT_INSTANCE).to_owned(),
             version: instance.version.unwrap_or(DEFAULT_VERSION),
+            application_set_controller: instance.application_set_controller,
             shards: instance.shards.map_or(1, u32::from),
             profile: instance.profile.unwrap_or(spec.profile),
             mode: instance.mode.unwrap_or(spec.mode),

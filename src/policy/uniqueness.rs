@@ -25,6 +25,7 @@ impl Identity {
             holder: Neighbour {
                 name: secret.name.clone(),
                 replaces: secret.annotation(keys::REPLACES).map(String::from),
+                shard: secret.shard(),
             },
             server: key(field::SERVER, &server).filter(|_| !server.is_empty()),
             name: key(field::NAME, &secret.text(field::NAME)),

@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use crate::cluster::{RawSecret, field, keys};
 use crate::forecast::{
-    Application, ApplicationSet, ArgoApps, Effect, Impact, Resources, Uncertainty,
+    Application, ApplicationSet, ArgoApps, ControllerSettings, Effect, Impact, Resources,
+    Uncertainty,
 };
 
 const NAMESPACE: &str = "argocd";
@@ -26,37 +27,49 @@ struct Case {
     generators: Vec<Value>,
     name: Option<String>,
     destination: Option<Value>,
+    path: Option<String>,
     spec: Option<Value>,
     twin: Option<String>,
     says: String,
+    overruled: Option<String>,
     older: Option<Older>,
 }
 
-/// How earlier versions of Argo CD depart from the model. docs/install.md lists each departure.
+/// What earlier versions of Argo CD do instead. docs/impact.md lists each difference.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Older {
     before: (u16, u16),
+    /// With either, no Application is affected.
     selector: OlderSelector,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 enum OlderSelector {
-    /// The set has no Applications, and the forecast rightly names none.
     MatchesNothing,
-    /// The Applications stay, and the forecast is a false alarm.
     MatchesEverything,
 }
 
 #[test]
 fn argo_cd_does_what_was_forecast() {
+    compare(&[], Some);
+}
+
+#[test]
+fn a_controller_with_its_own_policy_overrules_a_set() {
+    compare(&["--policy=sync"], |case| Some(Case { says: case.overruled.clone()?, ..case }));
+}
+
+/// Runs the cases that `choose` gives against a controller with these flags.
+fn compare(flags: &[&str], choose: fn(Case) -> Option<Case>) {
     let plane = ControlPlane::start_with(Crd::ARGO_CD, &[]);
-    let argocd = ArgoCd::start(&plane, NAMESPACE);
+    let argocd = ArgoCd::start_with(&plane, NAMESPACE, flags);
     for folder in ["prod/dns", "prod/logs", "dev/dns"] {
         argocd.commit(&format!("{folder}/empty.yaml"), "");
     }
     let hub = Hub { api: plane.admin(), server: plane.url(), repository: argocd.repo_url() };
-    let cases = hub.cases();
+    let cases: Vec<_> = hub.cases().into_iter().filter_map(choose).collect();
+    assert!(!cases.is_empty());
     cases.iter().for_each(|case| hub.add_clusters(case));
     hub.add_cluster(SENTINEL, SENTINEL, json!({}));
     for case in &cases {
@@ -65,7 +78,11 @@ fn argo_cd_does_what_was_forecast() {
     hub.settle(&cases, "ready");
 
     let before = hub.snapshot();
-    let argo_apps = before.argo_apps();
+    let mut argo_apps = before.argo_apps();
+    let deployment = json!({"template": {"spec": {"containers": [{"args": flags}]}}});
+    argo_apps.controller.version = ArgoCd::version();
+    argo_apps.controller.from_deployment = Some(ControllerSettings::from_deployment(&deployment));
+    argo_apps.controller.from_config_map = Some(ControllerSettings::default());
     let forecasts: Vec<_> =
         cases.iter().map(|case| hub.change(case, &before, &argo_apps)).collect();
     // Argo CD deletes after it creates. The second round proves that the first ran to its end.
@@ -83,7 +100,7 @@ fn argo_cd_does_what_was_forecast() {
         if (generated == 0) != is_empty {
             wrong.push(format!("{id} generated {generated} Applications"));
         }
-        let says = if is_empty { "no Application is affected" } else { &case.says };
+        let says = if selector.is_some() { "no Application is affected" } else { &case.says };
         if forecast.to_string() != says {
             wrong.push(format!("{id} says: {forecast}"));
         }
@@ -92,11 +109,7 @@ fn argo_cd_does_what_was_forecast() {
         let observed = effects(id, &before, &after);
         // Where it cannot tell, there must be something that it would have been wrong to rule out.
         let undecided = forecast.unknown.get(id) == Some(&Uncertainty::Undecided);
-        let held = match selector {
-            Some(OlderSelector::MatchesEverything) => observed.is_empty(),
-            _ if undecided => !observed.is_empty(),
-            _ => foretold == observed,
-        };
+        let held = if undecided { !observed.is_empty() } else { foretold == observed };
         if !held {
             wrong.push(format!("{id} foretold {foretold:?} but saw {observed:?}"));
         }
@@ -120,6 +133,7 @@ fn effects<'a>(set: &'a str, before: &'a Snapshot, after: &Snapshot) -> BTreeMap
                 match after.server_of(new) {
                     None => Effect::Orphaned,
                     server if server != before.server_of(old) => Effect::Retargeted,
+                    _ if new["spec"]["source"] != old["spec"]["source"] => Effect::LosesValue,
                     _ => return None,
                 }
             }
@@ -196,7 +210,7 @@ impl Hub<'_> {
             },
             "spec": {
                 "project": "default",
-                "source": {"repoURL": self.repository, "path": "app"},
+                "source": {"repoURL": self.repository, "path": case.path.as_deref().unwrap_or("app")},
                 "destination": destination,
             },
         });

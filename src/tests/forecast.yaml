@@ -5,9 +5,11 @@
 # change:      a merge patch for the Secret; without one, it is deleted
 # name:        of the Applications; default ID-{{name}}
 # destination: default {server: "{{server}}"}
+# path:        of the Applications' source; default app
 # spec:        the rest of the ApplicationSet
 # twin:        the name of another Secret with the same server
 # says:        the forecast
+# overruled:   the forecast if the controller runs with --policy=sync
 # older:       what the post-selector does instead in Argo CD before a version
 
 - change: &drop-env {metadata: {labels: {env: null}}}
@@ -87,6 +89,22 @@
   says: adding annotation addons deletes 1 Application and its workloads (ApplicationSet ID)
   older: {before: [3, 4], selector: MatchesEverything}
 
+- change: {stringData: {project: default}}
+  generators:
+    - clusters: {selector: {}}
+      selector: {matchExpressions: [{key: project, operator: NotIn, values: [default]}]}
+  says: changing project deletes 1 Application and its workloads (ApplicationSet ID)
+  older: {before: [2, 14], selector: MatchesEverything}
+
+- change: *drop-env
+  spec: *go
+  name: ID-{{.name}}
+  generators:
+    - clusters: {selector: {}, values: {env: '{{ index .metadata.labels "env" }}'}}
+      selector: {matchLabels: {values.env: prod}}
+  says: removing label env deletes 1 Application and its workloads (ApplicationSet ID)
+  older: {before: [3, 4], selector: MatchesNothing}
+
 # Sync policies
 
 - change: *drop-env
@@ -98,6 +116,7 @@
   spec: {syncPolicy: {applicationsSync: create-update}}
   generators: [*prod]
   says: no Application is affected
+  overruled: removing label env deletes 1 Application and its workloads (ApplicationSet ID)
 
 - spec: {syncPolicy: {applicationsSync: create-only}}
   generators: [*prod]
@@ -107,6 +126,7 @@
   spec: {syncPolicy: {applicationsSync: create-delete}}
   generators: [*prod]
   says: changing server orphans 1 Application (ApplicationSet ID)
+  overruled: changing server retargets 1 Application (ApplicationSet ID)
 
 # Names and destinations
 
@@ -155,6 +175,18 @@
   says: removing label env deletes 1 Application and its workloads (ApplicationSet ID)
 
 # Templates
+
+- change: *drop-tier
+  path: "{{metadata.labels.tier}}/app"
+  generators: [*prod]
+  says: &loses removing label tier takes a value from the template of 1 Application (ApplicationSet ID)
+
+- change: *drop-tier
+  spec: *go
+  name: ID-{{.name}}
+  path: app/{{ index .metadata.labels "tier" }}
+  generators: [*prod]
+  says: *loses
 
 - change: *to-dev
   name: "{{name}}-{{values.stage}}"
@@ -222,7 +254,7 @@
 
 - change: *drop-env
   name: *per-addon
-  generators:
+  generators: &nested-selector
     - matrix:
         generators:
           - matrix:
@@ -232,6 +264,12 @@
           - list: {elements: [{region: eu}]}
   says: removing label env deletes 2 Applications and their workloads (ApplicationSet ID)
   older: {before: [3, 0], selector: MatchesEverything}
+
+- change: *drop-env
+  name: *per-addon
+  spec: {applyNestedSelectors: true}
+  generators: *nested-selector
+  says: removing label env deletes 2 Applications and their workloads (ApplicationSet ID)
 
 # A post-selector is not a template.
 - change: *to-dev

@@ -7,9 +7,11 @@ use crate::cluster::record::{Owned, Record, SourceRef};
 use crate::cluster::{ClusterSecret, RawSecret, field, keys};
 use crate::policy::{Facts, Finding, Policy, evaluate, report_unlabelled, rules};
 
-/// These need an earlier Secret, a template or a live hub, and so have a test in place of files.
+/// These need an earlier Secret, a template, a live hub or a Secret that no API server stores, and
+/// so have a test in place of files.
 const TESTED_IN_CODE: &[&str] = &[
     "not-checked",
+    "metadata-invalid",
     "credential-removed",
     "project-unknown",
     "generated-edit",
@@ -85,6 +87,50 @@ fn not_checked_reports_a_hidden_value_and_the_rest_is_checked() {
 }
 
 #[test]
+fn metadata_invalid_follows_the_api_server() {
+    let check = |secret: RawSecret| create(&secret, &policy("version: 2"));
+    for (key, value) in [("a/b/c", "x"), ("Example.com/a", "x"), ("a", "two words"), ("a", "-x")] {
+        assert_eq!(
+            check(secret().labelled(key, value)),
+            ["deny metadata-invalid"],
+            "{key} {value}"
+        );
+    }
+    assert_eq!(check(secret().labelled("a", &"x".repeat(64))), ["deny metadata-invalid"]);
+    assert_eq!(check(secret().annotated("a b", "x")), ["deny metadata-invalid"]);
+    assert_eq!(check(secret().named("argocd", "Prod_1")), ["deny metadata-invalid"]);
+    assert_eq!(
+        check(secret().labelled("example.com/A_b", "").annotated("Example.com/a", "b c")),
+        NOTHING
+    );
+}
+
+#[test]
+fn a_check_that_an_old_rule_gained_denies_only_under_its_version() {
+    let aws = |fields: &str| configured(&format!(r#"{{"awsAuthConfig": {{{fields}}}}}"#));
+    let plugin = |args: &str| {
+        configured(&format!(
+            r#"{{"execProviderConfig": {{"command": "argocd-k8s-auth", "args": [{args}],
+                "apiVersion": "client.authentication.k8s.io/v1beta1"}}}}"#
+        ))
+    };
+    for secret in [
+        aws(r#""clusterName": "arn:aws:eks:us-east-2:123456789012:cluster/a""#),
+        aws(r#""clusterName": "a", "roleARN": "deployer""#),
+        plugin(r#""aws", "--cluster-name", "a", "--region=us-east-2""#),
+        plugin(r#""aws", "--cluster-name", "a", "--role-arn", "deployer""#),
+    ] {
+        assert_eq!(create(&secret, &policy("version: 2")), ["deny auth-invalid"]);
+        for earlier in ["", "profile: restricted", "rules: {auth-invalid: deny}"] {
+            assert!(create(&secret, &policy(earlier)).contains(&"warn auth-invalid".into()));
+        }
+    }
+    let role = r#""--role-arn", "arn:aws:iam::123456789012:role/a""#;
+    let sound = plugin(&format!(r#""aws", "--cluster-name=a", {role}, "--profile", "p""#));
+    assert_eq!(create(&sound, &policy("version: 2")), NOTHING);
+}
+
+#[test]
 fn credential_removed_allows_only_replacing() {
     let after = |config| update(&secret(), &configured(config), &Policy::default());
     assert_eq!(after(r#"{"username": "u", "password": "p"}"#), NOTHING);
@@ -93,7 +139,7 @@ fn credential_removed_allows_only_replacing() {
 
 #[test]
 fn project_unknown_needs_a_live_hub() {
-    let secret = secret().with(field::PROJECT, "shop");
+    let secret = secret().with(field::PROJECT, "shop").with(field::NAMESPACES, "shop");
     let check = |project_exists| {
         verdicts(&admit(&secret, None, &Policy::default(), &Facts { project_exists, ..now() }))
     };

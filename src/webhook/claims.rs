@@ -21,6 +21,7 @@ use crate::k8s::{Key, api_error, list};
 use crate::policy::{Identity, Neighbour};
 
 const LABEL: &str = "clusterwarden.io/claim";
+const SHARD: &str = "clusterwarden.io/shard";
 /// An admitted write can still fail, so after this a claim counts only if its Secret exists.
 const LIFETIME: Duration = Duration::from_secs(10);
 const SWEEP_EVERY: Duration = Duration::from_secs(15);
@@ -136,14 +137,13 @@ fn lease_name(key: Fingerprint) -> String {
 }
 
 fn lease(name: &str, holder: &Neighbour) -> Lease {
+    let replaces = holder.replaces.clone().map(|old| (keys::REPLACES.to_owned(), old));
+    let shard = holder.shard.map(|shard| (SHARD.to_owned(), shard.to_string()));
     Lease {
         metadata: ObjectMeta {
             name: Some(name.to_owned()),
             labels: Some([(LABEL.to_owned(), "true".to_owned())].into()),
-            annotations: holder
-                .replaces
-                .clone()
-                .map(|old| [(keys::REPLACES.to_owned(), old)].into()),
+            annotations: Some(replaces.into_iter().chain(shard).collect()),
             ..ObjectMeta::default()
         },
         spec: Some(LeaseSpec {
@@ -159,6 +159,7 @@ fn holder(claim: &Lease) -> Neighbour {
     Neighbour {
         name: claim.spec.as_ref().and_then(|spec| spec.holder_identity.clone()).unwrap_or_default(),
         replaces: claim.annotations().get(keys::REPLACES).cloned(),
+        shard: claim.annotations().get(SHARD).and_then(|shard| shard.parse().ok()),
     }
 }
 

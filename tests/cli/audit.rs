@@ -99,7 +99,7 @@ fn a_stored_secret_gains_no_defaults_and_its_manager_is_unknown() {
 }
 
 fn in_project(name: &str) -> String {
-    cluster(name) + &format!("  project: {name}\n")
+    cluster(name) + &format!("  project: {name}\n  namespaces: shop\n")
 }
 
 #[test]
@@ -144,4 +144,10 @@ fn an_unreachable_hub_is_given_up_on() {
         let run = run(folder.command(&["audit", "--kubeconfig", "config"]), "");
         run.exits(2).says("cannot reach the hub").says(cause);
     }
+}
+
+#[test]
+fn a_misspelled_namespace_fails_only_with_strict() {
+    audit(HUB.admin(), &["-n", "argcd"]).exits(0).says("no cluster Secrets in namespace argcd");
+    audit(HUB.admin(), &["-n", "argcd", "--strict"]).exits(2).says("name Argo CD's namespace");
 }

@@ -75,9 +75,11 @@ fn limits_are_stated() {
 #[test]
 fn other_files_are_checked_beside_unreadable_ones() {
     let folder = Folder::with(&[("good.yaml", &plaintext("prod"))]);
-    folder.0.write("latin1.yaml", b"a: 1\nb: caf\xe9\n");
+    folder.0.write("latin1.yaml", [b"a: 1\nb: caf\xe9\n", cluster("b").as_bytes()].concat());
+    folder.0.write("menu.yaml", b"b: caf\xe9\n");
     let run = folder.check(&[".", "absent.yaml"]).exits(2);
     let run = run.says("absent.yaml: cannot read it").says("latin1.yaml:2: this is not UTF-8");
+    let run = run.says("skipped 1 file").says("menu.yaml");
     assert_eq!(run.findings(&["file", "rule"]), ["good.yaml server-plaintext"]);
 }
 

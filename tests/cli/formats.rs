@@ -7,7 +7,10 @@ use crate::support::*;
 const AWKWARD: &str = "a, b: 100%.yaml";
 
 fn printed(format: &str) -> Run {
-    let folder = Folder::with(&[(AWKWARD, &plaintext("prod")), ("bad.yaml", "\n[")]);
+    let folder = Folder::with(&[
+        (AWKWARD, &plaintext("prod")),
+        ("bad.yaml", "kind: ClusterRegistration\n["),
+    ]);
     run(folder.command(&["check", ".", "-o", format]), "").exits(2)
 }
 

@@ -10,6 +10,15 @@ fn findings(manifest: &str) -> Vec<String> {
     check(manifest).exits(0).findings(&["rule", "field"])
 }
 
+/// The fields that the one `not-checked` warning names.
+#[track_caller]
+fn hidden(manifest: &str) -> String {
+    let messages = check(manifest).exits(0).findings(&["message"]);
+    let lists: Vec<_> = messages.iter().filter_map(|it| it.strip_prefix("not checked: ")).collect();
+    assert_eq!(lists.len(), 1, "{messages:?}");
+    lists[0].trim_end_matches(" are encrypted or filled in later").to_owned()
+}
+
 #[test]
 fn a_placeholder_hides_only_itself() {
     for placeholder in [
@@ -58,10 +67,9 @@ data:
 sops: {version: 3.9.0}
 "
     .replace("ENC", "ENC[AES256_GCM,data:a/b=,iv:c+d=,tag:ef==,type:str]");
-    assert_eq!(
-        check(&encrypted).exits(0).findings(&["secret", "line", "rule"]),
-        [9, 10, 11].map(|line| format!("argocd/(encrypted) {line} not-checked"))
-    );
+    let run = check(&encrypted).exits(0);
+    assert_eq!(run.findings(&["secret", "line", "rule"]), ["argocd/(encrypted) 8 not-checked"]);
+    assert!(run.findings(&["fix"])[0].contains("sops -d"));
     check(&encrypted.replace("server:", "url:")).passes();
 }
 
@@ -79,7 +87,8 @@ spec:
       server: https://prod.example.com
       config: '{"bearerToken":"{{ .token }}","tlsClientConfig":{"insecure":true}}'
 "#;
-    assert_eq!(findings(sealed), ["not-checked data.name", TOKEN, INSECURE]);
+    assert_eq!(findings(sealed), ["not-checked data", INSECURE]);
+    assert_eq!(hidden(sealed), "bearerToken and name");
 }
 
 #[test]
@@ -95,8 +104,7 @@ spec:
       metadata:
         labels: {argocd.argoproj.io/secret-type: cluster}
 ";
-    let all = ["config", "name", "server"].map(|key| format!("not-checked data.{key}"));
-    assert_eq!(findings(fetched), all);
+    assert_eq!(hidden(fetched), "config, name and server");
     check(&fetched.replace("argocd.argoproj.io/secret-type", "team")).passes();
 
     let templated = format!("{fetched}      data: {{name: prod, config: '{{{{ .config }}}}'}}\n");
@@ -105,9 +113,9 @@ spec:
         ["argocd/prod server-invalid", "argocd/prod not-checked"]
     );
     let merged = format!("{templated}      mergePolicy: Merge\n");
-    assert_eq!(findings(&merged), ["not-checked data.server", "not-checked data.config"]);
+    assert_eq!(hidden(&merged), "config and server");
     let indirect = format!("{templated}      templateFrom: [{{configMap: {{name: cluster}}}}]\n");
-    assert_eq!(findings(&indirect), ["not-checked data.config", "not-checked data.server"]);
+    assert_eq!(hidden(&indirect), "config and server");
 }
 
 #[test]

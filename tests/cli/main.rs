@@ -2,6 +2,8 @@
 
 mod audit;
 mod broken_files;
+mod cases;
+mod exclude;
 mod explain;
 mod formats;
 mod hidden_values;

@@ -85,7 +85,12 @@ fn a_cluster_is_added_edited_and_removed() {
     let kept = stage.patch(kind::SECRET, &stage.argocd, "cluster-edge", &dropping).ok();
     assert!(kept["metadata"]["annotations"][GRANT].is_string());
 
-    desk.run("add edge --namespaces apps --upsert").ok();
+    let limited = desk.run("add edge --namespaces apps --upsert");
+    assert!(
+        limited.stderr.contains("--project is left out, so this clears project"),
+        "{limited:?}"
+    );
+    limited.ok();
     let scoped = stage.secret("cluster-edge").unwrap();
     let argocd = edge.with_token(&token_of(&scoped));
     let status = |namespace| argocd.request("GET", &kind::SECRET.collection(namespace), None).code;

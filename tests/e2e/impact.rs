@@ -231,7 +231,7 @@ fn check_live_forecasts_what_an_apply_then_does() {
     let mut hidden = labelled(&stage, "client", "${ENV}");
     hidden["stringData"] = json!({"name": "${NAME}", "server": "${SERVER}", "config": "${CONFIG}"});
     let unseen = found(&[&hidden]);
-    assert_eq!(unseen.len(), 4, "{unseen:?}");
+    assert_eq!(unseen.len(), 1, "{unseen:?}");
     assert!(unseen.iter().all(|finding| finding.starts_with("warn not-checked")), "{unseen:?}");
 
     let mut renamed = client.clone();

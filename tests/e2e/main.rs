@@ -1,6 +1,7 @@
 //! User stories, run against real API servers and a real Argo CD, with `manifests/install.yaml`
 //! applied unchanged and the real binary holding its ServiceAccount's rights.
 
+mod access;
 mod adoption;
 mod argocd_writes;
 mod availability;

@@ -10,6 +10,15 @@
 - apiGroups: [argoproj.io]
   resources: [applications, applicationsets, appprojects]
   verbs: [list, watch]
+# Learn whether the ApplicationSet controller follows a set's applicationsSync, from its settings.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [argocd-cmd-params-cm]
+  verbs: [list, watch]
+# Likewise from its flags. RBAC cannot select by label.
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [list, watch]
 # Confirm that a project is missing before denying for it.
 - apiGroups: [argoproj.io]
   resources: [appprojects]

@@ -14,7 +14,6 @@ use crate::cli::choose_policy::{Chosen, PolicyArgs};
 use crate::cli::hub::live::{self, ReadError, for_each};
 use crate::cli::hub::{self, HubArgs};
 use crate::cli::report::{AuditRecord, Entry, Failure, Format, Report};
-use crate::cli::terminal::output;
 use crate::cli::{Outcome, choose_policy};
 use crate::cluster::{RawSecret, field, keys, text};
 use crate::config::Mode;
@@ -34,6 +33,9 @@ pub struct Args {
     /// Look in every namespace
     #[arg(short = 'A', long, conflicts_with = "namespace")]
     all_namespaces: bool,
+    /// Exit with 2 also if there is no cluster Secret to check
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
     policy: PolicyArgs,
     /// Also count the Secrets and their findings by the value of this label
@@ -76,15 +78,14 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
             }
         }
     }
-    let report = Report { audit: Some(audit.record), ..audit.report };
-    if report.clusters == 0 && report.failures.is_empty() {
-        let fix = if args.all_namespaces {
-            "if Argo CD runs on another cluster, name it with --context"
-        } else {
-            "name Argo CD's namespace with -n, or search them all with -A"
-        };
-        output::note(format_args!("there are no cluster Secrets in {}; {fix}", report.scope));
-    }
+    let mut report = Report { audit: Some(audit.record), ..audit.report };
+    let cause = format!("there are no cluster Secrets in {}", report.scope);
+    let fix = if args.all_namespaces {
+        "if Argo CD runs on another cluster, name it with --context"
+    } else {
+        "name Argo CD's namespace with -n, or search them all with -A"
+    };
+    report.say_if_nothing_was_checked(args.strict, &cause, fix);
     report.print(args.output)
 }
 

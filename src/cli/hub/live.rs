@@ -1,4 +1,4 @@
-//! Reads what a hub holds, for commands that run without the server's index. It only lists.
+//! Reads what a hub holds, for commands that run without the server's index.
 
 use std::collections::HashSet;
 use std::pin::pin;
@@ -7,18 +7,20 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use futures::{Stream, TryStreamExt};
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::apps::v1::Deployment;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::api::ListParams;
 use kube::{Api, Client};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::cli::terminal::output;
 use crate::cluster::{RawSecret, keys};
-use crate::forecast::{Application, ApplicationSet, ArgoApps};
+use crate::forecast::controller::{DEPLOYMENT_SELECTOR, PARAMETERS_CONFIG_MAP};
+use crate::forecast::{Application, ApplicationSet, ArgoApps, ControllerSettings, Project};
 use crate::index::argo::{ArgoObject, argo_api, to_json};
 use crate::k8s::decode::Decoded;
 use crate::k8s::{Key, api_error, list};
-use crate::policy::{Facts, Identity, InstanceView, UniquenessIndex, Write};
+use crate::policy::{Facts, Identity, InstanceView, Policy, UniquenessIndex, Write};
 
 /// For each request, so that a large hub may take as long as it needs.
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -50,8 +52,13 @@ pub fn scope(namespace: Option<&str>) -> String {
 }
 
 /// `None`, with a note, when Argo CD's CRDs or the rights to list them are missing.
-pub async fn argo_apps(client: &Client, namespace: &str) -> anyhow::Result<Option<ArgoApps>> {
+pub async fn argo_apps(
+    client: &Client,
+    namespace: &str,
+    policy: &Policy,
+) -> anyhow::Result<Option<ArgoApps>> {
     let mut all = ArgoApps::default();
+    policy.settings(namespace).describe(&mut all.controller);
     let read = async {
         let application =
             |name: &str, json: &Value| all.put_application(name, Application::from_json(json));
@@ -60,7 +67,7 @@ pub async fn argo_apps(client: &Client, namespace: &str) -> anyhow::Result<Optio
         list_argo(client, namespace, "ApplicationSet", set).await
     };
     let cause = match read.await {
-        Ok(()) => return Ok(Some(all)),
+        Ok(()) => return Ok(Some(with_surroundings(all, client, namespace).await)),
         Err(error) if error.status() == Some(403) => {
             "ask for `list` on applications.argoproj.io and applicationsets.argoproj.io"
         }
@@ -69,6 +76,23 @@ pub async fn argo_apps(client: &Client, namespace: &str) -> anyhow::Result<Optio
     };
     output::note(format_args!("the effect on Applications in {namespace} is not known: {cause}"));
     Ok(None)
+}
+
+/// Adds the AppProjects and the controller's settings. A failure needs no note, because a forecast
+/// that depends on what is missing says so.
+async fn with_surroundings(mut all: ArgoApps, client: &Client, namespace: &str) -> ArgoApps {
+    let project = |name: &str, json: &Value| all.set_project(name, Some(Project::from_json(json)));
+    let _ = list_argo(client, namespace, "AppProject", project).await;
+    let config_maps = Api::<ConfigMap>::namespaced(client.clone(), namespace);
+    let parameters = in_time(config_maps.get(PARAMETERS_CONFIG_MAP)).await.ok();
+    all.controller.from_config_map =
+        parameters.map(|it| ControllerSettings::from_config_map(&json!(it.data)));
+    let deployments = Api::<Deployment>::namespaced(client.clone(), namespace);
+    let found = in_time(deployments.list(&ListParams::default().labels(DEPLOYMENT_SELECTOR))).await;
+    let deployment = found.into_iter().flatten().next();
+    all.controller.from_deployment =
+        deployment.map(|it| ControllerSettings::from_deployment(&json!(it.spec)));
+    all
 }
 
 /// The names of the AppProjects. Only one rule needs them, so a failure is a note.

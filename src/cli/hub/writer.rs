@@ -117,8 +117,11 @@ impl Writer {
         let (before, after) = (before.map(ClusterSecret::raw), after.map(ClusterSecret::raw));
         let has_project = after.is_some_and(|after| !after.bytes(field::PROJECT).is_empty());
         let projects = if has_project { live::projects(client, namespace).await } else { None };
-        let argo_apps =
-            if before.is_some() { live::argo_apps(client, namespace).await? } else { None };
+        let argo_apps = if before.is_some() {
+            live::argo_apps(client, namespace, &self.policy).await?
+        } else {
+            None
+        };
         let view = InstanceView {
             secrets: &UniquenessIndex::of(&self.secrets),
             projects: projects.as_ref(),

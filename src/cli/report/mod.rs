@@ -116,6 +116,19 @@ impl Report {
         })
     }
 
+    /// A note, or with `is_strict` a failure.
+    pub fn say_if_nothing_was_checked(&mut self, is_strict: bool, cause: &str, fix: &str) {
+        if self.clusters + self.registrations + self.sources.len() + self.failures.len() > 0 {
+            return;
+        }
+        let message = format!("{cause}; {fix}");
+        if is_strict {
+            self.failures.push(Failure { file: None, line: None, message });
+        } else {
+            output::note(message);
+        }
+    }
+
     fn denials(&self) -> usize {
         self.entries.iter().filter(|entry| entry.finding.denies()).count()
     }

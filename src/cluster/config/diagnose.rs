@@ -10,6 +10,8 @@ use crate::cluster::{Fingerprint, pem};
 /// Go's decoder gives up beyond this depth.
 const MAX_DEPTH: usize = 10_000;
 
+const UNFILLED: &str = "is a placeholder that was never filled in";
+
 /// Checks the syntax alone, so that like Go it passes `1e999` and lone surrogates.
 pub fn parse(text: &str) -> Result<&RawValue, String> {
     let root: &RawValue = serde_json::from_str(text).map_err(|error| explain(text, &error))?;
@@ -29,6 +31,8 @@ fn explain(text: &str, error: &serde_json::Error) -> String {
         "it starts with a byte order mark"
     } else if text.contains('\0') {
         "it holds NUL bytes, as UTF-16 text does"
+    } else if crate::cluster::text::is_placeholder(text) {
+        return format!("config {UNFILLED}");
     } else if start.is_empty() {
         "it is only whitespace"
     } else if text.contains("clusters:") && (text.contains("contexts:") || text.contains("users:"))
@@ -92,6 +96,8 @@ fn depth(json: &str) -> usize {
 pub fn base64(text: &str) -> String {
     let cause = if pem::mentions_pem(text.as_bytes()) {
         return "is raw PEM, but must be base64-encoded".into();
+    } else if crate::cluster::text::is_placeholder(text) {
+        return UNFILLED.into();
     } else if text.contains([' ', '\t']) {
         "it holds spaces"
     } else if text.starts_with(['/', '~', '.']) && text.contains('.') {

@@ -48,9 +48,7 @@ impl<'a> Judge<'a> {
 
         let relabels = stored.is_some_and(|stored| secret.labels != stored.secret.labels);
         let deletes_applications = (relabels && self.index.awaits_argo_apps(&secret.namespace))
-            || facts
-                .impact
-                .is_some_and(|impact| impact.deletes_applications() || !impact.unknown.is_empty());
+            || facts.impact.is_some_and(|impact| impact.may_delete());
         Ok(Admitted { secret, warnings, deletes_applications })
     }
 

@@ -13,6 +13,12 @@ const ROWS_PER_FORECAST: usize = 40_000;
 /// So that one huge matrix does not use up what the other sets need.
 const ROWS_PER_EXPANSION: usize = 4_000;
 
+/// The versions of Argo CD that changed what generators do.
+const FLAT_LIST_SINCE: (u16, u16) = (2, 14);
+const NESTED_SELECTORS_SINCE: (u16, u16) = (3, 0);
+/// Before it, a post-selector under Go templates sees no cluster's labels, annotations or values.
+const GO_POST_SELECTORS_SINCE: (u16, u16) = (3, 4);
+
 pub struct RowBudget {
     forecast: usize,
     expansion: usize,
@@ -48,10 +54,11 @@ impl<'a> Expansion<'a> {
 
     /// `context` is the row of a matrix's first half, when this is its second.
     pub fn rows(&mut self, generator: &Generator, context: Option<&Row>) -> Rows {
+        let version = self.clusters.version;
         let rows = match &generator.kind {
             GeneratorKind::Clusters { selector, values, flat } => {
                 let rows = self.selected(selector, values, context)?;
-                if *flat { vec![flatten(&rows)] } else { rows }
+                if *flat && version >= FLAT_LIST_SINCE { vec![flatten(&rows)] } else { rows }
             }
             GeneratorKind::Decision(settings) => self.decided(source(settings, context)?),
             GeneratorKind::List(elements) => self.listed(elements, context)?,
@@ -68,8 +75,13 @@ impl<'a> Expansion<'a> {
             }
             GeneratorKind::External(settings) => vec![Row::unknown(source(settings, context)?)],
         };
+        if generator.is_selector_optional && version < NESTED_SELECTORS_SINCE {
+            return Ok(rows);
+        }
+        let misses_maps = generator.is_go && version < GO_POST_SELECTORS_SINCE;
+        let is_hidden = |path: &str| misses_maps && generator.nests(path);
         // Argo CD reads a generator's post-selector before it interpolates the generator.
-        let kept = rows.into_iter().map(|row| generator.post_selector.filter(row, None));
+        let kept = rows.into_iter().map(|row| generator.post_selector.filter(row, None, is_hidden));
         kept.filter_map(Result::transpose).collect()
     }
 
@@ -80,7 +92,7 @@ impl<'a> Expansion<'a> {
         for cluster in self.clusters.iter() {
             // Argo CD yields one entry for each name.
             if !names.contains(&&cluster.name)
-                && let Some(row) = selector.filter(cluster.row(), context)?
+                && let Some(row) = selector.filter(cluster.row(), context, |_| false)?
             {
                 names.push(&cluster.name);
                 rows.push(row);

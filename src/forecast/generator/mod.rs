@@ -20,6 +20,16 @@ const MAX_DEPTH: usize = 2;
 pub struct Generator {
     kind: GeneratorKind,
     post_selector: Selector,
+    /// It is inside a nested matrix or merge, and its set has no `applyNestedSelectors`.
+    is_selector_optional: bool,
+    is_go: bool,
+}
+
+/// What a set says about how all of its generators are read.
+#[derive(Clone, Copy)]
+pub struct Syntax {
+    pub dialect: Dialect,
+    pub applies_nested_selectors: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -55,12 +65,13 @@ impl Generator {
     }
 
     /// `depth` counts the generators around it.
-    pub fn parse(json: &Value, dialect: Dialect, depth: usize) -> Result<Self, Uncertainty> {
+    pub fn parse(json: &Value, syntax: Syntax, depth: usize) -> Result<Self, Uncertainty> {
+        let dialect = syntax.dialect;
         let (kind, body) = Self::body(json)?;
         let children = || match depth {
             MAX_DEPTH.. => Err(Uncertainty::NotUnderstood),
             _ => items(&body["generators"])
-                .map(|child| Self::parse(child, dialect, depth + 1))
+                .map(|child| Self::parse(child, syntax, depth + 1))
                 .collect::<Result<Vec<_>, _>>(),
         };
         let settings = || Template::opaque(fields("", body, dialect).iter().map(|(_, text)| text));
@@ -87,7 +98,24 @@ impl Generator {
             },
             _ => GeneratorKind::External(settings()),
         };
-        Ok(Self { kind, post_selector: Selector::parse(&json["selector"], "", dialect)? })
+        Ok(Self {
+            kind,
+            post_selector: Selector::parse(&json["selector"], "", dialect)?,
+            is_selector_optional: depth == MAX_DEPTH && !syntax.applies_nested_selectors,
+            is_go: dialect != Dialect::Fast,
+        })
+    }
+
+    /// Whether a cluster generator in it gives this parameter inside a map of strings.
+    fn nests(&self, path: &str) -> bool {
+        match &self.kind {
+            GeneratorKind::Clusters { values, .. } => {
+                path.starts_with("metadata.") || values.iter().any(|(value, _)| value == path)
+            }
+            GeneratorKind::Matrix(halves) => halves.iter().any(|half| half.nests(path)),
+            GeneratorKind::Merge { generators, .. } => generators.iter().any(|it| it.nests(path)),
+            _ => false,
+        }
     }
 
     pub fn lists_clusters(&self) -> bool {

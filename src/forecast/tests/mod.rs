@@ -1,5 +1,6 @@
 //! What the test against a real Argo CD, in `src/tests/forecast.rs`, cannot easily show.
 
+mod access;
 mod destinations;
 mod limits;
 mod protection;

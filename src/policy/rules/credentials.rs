@@ -1,8 +1,11 @@
 //! Whether Argo CD will be able to authenticate, now and later.
 
-use super::{Report, Rule, Severity, Subject};
+use super::{Report, Rule, Severity, Subject, plugin};
 use crate::cluster::config::{self, Auth, Config, Exec};
 use crate::cluster::{ClusterSecret, field, text, token};
+
+const CLOUDS: [&str; 3] = ["aws", "azure", "gcp"];
+const UNFILLED_TOKEN: &str = "bearerToken is a placeholder that was never filled in";
 
 pub const INVALID: Rule = Rule {
     id: "auth-invalid",
@@ -17,14 +20,20 @@ pub const INVALID: Rule = Rule {
 };
 
 fn invalid(&Subject { secret, .. }: &Subject, report: &mut Report) {
-    let Some(config) = secret.config() else { return };
+    let Some(config) = secret.config() else {
+        // One placeholder can make the config unreadable, and must not hide another.
+        if text::is_placeholder(secret.reading.config.token.expose()) {
+            report.add(field::TOKEN, UNFILLED_TOKEN).value(["placeholder"]).since(2);
+        }
+        return;
+    };
     match (&config.aws, &config.exec) {
         _ if secret.is_in_cluster() => invalid_static(config, report),
         (Some(aws), _) if aws.cluster_name.is_empty() => {
             let message = "awsAuthConfig has no clusterName, and overrides every other credential";
             report.add(field::AWS_CLUSTER, message).fix("set clusterName, or remove awsAuthConfig");
         }
-        (Some(_), _) => {}
+        (Some(aws), _) => plugin::check_aws_config(aws, report),
         (None, Some(exec)) => invalid_exec(secret, exec, report),
         (None, None) => invalid_static(config, report),
     }
@@ -45,13 +54,17 @@ fn invalid_static(config: &Config, report: &mut Report) {
         })
     };
     // The problem, not the token, is the value: a rotation with the same flaw is not new.
-    if let Some(problem) = problem {
-        report.add(field::TOKEN, format!("the token {problem}")).value([problem]);
-    }
-    if token.starts_with('<') && token.ends_with('>') && !token.contains(' ') {
-        let found =
-            report.add(field::TOKEN, "the token looks like a placeholder that nothing fills in");
-        found.value(["placeholder"]).severity = Severity::Warn;
+    match (problem, text::is_placeholder(token)) {
+        (Some(problem), true) => drop(report.add(field::TOKEN, UNFILLED_TOKEN).value([problem])),
+        (Some(problem), false) => {
+            report.add(field::TOKEN, format!("the token {problem}")).value([problem]);
+        }
+        // A tool that we do not know may yet fill it in.
+        (None, true) => {
+            let message = "the token looks like a placeholder that nothing fills in";
+            report.add(field::TOKEN, message).value(["placeholder"]).severity = Severity::Warn;
+        }
+        (None, false) => {}
     }
     if !config.token.is_empty() && !config.username.is_empty() {
         let message = "a token cannot be combined with username and password";
@@ -78,12 +91,18 @@ fn invalid_exec(secret: &ClusterSecret, exec: &Exec, report: &mut Report) {
     }
     let cloud = exec.args.expose().first().map_or("", String::as_str);
     if exec.command == config::BUILTIN_PLUGIN
-        && !["aws", "azure", "gcp"].contains(&cloud)
+        && !CLOUDS.contains(&cloud)
         && !secret.is_unseen(field::EXEC_ARGS)
     {
         let message = "argocd-k8s-auth is not told which cloud to use";
         let fix = "start args with aws, azure or gcp";
         report.add(field::EXEC_ARGS, message).fix(fix).value([cloud]);
+    }
+    if let [cloud, args @ ..] = &exec.args.expose()[..]
+        && exec.plugin_name() == config::BUILTIN_PLUGIN
+        && CLOUDS.contains(&&**cloud)
+    {
+        plugin::check_arguments(cloud, args, report);
     }
 }
 
@@ -93,7 +112,7 @@ pub const EXPIRED: Rule = Rule {
     severity: Severity::Deny,
     since: 1,
     summary: "The client certificate or the token has expired",
-    why: "Every request is refused. While another credential still works, this only warns.",
+    why: "Every request is refused. While another credential has not expired, this only warns.",
     fix: "issue a new credential",
     check: expired,
 };
@@ -109,7 +128,8 @@ fn expired(&Subject { secret, facts, .. }: &Subject, report: &mut Report) {
         let found = report.add(path, format!("the {} {reason}", noun(path)));
         found.value([&*reason, if usable_remains { "spare" } else { "last" }]);
         if usable_remains {
-            found.fix("remove it; the other credential still works").severity = Severity::Warn;
+            found.fix("renew it, or remove it once you have seen that the other credential works");
+            found.severity = Severity::Warn;
         }
     }
 }
@@ -133,6 +153,32 @@ pub const EXPIRING: Rule = Rule {
                 let message = format!("the {} expires at {}", noun(path), validity.end);
                 report.add(path, &message).value([&message]);
             }
+        }
+    },
+};
+
+pub const SHORT_LIVED: Rule = Rule {
+    id: "credential-short-lived",
+    subject: "Credentials",
+    severity: Severity::Warn,
+    since: 2,
+    summary: "The token was copied from a cloud's command line, and ends within the hour",
+    why: "The cluster connects when it is added, and fails for good soon after. A generated Secret \
+          is not reported, since it follows its source.",
+    fix: "let Argo CD get tokens itself: awsAuthConfig for EKS, argocd-k8s-auth gcp for GKE",
+    check: |&Subject { secret, .. }, report| {
+        let is_copied = |config: &&Config| config.auth() == Auth::Token && !secret.is_generated();
+        let token = secret.remote_config().filter(is_copied).map_or("", |it| it.token.expose());
+        if token.starts_with(token::EKS_PREFIX) {
+            let found =
+                report.add(field::TOKEN, "this is a k8s-aws-v1 token, which lasts 15 minutes");
+            found.fix("replace bearerToken with awsAuthConfig, and give Argo CD's IAM role access");
+        } else if token.starts_with(token::GOOGLE_PREFIX) {
+            let found =
+                report.add(field::TOKEN, "this is a Google access token, which lasts an hour");
+            found.fix(
+                "replace bearerToken with argocd-k8s-auth gcp, and give Argo CD's identity access",
+            );
         }
     },
 };

@@ -51,7 +51,7 @@ pub const UNKNOWN: Rule = Rule {
     since: 1,
     summary: "A data key or `config` field means nothing to Argo CD",
     why: "Argo CD skips it, and drops it the next time it rewrites the Secret.",
-    fix: "remove it",
+    fix: "remove it, unless another tool reads it",
     check: |subject, report| check(subject, report, false),
 };
 
@@ -65,6 +65,7 @@ fn check(&Subject { secret, .. }: &Subject, report: &mut Report, wants_misplaced
         let key = ignored.key.expose();
         let meant =
             intended_field(&ignored).filter(|&path| !ignored.blank && is_empty(secret, path));
+        let meant = meant.filter(|_| !is_own_namespace(secret, &ignored));
         let path = field::child(ignored.parent, key);
         match meant {
             Some(meant) if wants_misplaced => {
@@ -76,6 +77,9 @@ fn check(&Subject { secret, .. }: &Subject, report: &mut Report, wants_misplaced
                 let fix = match &*normalise(key) {
                     "kubeconfig" => "write data.config as Argo CD's JSON, or have a ClusterRegistration read the kubeconfig".into(),
                     "cafile" | "certificateauthority" => format!("put the file's contents, base64-encoded, in {meant}"),
+                    _ if meant == field::NAMESPACES => format!("remove it; or, to confine Argo CD to these namespaces of the cluster, move the value to {meant}"),
+                    _ if meant == field::PROJECT => format!("remove it; or, to let that project deploy to the cluster, move the value to {meant}"),
+                    _ if meant == field::INSECURE => format!("remove it, and set caData to the cluster's CA; {meant} would turn verification off"),
                     _ => format!("move the value to {meant}"),
                 };
                 let message = format!("Argo CD ignores this; did you mean {shown}?");
@@ -87,6 +91,14 @@ fn check(&Subject { secret, .. }: &Subject, report: &mut Report, wants_misplaced
             _ => {}
         }
     }
+}
+
+/// A `namespace` that says where the Secret is, or where its token came from, is no limit that was
+/// misspelled. As `namespaces`, it would confine the cluster.
+fn is_own_namespace(secret: &ClusterSecret, ignored: &IgnoredKey) -> bool {
+    let value = secret.text("data.namespace");
+    let usual = [&*secret.namespace, "argocd", "kube-system", "default", config::UNSEEN];
+    ignored.parent == "data" && ignored.key.expose() == "namespace" && usual.contains(&value.trim())
 }
 
 pub fn is_kubeconfig(secret: &ClusterSecret) -> bool {

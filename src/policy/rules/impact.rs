@@ -13,7 +13,7 @@ pub const APPS_AFFECTED: Rule = Rule {
     subject: "Ownership",
     severity: Severity::Warn,
     since: 1,
-    summary: "An update or deletion makes Argo CD delete, recreate, retarget or orphan Applications",
+    summary: "An update or deletion makes Argo CD delete, move or break Applications",
     why: "When a cluster stops matching an ApplicationSet, its Applications are deleted within \
           seconds, and by default their workloads too. One dropped label is enough, and `argocd \
           cluster set --label` drops every label that it is not given. `--dry-run=server` gives \
@@ -57,7 +57,7 @@ fn protected_update(subject: &Subject, report: &mut Report) {
     for edit in &moves {
         refuse(edit.field(), format!("{edit} is not allowed"));
     }
-    let risky = |edit: &&Edit| matches!(edit, Edit::Label(Verb::Changing | Verb::Removing, _));
+    let risky = |edit: &&Edit| matches!(edit, Edit::Label(verb, _) if *verb != Verb::Adding);
     if let Some(impact) = forecast(facts).filter(|_| moves.is_empty()) {
         refuse(cause_field(impact), impact.to_string());
     } else if let Some(path) = ends_protection(previous, secret, settings) {

@@ -6,11 +6,13 @@ mod ignored;
 mod impact;
 mod name;
 mod ownership;
+mod plugin;
 mod report;
 mod schema;
 mod scope;
 mod server;
 mod tls;
+mod unseen;
 
 pub(super) use impact::ON_DELETION;
 pub(super) use ownership::UNLABELLED;
@@ -18,7 +20,7 @@ use report::Report;
 pub(super) use report::{Detection, Subject};
 
 /// The highest `since` of any rule, and so the highest `spec.version`.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 pub const EXEC_NOT_ALLOWED: &str = exec::NOT_ALLOWED.id;
 pub const MANAGED_BY: &str = ownership::MANAGED_BY.id;
@@ -26,7 +28,7 @@ pub const SERVER_NOT_ALLOWED: &str = server::NOT_ALLOWED.id;
 pub const DUPLICATE_SERVER: &str = server::DUPLICATE.id;
 pub const DUPLICATE_NAME: &str = name::DUPLICATE.id;
 pub const LABEL_REQUIRED: &str = ownership::LABEL_REQUIRED.id;
-pub const NOT_CHECKED: &str = schema::NOT_CHECKED.id;
+pub const NOT_CHECKED: &str = unseen::NOT_CHECKED.id;
 pub const PROJECT_UNKNOWN: &str = scope::PROJECT_UNKNOWN.id;
 pub const PROTECTED: &str = impact::PROTECTED.id;
 pub const APPS_AFFECTED: &str = impact::APPS_AFFECTED.id;
@@ -39,7 +41,8 @@ pub const ALL: &[Rule] = &[
     ignored::MISPLACED,
     ignored::UNKNOWN,
     schema::UNSUPPORTED,
-    schema::NOT_CHECKED,
+    schema::METADATA_INVALID,
+    unseen::NOT_CHECKED,
     server::INVALID,
     server::PLAINTEXT,
     server::LINK_LOCAL,
@@ -61,12 +64,15 @@ pub const ALL: &[Rule] = &[
     credentials::MISSING,
     credentials::SHADOWED,
     credentials::EXPIRING,
+    credentials::SHORT_LIVED,
     exec::NOT_ALLOWED,
     scope::NAMESPACES_INVALID,
     scope::CLUSTER_RESOURCES_INVALID,
     scope::SHARD_INVALID,
     scope::SHARD_OUT_OF_RANGE,
+    scope::SHARD_CONFLICT,
     scope::PROJECT_UNKNOWN,
+    scope::PROJECT_UNLIMITED,
     scope::RECONCILE_SKIPPED,
     ownership::LABEL_REQUIRED,
     ownership::MANAGED_BY,

@@ -5,6 +5,8 @@ use crate::cluster::{field, text};
 
 /// Argo CD's name for the cluster that it runs in.
 const IN_CLUSTER: &str = "in-cluster";
+/// Label tracking puts an Application's name in a label's value.
+const MAX_LABEL_CHARS: usize = 63;
 
 pub const INVALID: Rule = Rule {
     id: "name-invalid",
@@ -79,8 +81,10 @@ pub const UNPORTABLE: Rule = Rule {
     since: 1,
     summary: "`name` is missing, or cannot be part of an Application's name",
     why: "An ApplicationSet that names Applications after it fails and stops pruning, unless it \
-          uses `nameNormalized`.",
-    fix: "use lower-case letters, digits, hyphens and dots",
+          uses `nameNormalized`. Under label tracking, an Application whose name has more than 63 \
+          characters cannot sync.",
+    fix: "for a new cluster, use lower-case letters, digits, hyphens and dots. Renaming one that is \
+          in use can recreate its Applications; there, use `nameNormalized` in new ApplicationSets",
     check: unportable,
 };
 
@@ -91,5 +95,13 @@ fn unportable(&Subject { secret, .. }: &Subject, report: &mut Report) {
     } else if !text::is_dns_subdomain(&name) && invisible_text(secret.bytes(field::NAME)).is_none()
     {
         report.add(field::NAME, "name cannot be part of an Application's name").value([&*name]);
+    } else if name.len() > MAX_LABEL_CHARS {
+        let message = format!(
+            "name has {} characters, so with label tracking no Application named after it can sync",
+            name.len()
+        );
+        let fix = "for a new cluster, choose a name well under 63 characters. Renaming one that is \
+                   in use can recreate its Applications; there, have Argo CD track by annotation";
+        report.add(field::NAME, message).fix(fix).value([&*name]).since(2);
     }
 }

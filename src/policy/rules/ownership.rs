@@ -6,6 +6,7 @@ use crate::cluster::grant::delete_command;
 use crate::cluster::record::Record;
 use crate::cluster::{ClusterSecret, field, keys, text};
 use crate::config::{pattern, permits};
+use crate::policy::Form;
 use crate::policy::{Settings, defaults};
 
 pub const LABEL_REQUIRED: Rule = Rule {
@@ -50,7 +51,15 @@ fn required(&Subject { secret, settings, facts, .. }: &Subject, report: &mut Rep
 /// The part of `label-required` that applies to Secrets that Argo CD would not see.
 pub const UNLABELLED: Rule = Rule { check: unlabelled, ..LABEL_REQUIRED };
 
-fn unlabelled(&Subject { secret, .. }: &Subject, report: &mut Report) {
+fn unlabelled(&Subject { secret, facts, .. }: &Subject, report: &mut Report) {
+    let label = format!("the label {}: {}", keys::TYPE, keys::TYPE_CLUSTER);
+    let place = facts.form.labels_path();
+    if let Form::Template { has_label_outside: true, .. } = facts.form {
+        let message = "the type label is outside the template, so the Secret does not get it";
+        let fix = format!("move {label} to {place}");
+        report.add(field::label(keys::TYPE), message).fix(fix).since(2);
+        return;
+    }
     let near = |key: &str| strsim::osa_distance(&key.to_lowercase(), keys::TYPE) <= 3;
     let attempt = secret.labels.iter().chain(&secret.annotations).find(|(key, _)| near(key));
     let has = |path| !secret.bytes(path).is_empty();
@@ -73,7 +82,10 @@ fn unlabelled(&Subject { secret, .. }: &Subject, report: &mut Report) {
         ),
         _ => return,
     };
-    let fix = format!("set the label {}: {}", keys::TYPE, keys::TYPE_CLUSTER);
+    let mut fix = format!("to register it, set {label} in {place}");
+    if severity == Severity::Warn {
+        fix += "; `argocd cluster rm` also leaves such a Secret, which is then yours to delete";
+    }
     report.add(field::label(keys::TYPE), message).fix(fix).severity = severity;
 }
 

@@ -30,6 +30,8 @@ pub struct Detection<'a> {
     pub rule: &'a str,
     pub severity: Severity,
     pub since: u32,
+    /// It comes from a check that the rule gained after it was introduced.
+    pub widens_rule: bool,
     pub field: String,
     pub message: String,
     pub fix: String,
@@ -50,6 +52,12 @@ impl Detection<'_> {
 
     pub fn fix(&mut self, fix: impl Into<String>) -> &mut Self {
         self.fix = fix.into();
+        self
+    }
+
+    /// Marks a check that this policy version added to an older rule.
+    pub fn since(&mut self, version: u32) -> &mut Self {
+        (self.since, self.widens_rule) = (version, true);
         self
     }
 
@@ -75,6 +83,7 @@ impl Report {
             rule: self.rule.id,
             severity: self.rule.severity,
             since: self.rule.since,
+            widens_rule: false,
             field: field.into(),
             message: message.into(),
             fix: self.rule.fix.into(),

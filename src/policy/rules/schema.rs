@@ -1,7 +1,8 @@
 //! Whether Argo CD can read the Secret at all.
 
 use super::{Report, Rule, Severity, Subject};
-use crate::cluster::{field, keys};
+use crate::cluster::config::UNSEEN;
+use crate::cluster::{field, keys, text};
 use crate::config::pattern::Version;
 
 pub const CLUSTER_INFO_SINCE: Version = Version(3, 5);
@@ -85,20 +86,37 @@ fn unsupported(&Subject { secret, settings, .. }: &Subject, report: &mut Report)
     }
 }
 
-pub const NOT_CHECKED: Rule = Rule {
-    id: "not-checked",
+pub const METADATA_INVALID: Rule = Rule {
+    id: "metadata-invalid",
     subject: "Schema",
-    severity: Severity::Warn,
-    since: 1,
-    summary: "A value in a file is encrypted or filled in later",
-    why: "`check` cannot see through SOPS, vault placeholders, SealedSecrets or ExternalSecret \
-          templates. It checks the rest, and the webhook checks the real value when it is applied.",
-    fix: "pipe the rendered manifest to `clusterwarden check -`, or turn this rule off",
-    check: |subject, report| {
-        for path in &subject.secret.unseen {
-            report
-                .add(path, "not checked: the value is encrypted or filled in later")
-                .despite_unseen = true;
-        }
-    },
+    severity: Severity::Deny,
+    since: 2,
+    summary: "The API server will refuse the Secret's name, a label or an annotation's key",
+    why: "The Secret would never be stored, and the sync that holds it would fail.",
+    fix: "write a key as name or prefix/name; a name or a value has at most 63 letters, digits, \
+          dashes, underscores and dots, with a letter or digit at each end",
+    check: metadata_invalid,
 };
+
+fn metadata_invalid(&Subject { secret, .. }: &Subject, report: &mut Report) {
+    for (key, value) in secret.labels.iter().filter(|(key, _)| !key.contains(UNSEEN)) {
+        if !text::is_metadata_key(key) {
+            report.add(field::label(key), "the API server refuses this label's key");
+        } else if !text::is_label_value(value) {
+            report
+                .add(field::label(key), "the API server refuses this label's value")
+                .value([value]);
+        }
+    }
+    for key in secret.annotations.keys().filter(|key| !key.contains(UNSEEN)) {
+        if !text::is_metadata_key(&key.to_lowercase()) {
+            report.add(field::annotation(key), "the API server refuses this annotation's key");
+        }
+    }
+    // A name with other characters is a placeholder, or one that is yet to be generated.
+    let is_literal = secret.name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    if is_literal && !secret.name.is_empty() && !text::is_dns_subdomain(&secret.name) {
+        let fix = "use at most 253 lower-case letters, digits, hyphens and dots";
+        report.add("metadata.name", "the API server refuses this name").fix(fix);
+    }
+}

@@ -86,12 +86,60 @@ pub const SHARD_OUT_OF_RANGE: Rule = Rule {
     since: 1,
     summary: "`shard` is beyond the instance's number of shards",
     why: "The cluster silently falls to shard 0.",
-    fix: "choose a lower shard; if the count is wrong, set instances[].shards in the policy",
+    fix: "if Argo CD has more controller replicas, set instances[].shards in the policy; otherwise \
+          choose a lower shard",
     check: |&Subject { secret, settings, .. }, report| {
         if let Some(shard) = secret.shard().filter(|&shard| shard >= settings.shards.into()) {
             let shards = text::count(settings.shards as usize, "shard");
             let message = format!("with {shards}, shard {shard} falls to shard 0");
             report.add(field::SHARD, message).value([shard.to_string()]);
+        }
+    },
+};
+
+pub const SHARD_CONFLICT: Rule = Rule {
+    id: "shard-conflict",
+    subject: "Scope",
+    severity: Severity::Risky,
+    since: 2,
+    summary: "Secrets with the same `server` are not pinned to the same shard",
+    why: "Argo CD caches a cluster by its server, and picks one of the Secrets at each lookup. Its \
+          Applications then move between controllers, or are left to none. This matters where \
+          `duplicate-server` is exempted.",
+    fix: "give every Secret with this server the same shard",
+    check: |&Subject { secret, settings, facts, .. }, report| {
+        let own = secret.shard();
+        // Without a shard, Argo CD derives one from each Secret's UID.
+        let may_differ =
+            |other: Option<i64>| other != own || (own.is_none() && settings.shards > 1);
+        let others = super::server::duplicates(secret, &facts.same_server);
+        if let Some(other) = others.filter(|it| may_differ(it.shard)).min_by_key(|it| &it.name) {
+            let shard = |it: Option<i64>| it.map_or("no shard".into(), |n| format!("shard {n}"));
+            let (name, theirs, ours) = (&other.name, shard(other.shard), shard(own));
+            let message =
+                format!("Secret {name} has this server with {theirs}, and this has {ours}");
+            report.add(field::SHARD, message).value([ours]);
+        }
+    },
+};
+
+pub const PROJECT_UNLIMITED: Rule = Rule {
+    id: "project-unlimited",
+    subject: "Scope",
+    severity: Severity::Warn,
+    since: 2,
+    summary: "`project` is set without `namespaces`",
+    why: "Scoping a cluster to a project adds a destination to that project. Without `namespaces` \
+          it covers every namespace, `kube-system` included, whatever the project's own \
+          destinations allow.",
+    fix: "if the whole cluster is this project's, exempt the Secret. Otherwise set namespaces, \
+          which limits every project on this cluster; or list the destinations in the AppProject, \
+          and then remove project",
+    check: |&Subject { secret, .. }, report| {
+        let project = secret.text(field::PROJECT);
+        if !project.is_empty() && secret.namespaces().is_empty() {
+            let message = "without namespaces, this project may deploy to every namespace";
+            report.add(field::PROJECT, message).value([&*project]);
         }
     },
 };

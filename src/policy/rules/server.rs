@@ -13,7 +13,7 @@ pub const INVALID: Rule = Rule {
     subject: "Server",
     severity: Severity::Deny,
     since: 1,
-    summary: "`server` is missing, or is neither a URL nor an EKS ARN",
+    summary: "`server` is missing, is neither a URL nor an EKS ARN, or leads to a Service",
     why: "Argo CD trims nothing but trailing slashes, so a stray newline fails every sync. A \
           password in the URL would be shown to everyone who can see an Application.",
     fix: "set server to the API server's URL, like https://api.example.com:6443",
@@ -23,9 +23,13 @@ pub const INVALID: Rule = Rule {
 fn invalid(&Subject { secret, .. }: &Subject, report: &mut Report) {
     let problem = match (&secret.address, secret.url()) {
         (Err(AddressError::NoScheme), _) => return,
+        (Err(_), _) if secret.server().contains('<') && secret.server().contains('>') => {
+            "holds a placeholder that was never filled in".into()
+        }
         (Err(error), _) => error.to_string(),
         (_, Some(url)) if !matches!(&*url.scheme, "https" | "http") => "is not https".into(),
         (_, Some(url)) if url.has_userinfo => "holds a user or password".into(),
+        (_, Some(url)) => return service_proxy(url, report),
         _ => return,
     };
     let found = report.add(field::SERVER, format!("server {problem}"));
@@ -33,6 +37,26 @@ fn invalid(&Subject { secret, .. }: &Subject, report: &mut Report) {
     found.value([without_userinfo(&secret.server())]);
     if matches!(secret.address, Err(AddressError::Character(_))) {
         found.fix("remove it; `echo` without -n, and `|` in YAML, each add a newline");
+    }
+}
+
+/// `kubectl cluster-info` prints these for the Services of kube-system, below the API server's
+/// own address. Elsewhere, the Service can be a virtual cluster's API server.
+fn service_proxy(url: &Url, report: &mut Report) {
+    let Some((_, path)) = url.path.split_once("/api/v1/") else { return };
+    let (["namespaces", namespace, "services", _, "proxy", ..]
+    | ["proxy", "namespaces", namespace, "services", ..]) = path.split('/').collect::<Vec<_>>()[..]
+    else {
+        return;
+    };
+    let message =
+        "server is the proxy URL of a Service, as `kubectl cluster-info` prints for CoreDNS";
+    let found = report.add(field::SERVER, message).value([&url.path]).since(2);
+    if namespace == "kube-system" {
+        found.fix("use the control plane's address, which is the part before /api/v1");
+    } else {
+        found.fix("unless that Service is an API server, use the part before /api/v1");
+        found.severity = Severity::Warn;
     }
 }
 
@@ -72,6 +96,7 @@ fn plaintext(&Subject { secret, .. }: &Subject, report: &mut Report) {
     found.value([&*without_userinfo(&secret.server()), if has_credential { "with" } else { "" }]);
     found.despite_unseen = true;
     if !has_credential && secret.url().is_some_and(Url::is_cluster_local) {
+        found.fix("if this is a tunnel that has no TLS, exempt the Secret; otherwise use https://");
         found.severity = Severity::Warn;
     }
 }
@@ -153,8 +178,8 @@ pub const DUPLICATE: Rule = Rule {
     why: "Argo CD identifies a cluster by that string and picks one of the Secrets arbitrarily at \
           each lookup, with its credentials and namespaces. Servers that differ by path or query \
           are different clusters.",
-    fix: "keep one Secret for the cluster; to rename one, annotate the new with \
-          clusterwarden.io/replaces: <the old name>",
+    fix: "keep one Secret for the cluster; `clusterwarden rm --dry-run` shows what removing one \
+          deletes. To rename one, annotate the new with clusterwarden.io/replaces: <the old name>",
     check: |&Subject { secret, facts, .. }, report| {
         if let Some(holder) = first_duplicate(secret, &facts.same_server) {
             let message = format!("Secret {holder} already registers this server");
@@ -163,16 +188,25 @@ pub const DUPLICATE: Rule = Rule {
     },
 };
 
-/// The first neighbour that neither replaces this Secret nor is replaced by it.
-pub fn first_duplicate<'a>(secret: &ClusterSecret, neighbours: &'a [Neighbour]) -> Option<&'a str> {
+pub fn first_duplicate<'a>(
+    secret: &'a ClusterSecret,
+    neighbours: &'a [Neighbour],
+) -> Option<&'a str> {
+    duplicates(secret, neighbours).map(|other| other.name.as_str()).min()
+}
+
+/// The neighbours that neither replace this Secret nor are replaced by it.
+pub fn duplicates<'a>(
+    secret: &'a ClusterSecret,
+    neighbours: &'a [Neighbour],
+) -> impl Iterator<Item = &'a Neighbour> {
     let names = |reference: Option<&str>, name: &str| {
         reference.is_some_and(|reference| reference.rsplit('/').next() == Some(name))
     };
-    let duplicates = neighbours.iter().filter(|other| {
+    neighbours.iter().filter(move |other| {
         !names(secret.annotation(keys::REPLACES), &other.name)
             && !names(other.replaces.as_deref(), &secret.name)
-    });
-    duplicates.map(|other| other.name.as_str()).min()
+    })
 }
 
 pub const PROXY_INVALID: Rule = Rule {

@@ -91,10 +91,14 @@ pub const INSECURE: Rule = Rule {
     since: 1,
     summary: "The server's certificate is not verified",
     why: "Anyone on the network path can pose as the cluster and collect its credentials.",
-    fix: "remove insecure and set caData; if the certificate is for another name, set serverName",
+    fix: "set caData to the cluster's CA, and remove insecure in the same write; if the \
+          certificate is for another name, set serverName",
     check: |subject, report| {
-        if subject.secret.remote_config().is_some_and(|config| config.tls.insecure) {
-            report.add(field::INSECURE, "the server's certificate is not verified");
+        if let Some(config) = subject.secret.remote_config().filter(|config| config.tls.insecure) {
+            let found = report.add(field::INSECURE, "the server's certificate is not verified");
+            if !config.tls.ca.is_empty() {
+                found.fix(CONFLICT.fix);
+            }
         }
     },
 };

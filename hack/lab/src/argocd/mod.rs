@@ -42,6 +42,12 @@ impl ArgoCd {
 
     #[track_caller]
     pub fn start(plane: &ControlPlane, namespace: &str) -> Self {
+        Self::start_with(plane, namespace, &[])
+    }
+
+    /// `flags` are for the ApplicationSet controller.
+    #[track_caller]
+    pub fn start_with(plane: &ControlPlane, namespace: &str, flags: &[&str]) -> Self {
         let instance = Instance::prepare(plane, namespace);
         let [repo_port, metrics_port, probe_port] = [free_port(), free_port(), free_port()];
         let repo_address = loopback(repo_port);
@@ -67,16 +73,15 @@ impl ArgoCd {
                 &format!("--metrics-port={metrics_port}"),
             ],
         );
-        let application_sets = instance.spawn(
-            "argocd-applicationset-controller",
-            &[
-                &format!("--namespace={namespace}"),
-                &format!("--argocd-repo-server={repo_address}"),
-                &format!("--probe-addr={}", loopback(probe_port)),
-                &format!("--metrics-addr={}", loopback(free_port())),
-                &format!("--webhook-addr={}", loopback(free_port())),
-            ],
-        );
+        let mut command = instance.command("argocd-applicationset-controller");
+        command.args(flags).args([
+            format!("--namespace={namespace}"),
+            format!("--argocd-repo-server={repo_address}"),
+            format!("--probe-addr={}", loopback(probe_port)),
+            format!("--metrics-addr={}", loopback(free_port())),
+            format!("--webhook-addr={}", loopback(free_port())),
+        ]);
+        let application_sets = Process::spawn("argocd-applicationset-controller", &mut command);
         applications.wait_ready(|| is_listening(metrics_port));
         application_sets.wait_ready(|| is_listening(probe_port));
 

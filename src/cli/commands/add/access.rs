@@ -5,7 +5,7 @@ use anyhow::anyhow;
 use super::{Args, draft};
 use crate::cli::hub::HubArgs;
 use crate::cli::hub::writer::{Change, Writer};
-use crate::cli::terminal::{interrupt, output, prompt};
+use crate::cli::terminal::{interrupt, output};
 use crate::cli::workload::Workload;
 use crate::cluster::grant::{AddedGrant, Grant};
 use crate::cluster::{ClusterSecret, Endpoint, Redacted, address, keys};
@@ -36,7 +36,7 @@ impl NewAccess<'_> {
             self.with_token(wanted, &request.grant(&holder), "to-be-minted".to_owned().into())?;
 
         let impact = self.writer.review(Change::to(&with_placeholder, stored)).await?;
-        impact.iter().for_each(prompt::show);
+        super::confirm(self.args, self.writer, stored.map(|stored| &stored.secret), impact)?;
         let trial = self.trial_address(&with_placeholder).await?;
         let setup = Setup::plan(self.workload.client()?, request, &holder).await;
         let setup = setup.map_err(|failure| self.cannot_set_up(&failure))?;

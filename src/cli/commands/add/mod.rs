@@ -17,7 +17,8 @@ use crate::cli::workload::Workload;
 use crate::cli::{Outcome, refuse, summary};
 use crate::cluster::address::{self, is_same_server};
 use crate::cluster::grant::AddedGrant;
-use crate::cluster::{ClusterSecret, field, grant};
+use crate::cluster::{ClusterSecret, field, grant, text};
+use crate::forecast::Impact;
 use crate::k8s::StoredSecret;
 use crate::workload::probe::State;
 use access::NewAccess;
@@ -58,9 +59,13 @@ pub struct Args {
     /// The context is the hub itself, which Argo CD reaches at its in-cluster address
     #[arg(long, conflicts_with = "server")]
     in_cluster: bool,
-    /// If the cluster is registered differently, change it
+    /// If the cluster is registered differently, change it. This clears --project, --shard and
+    /// --namespaces if they are left out
     #[arg(long)]
     upsert: bool,
+    /// Do not ask before an upsert clears a field or affects Applications
+    #[arg(short, long)]
+    yes: bool,
     /// Print the Secret, with its credentials redacted
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -115,7 +120,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> Result<Outcome> {
     }
     let updated = if keeps_token {
         let change = Change::Update(stored, &next);
-        writer.review(change).await?.iter().for_each(prompt::show);
+        confirm(&args, &writer, Some(old), writer.review(change).await?)?;
         writer.commit(change).await?;
         next
     } else {
@@ -126,6 +131,37 @@ pub async fn run(args: Args, hub: &HubArgs) -> Result<Outcome> {
         updated
     };
     report(&args, &writer, &updated, &format!("updated: {changed}"))
+}
+
+/// Says what an upsert clears and what it costs, and asks on a terminal.
+fn confirm(
+    args: &Args,
+    writer: &Writer,
+    old: Option<&ClusterSecret>,
+    impact: Option<Impact>,
+) -> Result<()> {
+    let left_out = [
+        (field::PROJECT, args.project.is_none(), "no longer scoped to that project"),
+        (field::SHARD, args.shard.is_none(), "no longer pinned"),
+        (field::NAMESPACES, args.namespaces.is_empty(), "managed in every namespace"),
+    ];
+    let mut needs_answer = impact.as_ref().is_some_and(|impact| !impact.is_empty());
+    for (path, is_left_out, result) in left_out {
+        let value = old.map(|old| old.text(path)).filter(|it| is_left_out && !it.is_empty());
+        if let Some(value) = value {
+            let (key, value) = (field::leaf(path), text::quoted(&value));
+            output::warning(format_args!(
+                "--{key} is left out, so this clears {key} and the cluster is {result}; to keep \
+                 it, pass --{key} {value}"
+            ));
+            needs_answer = true;
+        }
+    }
+    impact.iter().for_each(prompt::show);
+    if needs_answer && !args.yes && !writer.dry_run && prompt::can_ask() {
+        prompt::ask("Go ahead?")?;
+    }
+    Ok(())
 }
 
 /// The Secret that already has this server or, failing that, this name.

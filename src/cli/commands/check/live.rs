@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use kube::Client;
 
-use super::Candidate;
 use super::applied::AppliedSecret;
+use super::candidate::{Candidate, identity};
 use crate::cli::hub::live;
 use crate::cli::report::{Entry, Report};
 use crate::cluster::{ClusterSecret, RawSecret, field};
 use crate::forecast::ArgoApps;
+use crate::manifest::Role;
 use crate::policy::{self, Facts, Identity, InstanceView, Policy, UniquenessIndex, Write};
 
 pub struct Review<'a> {
@@ -53,13 +54,22 @@ impl Review<'_> {
             // Other Secrets in the files must not call for rights in their namespaces.
             let has_clusters = namespace == self.namespace
                 || self.policy.instance(namespace).is_some()
-                || here.iter().chain(&base).any(|each| each.manifest.secret.is_cluster());
+                || here.iter().chain(&base).any(|each| {
+                    each.manifest.role == Role::Whole && each.manifest.secret.is_cluster()
+                });
             let mut stored = BTreeMap::new();
             if has_clusters {
                 let all: Vec<AppliedSecret> =
                     live::read_cluster_secrets(&self.client, Some(namespace), None).await?;
                 stored.extend(all.into_iter().map(|it| (it.secret.name.clone(), it)));
             }
+            let (here, alone): (Vec<_>, Vec<_>) =
+                here.into_iter().partition(|it| is_change(it, &stored));
+            for candidate in alone {
+                report.clusters += usize::from(candidate.manifest.is_cluster());
+                report.entries.extend(candidate.judge(self.policy, self.facts.clone()));
+            }
+            let base: Vec<_> = base.into_iter().filter(|it| is_change(it, &stored)).collect();
             let changes = self.changes(&here, &base, &stored);
             let after_apply = self.after_apply(namespace, &stored, &changes).await?;
             for change in &changes {
@@ -106,9 +116,9 @@ impl Review<'_> {
         }
         let previous = stored.map(|stored| &stored.secret);
         policy::defaults::apply(&mut next, previous, self.policy, self.facts.requester.as_ref());
-        let mut next = candidate.parse(next);
+        let mut next = candidate.manifest.parse(next);
         // Hidden fields take their stored values, but are still reported as unchecked.
-        next.unseen.extend(candidate.parse(written.clone()).unseen);
+        next.unseen.extend(candidate.manifest.parse(written.clone()).unseen);
         Some(next)
     }
 
@@ -137,7 +147,7 @@ impl Review<'_> {
         }
         let mut after_apply = AfterApply { secrets, uniqueness, argo_apps: None, projects: None };
         if changes.iter().any(|change| change.before.is_some()) {
-            after_apply.argo_apps = live::argo_apps(&self.client, namespace).await?;
+            after_apply.argo_apps = live::argo_apps(&self.client, namespace, self.policy).await?;
         }
         let mut results = changes.iter().filter_map(|change| change.after.as_ref());
         if results.any(|after| !after.bytes(field::PROJECT).is_empty()) {
@@ -158,12 +168,13 @@ impl Review<'_> {
         let names = before.map(|before| view.duplicates_of(before)).unwrap_or_default();
         let duplicates = names.iter().filter_map(|name| after_apply.secrets.get(name).copied());
         let write = Write {
-            identity: &identity(subject, candidate.holder()),
+            identity: &candidate.identity(subject),
             before: *before,
             after: after.as_deref().or(unlabelled),
             duplicates: &Vec::from_iter(duplicates.cloned()),
         };
-        let facts = view.add_facts(&write, self.facts.clone());
+        let facts =
+            view.add_facts(&write, Facts { form: candidate.manifest.form, ..self.facts.clone() });
         let previous = before.cloned().map(ClusterSecret::from);
         let findings = match (after, &previous) {
             (Some(after), previous) => {
@@ -171,7 +182,7 @@ impl Review<'_> {
             }
             (None, Some(previous)) => policy::evaluate_deletion(previous, self.policy, &facts),
             (None, None) => {
-                let secret = candidate.parse(candidate.manifest.secret.clone());
+                let secret = candidate.manifest.parse(candidate.manifest.secret.clone());
                 policy::report_unlabelled(&secret, self.policy, &facts)
             }
         };
@@ -184,8 +195,15 @@ impl Review<'_> {
     }
 }
 
-pub fn identity(secret: &RawSecret, holder: String) -> Identity {
-    let mut identity = Identity::of(secret);
-    identity.holder.name = holder;
-    identity
+/// A part of a Secret is no change that can be forecast. The name of an embedded Secret is trusted
+/// only if the hub has it, since a generator may add to it.
+fn is_change(
+    Candidate { manifest, .. }: &Candidate,
+    stored: &BTreeMap<String, AppliedSecret>,
+) -> bool {
+    match manifest.role {
+        Role::Whole => true,
+        Role::Embedded => manifest.is_cluster() && stored.contains_key(&manifest.secret.name),
+        Role::Patch | Role::LabelOnly => false,
+    }
 }

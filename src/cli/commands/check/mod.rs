@@ -2,30 +2,31 @@
 //! `--live` the change that they make to a hub.
 
 mod applied;
+mod candidate;
+mod exclude;
+mod input;
 mod live;
 mod parallel;
 pub mod registration;
 mod source;
 
 use std::collections::{HashMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 
+use self::candidate::Candidate;
+use self::input::Input;
 use crate::cli::choose_policy::PolicyArgs;
 use crate::cli::hub::{self, HubArgs};
-use crate::cli::report::{Entry, Failure, Format, Report};
-use crate::cli::{Outcome, block_on, choose_policy, files};
-
+use crate::cli::report::{Failure, Format, Report};
 use crate::cli::terminal::output;
-use crate::cluster::{ClusterSecret, RawSecret, Requester, text};
+use crate::cli::{Outcome, block_on, choose_policy};
+use crate::cluster::{Requester, text};
 use crate::config::Mode;
 use crate::controllers::preview;
-use crate::manifest::{self, Contents, IsSource, JsonManifest, Manifest};
-use crate::policy::{self, Facts, Finding, Identity, Policy, UniquenessIndex};
-
-/// A smaller file is not worth threads of its own.
-const LARGE_FILE_BYTES: usize = 1 << 20;
+use crate::manifest::Role;
+use crate::policy::{Facts, Policy, UniquenessIndex};
 
 /// Check the cluster Secrets and ClusterRegistrations in manifests, offline or against a hub
 ///
@@ -36,6 +37,13 @@ pub struct Args {
     /// Files, folders, or - for standard input. Duplicates are sought within each PATH
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
+    /// Leave out the files and folders that match, as a line of .clusterwardenignore does; can be
+    /// repeated
+    #[arg(long, value_name = "GLOB")]
+    exclude: Vec<String>,
+    /// Exit with 2 also if there is no cluster to check, or if a named file is empty
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
     policy: PolicyArgs,
     /// Judge as if the Policy and every Guardrail had this mode
@@ -61,14 +69,6 @@ pub struct Args {
     base: Vec<PathBuf>,
 }
 
-/// A Secret in a file.
-struct Candidate {
-    /// Which path argument led to it. Each is a hub of its own.
-    argument: usize,
-    file: String,
-    manifest: Manifest,
-}
-
 pub fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     if !args.live {
         return offline(&args, &args.policy.offline()?.policy.with_mode(args.mode));
@@ -80,11 +80,12 @@ pub fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
             choose_policy::given_or_installed(chosen, &client).await.policy.with_mode(args.mode);
         let namespace = args.namespace(&policy);
         let mut report = Report::default();
-        let (base, _) = gather(&args.base, namespace, &|_, _| false, &mut report);
-        let candidates = candidates(&args, &policy, &mut report);
+        let mut base = Input::read(&args.base, &args.exclude, namespace, &|_, _| false)?;
+        report.failures.append(&mut base.failures);
+        let candidates = candidates(&args, &policy, &mut report)?;
         let review = live::Review { client, policy: &policy, facts: args.facts(), namespace };
-        review.run(&candidates, &base, &mut report).await?;
-        report.print(args.output)
+        review.run(&candidates, &base.candidates, &mut report).await?;
+        finish(&args, report)
     })
 }
 
@@ -103,38 +104,68 @@ impl Args {
 fn offline(args: &Args, policy: &Policy) -> anyhow::Result<Outcome> {
     let facts = args.facts();
     let mut report = Report::default();
-    let candidates = candidates(args, policy, &mut report);
-    let mut indexes: Vec<_> = args.paths.iter().map(|_| UniquenessIndex::default()).collect();
+    let candidates = candidates(args, policy, &mut report)?;
+    let mut indexes: HashMap<_, UniquenessIndex> = HashMap::new();
     let mut indexed = HashSet::new();
-    for candidate in &candidates {
-        if candidate.manifest.secret.is_cluster() {
-            report.clusters += 1;
-            // An object that is defined many times holds each of its keys once.
-            let mut identity = candidate.identity();
-            for key in [&mut identity.server, &mut identity.name] {
-                key.take_if(|key| {
-                    !indexed.insert((candidate.argument, *key, identity.holder.name.clone()))
-                });
-            }
-            indexes[candidate.argument].insert(&identity);
+    for candidate in candidates.iter().filter(|it| it.manifest.is_cluster()) {
+        report.clusters += 1;
+        // An object that is defined many times holds each of its keys once.
+        let mut identity = candidate.identity(&candidate.manifest.secret);
+        for key in [&mut identity.server, &mut identity.name] {
+            key.take_if(|key| {
+                !indexed.insert((candidate.hub(), *key, identity.holder.name.clone()))
+            });
         }
+        indexes.entry(candidate.hub()).or_default().insert(&identity);
     }
-    let judged = parallel::map(candidates, |candidate| {
+    let judged = parallel::map(candidates.iter().collect(), |candidate| {
         let mut facts = facts.clone();
-        indexes[candidate.argument].add_neighbours(&candidate.identity(), &mut facts);
-        candidate.judge(policy, &facts)
+        if let Some(index) = indexes.get(&candidate.hub()) {
+            index.add_neighbours(&candidate.identity(&candidate.manifest.secret), &mut facts);
+        }
+        candidate.judge(policy, facts)
     });
     report.entries.extend(judged.into_iter().flatten());
-    report.print(args.output)
+    finish(args, report)
 }
 
-/// These break no rule, but a clean result would mislead.
-fn note_misleading_input(candidates: &[Candidate], report: &Report) {
+/// Gathers the Secrets to check. Other objects are dealt with at once, since none bears on another.
+fn candidates(args: &Args, policy: &Policy, report: &mut Report) -> anyhow::Result<Vec<Candidate>> {
+    let is_source = |group: &str, kind: &str| {
+        preview::has_expressions_for(group, kind, policy)
+            || preview::near_miss(group, kind, policy).is_some()
+    };
+    let input = Input::read(&args.paths, &args.exclude, args.namespace(policy), &is_source)?;
+    input.note_what_was_left_out();
+    note_redefinitions(&input.candidates);
+    report.scope = text::count(input.files, "file");
+    report.failures.extend(input.failures);
+    if args.strict {
+        let message = "the input is empty; if a command was to render it, see why that failed";
+        let failure = |file| Failure { file: Some(file), line: None, message: message.into() };
+        report.failures.extend(input.empty.into_iter().map(failure));
+    }
+    report.registrations = input.registrations.len();
+    let facts = args.facts();
+    for (file, manifest) in &input.registrations {
+        report.entries.extend(registration::judge(file, manifest, policy, &facts));
+    }
+    let sources = input.sources.into_iter();
+    report.sources.extend(sources.filter_map(|(file, it)| source::preview(file, it, policy)));
+    Ok(input.candidates)
+}
+
+/// This breaks no rule, but a clean result would mislead.
+fn note_redefinitions(candidates: &[Candidate]) {
     let mut defined = HashMap::new();
-    for candidate in candidates.iter().filter(|candidate| candidate.manifest.secret.is_cluster()) {
+    for candidate in candidates.iter().filter(|it| it.manifest.role == Role::Whole) {
         let secret = &candidate.manifest.secret;
         let place = (candidate.argument, &secret.namespace, candidate.holder());
-        if defined.insert(place, secret.server()).is_some_and(|server| server != secret.server()) {
+        if secret.is_cluster()
+            && defined
+                .insert(place, secret.server())
+                .is_some_and(|server| server != secret.server())
+        {
             let file = &candidate.file;
             let line = candidate.manifest.lines.object;
             let id = secret.id();
@@ -143,130 +174,14 @@ fn note_misleading_input(candidates: &[Candidate], report: &Report) {
             ));
         }
     }
-    if defined.is_empty()
-        && report.registrations == 0
-        && report.sources.is_empty()
-        && report.failures.is_empty()
-    {
-        output::note("there are no cluster Secrets in the input");
-    }
 }
 
-/// The registrations and the sources, each with its file.
-#[derive(Default)]
-struct OtherObjects {
-    registrations: Vec<(String, JsonManifest)>,
-    sources: Vec<(String, JsonManifest)>,
-}
-
-/// Gathers the Secrets to check. Other objects are dealt with at once, since none bears on another.
-fn candidates(args: &Args, policy: &Policy, report: &mut Report) -> Vec<Candidate> {
-    let is_source = |group: &str, kind: &str| {
-        preview::has_expressions_for(group, kind, policy)
-            || preview::near_miss(group, kind, policy).is_some()
-    };
-    let (candidates, others) = gather(&args.paths, args.namespace(policy), &is_source, report);
-    report.registrations = others.registrations.len();
-    let facts = args.facts();
-    for (file, manifest) in &others.registrations {
-        report.entries.extend(registration::judge(file, manifest, policy, &facts));
-    }
-    report.sources.extend(
-        others.sources.into_iter().filter_map(|(file, it)| source::preview(file, it, policy)),
+fn finish(args: &Args, mut report: Report) -> anyhow::Result<Outcome> {
+    let message = "there are no cluster Secrets in the input";
+    report.say_if_nothing_was_checked(
+        args.strict,
+        message,
+        "check the path, or render the files first",
     );
-    note_misleading_input(&candidates, report);
-    candidates
-}
-
-fn gather(
-    paths: &[PathBuf],
-    namespace: &str,
-    is_source: IsSource,
-    report: &mut Report,
-) -> (Vec<Candidate>, OtherObjects) {
-    let mut found = Vec::new();
-    for (argument, path) in paths.iter().enumerate() {
-        let files = files::find(path, &mut report.failures);
-        found.extend(files.into_iter().map(|file| (argument, file)));
-    }
-    report.scope = text::count(found.len(), "file");
-    let read = parallel::map(found, |(argument, path)| {
-        (argument, files::name(&path), read(&path, is_source))
-    });
-    let mut candidates = Vec::new();
-    let mut others = OtherObjects::default();
-    for (argument, file, contents) in read {
-        let Contents { manifests, registrations, sources, problems } =
-            contents.unwrap_or_else(|failure| {
-                report.failures.push(failure);
-                Contents::default()
-            });
-        report.failures.extend(problems.into_iter().map(|problem| Failure {
-            file: Some(file.clone()),
-            line: Some(problem.line),
-            message: problem.message,
-        }));
-        others.registrations.extend(registrations.into_iter().map(|it| (file.clone(), it)));
-        others.sources.extend(sources.into_iter().map(|it| (file.clone(), it)));
-        for mut manifest in manifests {
-            if manifest.secret.namespace.is_empty() {
-                namespace.clone_into(&mut manifest.secret.namespace);
-            }
-            candidates.push(Candidate { argument, file: file.clone(), manifest });
-        }
-    }
-    (candidates, others)
-}
-
-fn read(path: &Path, is_source: IsSource) -> Result<Contents, Failure> {
-    let read = |document| manifest::read(document, is_source);
-    let bytes = files::read(path)?;
-    Ok(match text::decode(&bytes) {
-        Ok(text) if text.len() < LARGE_FILE_BYTES => {
-            manifest::split(&text).into_iter().map(read).collect()
-        }
-        Ok(text) => parallel::map(manifest::split(&text), read).into_iter().collect(),
-        Err(error) => Contents { problems: vec![error.into()], ..Contents::default() },
-    })
-}
-
-impl Candidate {
-    /// Tells it from other Secrets even where its name does not.
-    fn holder(&self) -> String {
-        let Manifest { secret, lines, is_anonymous, .. } = &self.manifest;
-        if *is_anonymous {
-            format!("{} at {}:{}", secret.name, self.file, lines.object)
-        } else {
-            secret.name.clone()
-        }
-    }
-
-    fn identity(&self) -> Identity {
-        live::identity(&self.manifest.secret, self.holder())
-    }
-
-    /// Reads a Secret that came of this manifest, and so may hold its placeholders.
-    fn parse(&self, secret: RawSecret) -> ClusterSecret {
-        if self.manifest.has_unseen { ClusterSecret::from_template(secret) } else { secret.into() }
-    }
-
-    fn entry(&self, finding: Finding) -> Entry {
-        let Manifest { secret, lines, .. } = &self.manifest;
-        Entry {
-            file: Some(self.file.clone()),
-            line: Some(lines.find(&finding.field, secret)),
-            ..Entry::new(secret, finding)
-        }
-    }
-
-    fn judge(&self, policy: &Policy, facts: &Facts) -> Vec<Entry> {
-        let mut secret = self.manifest.secret.clone();
-        let findings = if secret.is_cluster() {
-            policy::defaults::apply(&mut secret, None, policy, facts.requester.as_ref());
-            policy::evaluate(&self.parse(secret), None, policy, facts)
-        } else {
-            policy::report_unlabelled(&self.parse(secret), policy, facts)
-        };
-        findings.into_iter().map(|finding| self.entry(finding)).collect()
-    }
+    report.print(args.output)
 }
