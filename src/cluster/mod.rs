@@ -7,6 +7,7 @@ pub mod address;
 pub mod config;
 mod endpoint;
 pub mod field;
+pub mod form;
 pub mod grant;
 pub mod keypair;
 pub mod keys;

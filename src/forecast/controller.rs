@@ -37,10 +37,13 @@ impl SyncPolicy {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 pub struct ControllerSettings {
-    /// Its --policy.
+    /// Its applicationsetcontroller.policy.
     pub policy: Option<SyncPolicy>,
-    /// Its --enable-policy-override. Default: true unless it has a policy.
+    /// Its applicationsetcontroller.enable.policy.override. Default: true unless it has a policy.
     pub enable_policy_override: Option<bool>,
+    /// Unlike the variable, `--policy` does not change the default of the override.
+    #[serde(skip)]
+    policy_flag: Option<SyncPolicy>,
 }
 
 impl ControllerSettings {
@@ -70,7 +73,7 @@ impl ControllerSettings {
             flag("--policy", None).unwrap_or_default(),
             flag("--enable-policy-override", Some("true")).unwrap_or_default(),
         );
-        flags.over(Self::parse(
+        Self { policy: None, policy_flag: flags.policy, ..flags }.over(Self::parse(
             variable("ARGOCD_APPLICATIONSET_CONTROLLER_POLICY"),
             variable("ARGOCD_APPLICATIONSET_CONTROLLER_ENABLE_POLICY_OVERRIDE"),
         ))
@@ -78,12 +81,13 @@ impl ControllerSettings {
 
     fn parse(policy: &str, enable_override: &str) -> Self {
         let enable_policy_override = enable_override.to_lowercase().parse().ok();
-        Self { policy: SyncPolicy::parse(policy), enable_policy_override }
+        Self { policy: SyncPolicy::parse(policy), enable_policy_override, policy_flag: None }
     }
 
     fn over(self, other: Self) -> Self {
         Self {
             policy: self.policy.or(other.policy),
+            policy_flag: self.policy_flag.or(other.policy_flag),
             enable_policy_override: self.enable_policy_override.or(other.enable_policy_override),
         }
     }
@@ -114,13 +118,18 @@ impl Controller {
         let flags = self.from_deployment.filter(|it| *it != ControllerSettings::default());
         let read = match (flags, self.from_config_map) {
             (Some(flags), Some(parameters)) => Some(flags.over(parameters)),
+            // The ConfigMap that was not read may turn the override off.
+            (Some(ControllerSettings { policy: None, enable_policy_override: None, .. }), None) => {
+                None
+            }
             (flags, parameters) => flags.or(parameters),
         };
         let Some(settings) = self.stated.or(read) else {
             return [SyncPolicy::Sync, own.unwrap_or(SyncPolicy::Sync)];
         };
         let may_override = settings.enable_policy_override.unwrap_or(settings.policy.is_none());
-        [own.filter(|_| may_override).or(settings.policy).unwrap_or(SyncPolicy::Sync); 2]
+        let policy = own.filter(|_| may_override).or(settings.policy_flag).or(settings.policy);
+        [policy.unwrap_or(SyncPolicy::Sync); 2]
     }
 }
 
@@ -154,7 +163,13 @@ mod tests {
                 None,
                 [CreateUpdate; 2],
             ),
-            (Some(json!({"command": ["sh", "-c", "controller --policy sync"]})), None, [Sync; 2]),
+            (Some(json!({"args": ["--policy=sync"]})), Some(json!({})), [CreateOnly; 2]),
+            (Some(json!({"args": ["--policy=sync"]})), None, [Sync, CreateOnly]),
+            (
+                Some(json!({"command": ["sh", "-c", "controller --policy create-delete"]})),
+                Some(policy("sync")),
+                [CreateDelete; 2],
+            ),
         ] {
             let spec =
                 container.as_ref().map(|it| json!({"template": {"spec": {"containers": [it]}}}));

@@ -29,8 +29,6 @@ pub use application::Application;
 pub use argo_apps::ArgoApps;
 pub use change::{Edit, Verb};
 pub use controller::ControllerSettings;
-#[cfg(test)]
-pub use controller::SyncPolicy;
 pub use outcome::Impact;
 #[cfg(test)]
 pub use outcome::{Effect, Resources, Uncertainty};

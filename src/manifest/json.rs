@@ -50,9 +50,7 @@ pub(super) fn to_json(node: &Node, path: &str, lines: &mut BTreeMap<String, usiz
             fields.collect()
         }
         (_, Ok(text)) => Placeholders::default().mask(text).unwrap_or_else(|| text.into()).into(),
-        (Value::Scalar(text, _), Err(NotString::Boolean)) => {
-            matches!(&*text.to_lowercase(), "y" | "yes" | "on" | "true").into()
-        }
+        (_, Err(NotString::Boolean)) => node.is_true().into(),
         (Value::Scalar(text, _), Err(_)) => {
             text.parse::<i64>().map_or_else(|_| text.parse().unwrap_or(0.5).into(), Json::from)
         }

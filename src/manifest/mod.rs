@@ -17,12 +17,12 @@ mod tree;
 
 pub use json::JsonManifest;
 pub use lines::Lines;
-pub use patch::{apply_patches, is_ytt, patch_files};
+pub use patch::{Target, apply_patches, is_ytt, json_patch, patch_files};
 
 use crate::cluster::config::UNSEEN;
+use crate::cluster::form::Form;
 use crate::cluster::{ClusterSecret, RawSecret, field, text};
 pub use crate::config::document::{Document, split};
-use crate::policy::Form;
 
 /// Room for 10,000 Secrets as `kubectl get` prints them.
 pub const MAX_FILE_BYTES: usize = 128 << 20;
@@ -33,7 +33,7 @@ pub struct Manifest {
     /// Its namespace is empty where the manifest leaves it open.
     pub secret: RawSecret,
     pub lines: Lines,
-    pub role: Role,
+    pub coverage: Coverage,
     pub form: Form,
     /// Some value is replaced by [`UNSEEN`].
     has_unseen: bool,
@@ -45,7 +45,7 @@ pub struct Manifest {
 
 /// How much of the Secret a manifest is.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Role {
+pub enum Coverage {
     Whole,
     /// The object around it may add keys, and may send it to another cluster.
     Embedded,
@@ -69,7 +69,7 @@ impl Manifest {
 
     /// Whether it stands for a cluster Secret, and not only for a part of one.
     pub fn is_cluster(&self) -> bool {
-        self.secret.is_cluster() && matches!(self.role, Role::Whole | Role::Embedded)
+        self.secret.is_cluster() && matches!(self.coverage, Coverage::Whole | Coverage::Embedded)
     }
 
     /// Something else may supply the keys that every cluster has.
@@ -109,8 +109,8 @@ pub struct Contents {
     pub registrations: Vec<JsonManifest>,
     pub sources: Vec<JsonManifest>,
     pub problems: Vec<Problem>,
-    /// Of documents that cannot be parsed, but show no sign of a cluster.
-    pub unrelated_problems: Vec<Problem>,
+    /// Of documents that cannot be parsed. One that shows a sign of a cluster moves to `problems`.
+    pub parse_problems: Vec<Problem>,
     /// A template or commented JSON was passed over, since it is about something else.
     pub has_skipped: bool,
 }
@@ -120,7 +120,7 @@ impl Contents {
     pub fn of_bytes(bytes: &[u8], error: text::NotText) -> Self {
         // UTF-16 has a zero beside each ASCII character.
         let text = String::from_utf8_lossy(bytes).replace('\0', "");
-        let mut contents = Self { unrelated_problems: vec![error.into()], ..Self::default() };
+        let mut contents = Self { parse_problems: vec![error.into()], ..Self::default() };
         contents.raise_problems_if_about_cluster(&Document { text: &text, line: 1 });
         contents
     }
@@ -132,8 +132,8 @@ impl Contents {
     }
 
     fn raise_problems_if_about_cluster(&mut self, document: &Document) {
-        if !self.unrelated_problems.is_empty() && scan::may_hold_cluster(document) {
-            self.problems.append(&mut self.unrelated_problems);
+        if !self.parse_problems.is_empty() && scan::may_hold_cluster(document) {
+            self.problems.append(&mut self.parse_problems);
         }
     }
 }
@@ -146,7 +146,7 @@ impl FromIterator<Contents> for Contents {
             all.registrations.extend(part.registrations);
             all.sources.extend(part.sources);
             all.problems.extend(part.problems);
-            all.unrelated_problems.extend(part.unrelated_problems);
+            all.parse_problems.extend(part.parse_problems);
             all.has_skipped |= part.has_skipped;
         }
         all
@@ -156,19 +156,24 @@ impl FromIterator<Contents> for Contents {
 /// Says whether objects of a group and kind are to be kept as sources.
 pub type IsSource<'a> = &'a (dyn Fn(&str, &str) -> bool + Sync);
 
-/// Documents are independent, so a caller may read them in parallel. `role` is that of the objects
+/// Documents are independent, so a caller may read them in parallel. `coverage` is that of the objects
 /// at the top level.
-pub fn read(document: Document, role: Role, is_source: IsSource) -> Contents {
+pub fn read(document: Document, coverage: Coverage, is_source: IsSource) -> Contents {
     let mut contents = Contents::default();
     match tree::parse(&document).map_err(|fault| syntax::explain(&fault, &document)) {
         Ok(roots) => {
-            let mut reader =
-                object::Reader { role, is_source, contents: &mut contents, rest: Vec::new() };
+            let mut reader = object::Reader {
+                coverage,
+                is_source,
+                contents: &mut contents,
+                to_search: Vec::new(),
+            };
             roots.iter().for_each(|root| reader.collect(root, None));
-            let embedded = embedded::find(&reader.rest, &document, role);
-            contents.manifests.extend(embedded);
+            let embedded = embedded::find(&reader.to_search, &document, coverage);
+            let encoded = embedded::find_encoded(&contents.manifests, &document);
+            contents.manifests.extend(embedded.into_iter().chain(encoded));
         }
-        Err(Some(problem)) => contents.unrelated_problems.push(problem),
+        Err(Some(problem)) => contents.parse_problems.push(problem),
         Err(None) => {
             let lines = scan::declarations(&document);
             contents.has_skipped = lines.is_empty();

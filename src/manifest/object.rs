@@ -3,7 +3,7 @@
 use super::placeholder::is_encrypted;
 use super::secret::{Draft, Encoding};
 use super::tree::{Node, Value};
-use super::{Contents, IsSource, JsonManifest, Problem, Role, operator, patch};
+use super::{Contents, Coverage, IsSource, JsonManifest, Problem, operator, patch};
 use crate::cluster::{keys, text};
 
 /// Where a Secret that is no cluster can hold the manifest or the chart values of one.
@@ -11,11 +11,11 @@ const TEXT_SECTIONS: [&[&str]; 3] =
     [&["stringData"], &["spec", "template", "data"], &["spec", "target", "template", "data"]];
 
 pub struct Reader<'r, 'a> {
-    pub role: Role,
+    pub coverage: Coverage,
     pub is_source: IsSource<'r>,
     pub contents: &'r mut Contents,
     /// What is no cluster Secret, but may have one inside.
-    pub rest: Vec<Node<'a>>,
+    pub to_search: Vec<Node<'a>>,
 }
 
 impl<'a> Reader<'_, 'a> {
@@ -25,7 +25,7 @@ impl<'a> Reader<'_, 'a> {
             return items.iter().for_each(|item| self.collect(item, implied_kind));
         }
         if let Some(problem) = missing_separator(object) {
-            return self.contents.unrelated_problems.push(problem);
+            return self.contents.parse_problems.push(problem);
         }
         let kind = match object.string_at(&["kind"]) {
             "" => implied_kind.unwrap_or_default(),
@@ -35,15 +35,16 @@ impl<'a> Reader<'_, 'a> {
         if (self.is_source)(group.unwrap_or_default(), kind) {
             self.contents.sources.push(JsonManifest::new(object));
         }
-        let role = if patch::has_directive(object) { Role::Patch } else { self.role };
-        if (group, kind, role) == (None, "Secret", Role::Whole)
+        let coverage = if patch::has_directive(object) { Coverage::Patch } else { self.coverage };
+        if (group, kind, coverage) == (None, "Secret", Coverage::Whole)
             && let Some(problem) = structure_problem(object, implied_kind)
         {
             return self.contents.problems.push(problem);
         }
-        if let Some(draft) = draft(object, kind, role) {
+        if let Some(draft) = draft(object, kind, coverage) {
             if !draft.is_cluster() {
-                self.rest.extend(TEXT_SECTIONS.iter().filter_map(|path| object.at(path).cloned()));
+                self.to_search
+                    .extend(TEXT_SECTIONS.iter().filter_map(|path| object.at(path).cloned()));
             }
             return match draft.finish() {
                 Ok(manifest) => self.contents.manifests.push(manifest),
@@ -65,13 +66,13 @@ impl<'a> Reader<'_, 'a> {
                 }
             }
             // No controller copies the labels of these to a Secret.
-            (None, "ConfigMap", _) => self.rest.extend(object.at(&["data"]).cloned()),
-            (Some(_), "Secret", _) => self.rest.extend(object.at(&["spec"]).cloned()),
+            (None, "ConfigMap", _) => self.to_search.extend(object.at(&["data"]).cloned()),
+            (Some(_), "Secret", _) => self.to_search.extend(object.at(&["spec"]).cloned()),
             (None, ..) if is_meant_as_cluster(object) => self.refuse_kind(
                 object,
                 "this is labelled as a cluster, but is no Secret; write `kind: Secret`",
             ),
-            _ => self.rest.push(object.clone()),
+            _ => self.to_search.push(object.clone()),
         }
     }
 
@@ -82,16 +83,16 @@ impl<'a> Reader<'_, 'a> {
 }
 
 /// The Secret that an object of this kind is, or becomes.
-pub fn draft(object: &Node, kind: &str, role: Role) -> Option<Draft> {
+pub fn draft(object: &Node, kind: &str, coverage: Coverage) -> Option<Draft> {
     match (group(object), kind) {
-        (None, "Secret") => Some(secret(object, role)),
-        (Some("bitnami.com"), "SealedSecret") => Some(operator::sealed_secret(object, role)),
+        (None, "Secret") => Some(secret(object, coverage)),
+        (Some("bitnami.com"), "SealedSecret") => Some(operator::sealed_secret(object, coverage)),
         (Some("external-secrets.io"), "ExternalSecret") => {
-            Some(operator::external_secret(object, role))
+            Some(operator::external_secret(object, coverage))
         }
         // Unless told otherwise, SOPS encrypts every value. The keys still tell a Secret.
         (None, _) if is_encrypted(kind) && object.entry("items").is_none() => {
-            Some(secret(object, role))
+            Some(secret(object, coverage))
         }
         _ => None,
     }
@@ -142,8 +143,8 @@ fn missing_separator(object: &Node) -> Option<Problem> {
         .then(|| Problem::new(second.line, message))
 }
 
-fn secret(object: &Node, role: Role) -> Draft {
-    let mut draft = Draft::of_object(object, role);
+fn secret(object: &Node, coverage: Coverage) -> Draft {
+    let mut draft = Draft::of_object(object, coverage);
     draft.metadata(object);
     draft.data(object, "data", Encoding::Base64);
     draft.data(object, "stringData", Encoding::Text);

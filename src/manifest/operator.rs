@@ -2,13 +2,13 @@
 
 use super::secret::{Draft, Encoding};
 use super::tree::Node;
-use super::{Document, Role, scan};
+use super::{Coverage, Document, scan};
+use crate::cluster::form::Operator;
 use crate::cluster::{field, keys};
-use crate::policy::Operator;
 
 /// The controller copies only the labels of the template.
-pub fn sealed_secret(object: &Node, role: Role) -> Draft {
-    let mut draft = Draft::of_object(object, role);
+pub fn sealed_secret(object: &Node, coverage: Coverage) -> Draft {
+    let mut draft = Draft::of_object(object, coverage);
     let template = object.at(&["spec", "template"]);
     let is_templated = template.is_some_and(has_data);
     for entry in object.at(&["spec", "encryptedData"]).map_or(&[][..], Node::entries) {
@@ -25,8 +25,8 @@ pub fn sealed_secret(object: &Node, role: Role) -> Draft {
     draft
 }
 
-pub fn external_secret(object: &Node, role: Role) -> Draft {
-    let mut draft = Draft::of_object(object, role);
+pub fn external_secret(object: &Node, coverage: Coverage) -> Draft {
+    let mut draft = Draft::of_object(object, coverage);
     if let Some(name) = object.at(&["spec", "target"]).and_then(|target| target.entry("name")) {
         draft.name(name);
     }

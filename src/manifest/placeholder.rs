@@ -12,6 +12,8 @@ pub struct Placeholders {
     /// Whether `<name>` is one. Unless argocd-vault-plugin is told where to look it up, it
     /// reaches the cluster as it stands, as do the blanks in a copied example.
     pub bare_names: bool,
+    /// Whether the notations of tools that enclose a Secret count, such as `$(name)` and `%s`.
+    pub is_enclosed: bool,
 }
 
 impl Placeholders {
@@ -38,10 +40,10 @@ impl Placeholders {
         while let Some(&byte) = bytes.get(at) {
             let starts_value = at == 0 || in_string && bytes[at - 1] == b'"';
             let length = match byte {
-                b'$' if starts_value && !bytes[at..].starts_with(b"${") => {
+                b'$' if starts_value && !matches!(bytes.get(at + 1), Some(b'{' | b'(')) => {
                     variable_length(&bytes[at..])
                 }
-                b'{' | b'$' | b'<' | b'r' => self.inline_length(&bytes[at..]),
+                b'{' | b'$' | b'<' | b'r' | b'(' | b'%' => self.inline_length(&bytes[at..]),
                 b'v' | b'>' if starts_value => vault_length(&bytes[at..]),
                 _ => None,
             };
@@ -76,6 +78,14 @@ impl Placeholders {
             [b'$', b'{', b'A'..=b'Z' | b'a'..=b'z' | b'_', ..] => closed_by(b'}', near),
             [b'<', ..] if self.bare_names || near.starts_with(b"<path:") => closed_by(b'>', near),
             [b'r', b'e', b'f', b'+', ..] => reference_length(near),
+            _ if !self.is_enclosed => None,
+            [b'$', b'(', ..] => closed_by(b')', near),
+            [b'(', b'(', ..] => {
+                closed_by(b')', near).filter(|&it| near.get(it) == Some(&b')')).map(|it| it + 1)
+            }
+            [b'<', b'%', ..] => closed_by(b'>', near),
+            [b'{', b'%', ..] => closed_by(b'}', near),
+            [b'%', b's', ..] => Some(2),
             _ => None,
         }
     }
@@ -86,13 +96,9 @@ pub fn is_encrypted(text: &str) -> bool {
     text.starts_with("ENC[") && text.trim_end().ends_with(']')
 }
 
-/// Whether a value in a patch or inside another object is one that its tool replaces. Such tools
-/// have more notations than a plain manifest can be taken to use.
-pub fn is_stand_in(key: &str, text: &str) -> bool {
-    let is_word = !text.contains(['.', ':', '{']);
-    text == UNSEEN
-        || ["$(", "((", "<%", "{%", "%s"].iter().any(|mark| text.contains(mark))
-        || is_word && matches!(key, "server" | "config")
+/// Whether a value only keeps the place of one that a tool sets, as `server: patched` does.
+pub fn is_blank(key: &str, text: &str) -> bool {
+    text.is_empty() || matches!(key, "server" | "config") && !text.contains(['.', ':', '{'])
 }
 
 /// envsubst's `$NAME`. Passwords hold dollar signs too, so only a whole value counts.
@@ -196,8 +202,8 @@ mod tests {
 
     proptest! {
         #[test]
-        fn masks_or_leaves_any_text(text in r#"(\{\{|\}\}|\$\{a|[}<>"\\é#+ ]|ref\+a://|vault:){0,12}"#) {
-            let masked = Placeholders { bare_names: true }.mask_json(&text);
+        fn masks_or_leaves_any_text(text in r#"(\{\{|\}\}|\$\{a|[}<>"\\é#+ ()%s$]|ref\+a://|vault:){0,12}"#) {
+            let masked = Placeholders { bare_names: true, is_enclosed: true }.mask_json(&text);
             prop_assert!(masked.is_none_or(|masked| masked.contains(UNSEEN)));
         }
     }

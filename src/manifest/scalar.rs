@@ -29,17 +29,21 @@ impl Node<'_> {
         self.at(path).and_then(|node| node.string().ok()).unwrap_or_default()
     }
 
+    pub fn is_true(&self) -> bool {
+        matches!(&*self.value, Value::Scalar(text, Style::Plain) if TRUE.contains(&&**text))
+    }
+
     pub fn is_null(&self) -> bool {
         matches!(&*self.value, Value::Scalar(text, Style::Plain)
             if matches!(&**text, "" | "~" | "null" | "Null" | "NULL"))
     }
 }
 
+const TRUE: [&str; 11] = ["y", "Y", "yes", "Yes", "YES", "on", "On", "ON", "true", "True", "TRUE"];
+const FALSE: [&str; 11] =
+    ["n", "N", "no", "No", "NO", "off", "Off", "OFF", "false", "False", "FALSE"];
+
 fn is_boolean(text: &str) -> bool {
-    const TRUE: [&str; 11] =
-        ["y", "Y", "yes", "Yes", "YES", "on", "On", "ON", "true", "True", "TRUE"];
-    const FALSE: [&str; 11] =
-        ["n", "N", "no", "No", "NO", "off", "Off", "OFF", "false", "False", "FALSE"];
     TRUE.contains(&text) || FALSE.contains(&text)
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 use super::Document;
 
@@ -14,19 +14,27 @@ static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r#"(?x)
         argoproj\\*\.io(/|~1)secret-type (?<separator>[\s"'\\\]):=,]*) (value[\s"'\\:=]*)?
-          ( cluster([^\w.-]|$) | (?<computed>\{\{|\$|<|\#@|(var|local|each)\.) )
+          ( ((\w+\(|\{\{-?\s*)["'])? cluster([^\w.-]|$) | (?<computed>[\w{$<\#]) )
         | configs\.clusterCredentials[.\[]
-        | \bclusterCredentials"?\s*[:=]\s*\{?\s*[^\s}\]](?s:.){0,200}?\bserver\b
+        | \bclusterCredentials["'+]*\s*[:=]\s*[{\[]*\s*[^\s{}\[\]\#]
+        | \bresource\s+"argocd_cluster"
         "#,
     )
 });
 
-/// What reads the label, in a manifest or a script.
-static SELECTOR: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)selector|match_?(labels|expressions)|\b(match|exclude|pattern|description)\b|\s-l\b|\bgrep\b",
-    )
+const SELECTOR_KEYS: &str =
+    r"(?i:selectors?|match_?(labels|expressions)|\b(match|exclude|pattern|description))";
+/// A line whose key opens a selector.
+static SELECTOR_LINE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!(r#"^(- )?["']?[\w.]*?{SELECTOR_KEYS}["']?\s*[:={{]"#)));
+/// The text before a label that is selected, in a manifest or a script.
+static SELECTOR_PREFIX: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(&format!(
+        r#"{SELECTOR_KEYS}["']?\s*[:=(][^}})]*$|\s(-l|--selector)[\s=]*\S*$|\bgrep\b|\s\#\s"#
+    ))
 });
+/// The separator before a word that is no variable: it is quoted, or its key is not.
+static LITERAL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^[^"']*$|["']$"#));
 
 static SECRET_KIND: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?i)\bkind"?\s*:?\s*["']?((Sealed|External)?Secret\b|\{\{)"#));
@@ -35,6 +43,7 @@ static REGISTRATION_KIND: LazyLock<Regex> =
 static OTHER_TYPE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"secret-type["':\s]*(repo|scm-creds)"#));
 static SERVER_KEY: LazyLock<Regex> = LazyLock::new(|| key("server"));
+static URL_KEY: LazyLock<Regex> = LazyLock::new(|| key("url"));
 static CONFIG_KEY: LazyLock<Regex> = LazyLock::new(|| key("config"));
 
 fn key(name: &str) -> Regex {
@@ -55,21 +64,28 @@ pub fn may_hold_cluster(document: &Document) -> bool {
 }
 
 fn has_cluster_keys(text: &str) -> bool {
-    SERVER_KEY.is_match(text) && CONFIG_KEY.is_match(text)
+    // A kubeconfig has a `server` too, and is often stored as `config`.
+    SERVER_KEY.is_match(text) && CONFIG_KEY.is_match(text) && !text.contains("clusters:")
 }
 
 /// The lines that set the type label to `cluster`, outside comments and selectors.
 pub fn declarations(document: &Document) -> Vec<usize> {
     let text = document.text;
-    if !text.contains("secret-type") && !text.contains("clusterCredentials") {
+    if !["secret-type", "clusterCredentials", "argocd_cluster"].iter().any(|it| text.contains(it)) {
         return Vec::new();
     }
-    // A repository Secret has the type label too, but no server.
-    let may_be_cluster = has_cluster_keys(text);
+    // A repository Secret has the type label too, with a `url`.
+    let may_be_cluster = !URL_KEY.is_match(text) || has_cluster_keys(text);
+    let is_computed = |found: &Captures| {
+        let (separator, first) = (&found["separator"], &found["computed"]);
+        separator.contains([':', '='])
+            && (first.starts_with(['{', '$', '<', '#']) || !LITERAL.is_match(separator))
+    };
     let mut offsets = DECLARATION
         .captures_iter(text)
-        .filter(|it| may_be_cluster || it.name("computed").is_none())
+        .filter(|it| it.name("computed").is_none() || may_be_cluster && is_computed(it))
         .filter(|it| it.name("separator").is_none_or(|it| !it.as_str().contains("==")))
+        .filter(|it| !it[0].starts_with("clusterCredentials") || text.contains("configs"))
         .map(|it| it.get_match().start())
         .peekable();
     let mut found = Vec::new();
@@ -82,7 +98,7 @@ pub fn declarations(document: &Document) -> Vec<usize> {
             let before = &line[..offset - start];
             let near =
                 &before[before.ceil_char_boundary(before.len().saturating_sub(MAX_PREFIX_BYTES))..];
-            if !is_comment && !is_in_selector && !SELECTOR.is_match(near) && !near.contains(" # ") {
+            if !is_comment && !is_in_selector && !SELECTOR_PREFIX.is_match(near) {
                 found.push(number);
             }
         }
@@ -112,8 +128,7 @@ impl Parents {
         let indent = line.len() - code.len() + usize::from(code.starts_with("- "));
         while self.open.pop_if(|(open, _)| *open >= indent).is_some() {}
         let is_enclosed = is_in_selector(&self.open);
-        let key = code.split([':', '=', '{']).next().unwrap_or_default();
-        self.open.push((indent, is_enclosed || SELECTOR.is_match(key)));
+        self.open.push((indent, is_enclosed || SELECTOR_LINE.is_match(code)));
         is_enclosed
     }
 }
@@ -141,6 +156,13 @@ mod tests {
             "helm install \\\n  --set configs.clusterCredentials.prod.server=$URL",
             "configs:\n  clusterCredentials:\n    {{ .name }}:\n      server: x",
             "server: x\nTYPE: {{ .type }}\nconfig: y",
+            "resource \"kubernetes_secret\" \"selector\" {\n  labels = {\"TYPE\" = \"cluster\"}",
+            "\nlabels = merge(var.selector_labels, {\"TYPE\" = \"cluster\"})",
+            "\nkubectl label secret -l env=prod TYPE=cluster",
+            "\nTYPE: {{ \"cluster\" | quote }}\nurl: x",
+            "\n'TYPE': kind,",
+            "configs = {\n  clusterCredentials = var.clusters\n}",
+            "\nresource \"argocd_cluster\" \"prod\" {}",
             "selector: {}\nlabels: {TYPE: cluster}",
         ] {
             assert_eq!(lines(text), [2], "{text}");
@@ -152,6 +174,8 @@ mod tests {
         for text in [
             "TYPE: repository",
             "TYPE: cluster-like",
+            "\"TYPE\": \"repo-creds\"",
+            "the label TYPE is missing",
             "url: x\nTYPE: {{ .type }}",
             "# TYPE: cluster",
             "env: prod # and TYPE: cluster",

@@ -6,13 +6,13 @@
 use std::collections::HashMap;
 
 use super::json::to_json;
-use super::placeholder::{Placeholders, is_encrypted, is_stand_in};
+use super::placeholder::{Placeholders, is_blank, is_encrypted};
 use super::scalar::NotString;
 use super::tree::{Entry, Node, Style, Value};
-use super::{Lines, Manifest, Problem, Role};
+use super::{Coverage, Lines, Manifest, Problem};
 use crate::cluster::config::UNSEEN;
+use crate::cluster::form::{Form, Operator};
 use crate::cluster::{Metadata, RawSecret, field, keys, pem};
-use crate::policy::{Form, Operator};
 
 const MAX_DATA_BYTES: usize = 1 << 20;
 const VAULT_PLUGIN_PATH: &str = "avp.kubernetes.io/path";
@@ -34,38 +34,40 @@ pub struct Draft {
 
 /// Stands for the Secret that a type label on this line belongs to.
 pub fn label_only(line: usize) -> Manifest {
-    let mut draft = Draft::new(line, Role::LabelOnly);
+    let mut draft = Draft::new(line, Coverage::LabelOnly);
     draft.label_as_cluster(line);
-    draft.complete();
+    draft.infer_what_is_hidden();
     draft.manifest
 }
 
 impl Draft {
-    pub fn new(line: usize, role: Role) -> Self {
-        let form = match role {
-            Role::Whole => Form::Plain,
-            Role::Embedded => Form::Embedded,
-            Role::Patch => Form::Patch,
-            Role::LabelOnly => Form::LabelOnly,
+    pub fn new(line: usize, coverage: Coverage) -> Self {
+        let form = match coverage {
+            Coverage::Whole => Form::Plain,
+            Coverage::Embedded => Form::Embedded,
+            Coverage::Patch => Form::Patch,
+            Coverage::LabelOnly => Form::LabelOnly,
         };
         let manifest = Manifest {
             secret: RawSecret::default(),
             lines: Lines { object: line, ..Lines::default() },
-            role,
+            coverage,
             form,
             has_unseen: false,
-            has_unseen_metadata: matches!(role, Role::Patch | Role::LabelOnly),
+            has_unseen_metadata: matches!(coverage, Coverage::Patch | Coverage::LabelOnly),
             is_anonymous: true,
         };
-        Self { manifest, placeholders: Placeholders::default(), problems: Vec::new() }
+        let placeholders =
+            Placeholders { bare_names: false, is_enclosed: coverage != Coverage::Whole };
+        Self { manifest, placeholders, problems: Vec::new() }
     }
 
     /// Starts with the object's name and namespace.
-    pub fn of_object(object: &Node, role: Role) -> Self {
-        let mut draft = Self::new(object.line, role);
+    pub fn of_object(object: &Node, coverage: Coverage) -> Self {
+        let mut draft = Self::new(object.line, coverage);
         draft.placeholders.bare_names =
             object.at(&["metadata", "annotations", VAULT_PLUGIN_PATH]).is_some();
-        if role == Role::Whole && object.entry("sops").is_some() {
+        if coverage == Coverage::Whole && object.entry("sops").is_some() {
             draft.manifest.form = Form::Sops;
         }
         draft.refuse_duplicates(object, "the object");
@@ -143,7 +145,7 @@ impl Draft {
 
     /// `own_type_label` is the line on which the operator's object has the type label.
     pub fn made_by(&mut self, operator: Operator, own_type_label: Option<usize>) {
-        if self.manifest.role == Role::Patch {
+        if self.manifest.coverage == Coverage::Patch {
             return;
         }
         let outside = own_type_label.filter(|_| !self.is_cluster());
@@ -153,7 +155,7 @@ impl Draft {
 
     /// Notes that an operator adds these keys to a Secret that something else makes.
     pub fn merge_into_existing(&mut self) {
-        self.manifest.role = Role::Patch;
+        self.manifest.coverage = Coverage::Patch;
         self.hide_metadata();
     }
 
@@ -165,14 +167,16 @@ impl Draft {
         }
         for entry in self.entries(section, path) {
             let Some(value) = self.string(entry, path) else { continue };
+            // ytt leaves a value that it fills in empty.
+            let value = if entry.node.is_null() && !self.is_whole() { UNSEEN } else { value };
             if self.mask(&entry.key).is_some() || is_directive(&entry.key) {
                 self.hide_metadata();
                 continue;
             }
             self.locate(format!("{path}[{}]", entry.key), entry.line);
             // A copy of the object repeats its placeholders, and no rule reads it.
-            let is_restored = keys::OBJECT_COPIES.contains(&&*entry.key);
-            let masked = self.mask(value).filter(|_| !is_restored);
+            let is_copy = keys::OBJECT_COPIES.contains(&&*entry.key);
+            let masked = self.mask(value).filter(|_| !is_copy);
             self.manifest.has_unseen |= masked.is_some();
             strings.insert(entry.key.to_string(), masked.unwrap_or_else(|| value.to_owned()));
         }
@@ -218,7 +222,7 @@ impl Draft {
     }
 
     pub fn text(&mut self, key: &str, text: &str, line: usize) {
-        if !self.is_whole() && is_stand_in(key, text) {
+        if !self.is_whole() && is_blank(key, text) {
             return self.unseen(key, line);
         }
         let is_config = key == field::leaf(field::CONFIG);
@@ -252,7 +256,7 @@ impl Draft {
 
     /// The faults of other Secrets are not ours to report.
     pub fn finish(mut self) -> Result<Manifest, Vec<Problem>> {
-        self.complete();
+        self.infer_what_is_hidden();
         let secret = &self.manifest.secret;
         if secret.data.values().map(|value| value.expose().len()).sum::<usize>() > MAX_DATA_BYTES {
             let message = "the data is over the API server's limit of 1 MiB; shorten it";
@@ -269,13 +273,19 @@ impl Draft {
     }
 
     /// Decides whether a hidden type label is that of a cluster, and fills what a part lacks.
-    fn complete(&mut self) {
-        let Manifest { secret, has_unseen_metadata, .. } = &mut self.manifest;
-        let has = |path| !secret.bytes(path).is_empty();
+    fn infer_what_is_hidden(&mut self) {
+        let Manifest { secret, has_unseen_metadata, coverage, .. } = &mut self.manifest;
+        // A patch has a base to tell by, so only what it shows counts.
+        let starts = |path, start: &str| {
+            let value = secret.text(path);
+            value.trim_start().starts_with(start) || *coverage != Coverage::Patch && value == UNSEEN
+        };
         // Repository Secrets have the type label too, but no server.
         let seems_cluster = match secret.labels.get(keys::TYPE) {
-            Some(value) => value.contains(UNSEEN) && has(field::SERVER),
-            None => *has_unseen_metadata && has(field::SERVER) && has(field::CONFIG),
+            Some(value) => value.contains(UNSEEN) && !secret.bytes(field::SERVER).is_empty(),
+            None => {
+                *has_unseen_metadata && starts(field::SERVER, "http") && starts(field::CONFIG, "{")
+            }
         };
         if seems_cluster {
             secret.labels.insert(keys::TYPE.into(), keys::TYPE_CLUSTER.into());
@@ -289,13 +299,11 @@ impl Draft {
     }
 
     fn is_whole(&self) -> bool {
-        self.manifest.role == Role::Whole
+        self.manifest.coverage == Coverage::Whole
     }
 
-    /// For a name, a label or an annotation.
     fn mask(&self, text: &str) -> Option<String> {
-        let is_hidden = !self.is_whole() && is_stand_in("", text);
-        if is_hidden { Some(UNSEEN.into()) } else { self.placeholders.mask(text) }
+        if text == UNSEEN { Some(UNSEEN.into()) } else { self.placeholders.mask(text) }
     }
 
     fn insert(&mut self, key: &str, value: Vec<u8>, line: usize) {

@@ -48,12 +48,12 @@ pub struct Entry<'a> {
 }
 
 impl<'a> Node<'a> {
-    /// None unless this is a mapping.
+    /// Empty unless this is a mapping.
     pub fn entries(&self) -> &[Entry<'a>] {
         if let Value::Map(entries) = &*self.value { entries } else { &[] }
     }
 
-    /// None unless this is a list.
+    /// Empty unless this is a list.
     pub fn items(&self) -> &[Node<'a>] {
         if let Value::List(items) = &*self.value { items } else { &[] }
     }

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use crate::cluster::Requester;
+use crate::cluster::form::Form;
 use crate::forecast::Impact;
 
 #[derive(Debug, Clone, Default)]
@@ -21,47 +22,6 @@ pub struct Facts {
     /// The Secret's namespace is being deleted.
     pub namespace_terminating: bool,
     pub form: Form,
-}
-
-/// How a file gives the Secret, which decides what advice can be followed.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub enum Form {
-    /// As the API server takes it, but for placeholders. So is every stored Secret.
-    #[default]
-    Plain,
-    Sops,
-    /// An operator makes the Secret from a template.
-    Template {
-        operator: Operator,
-        /// The type label is on the operator's object, from where it is not copied.
-        has_label_outside: bool,
-    },
-    /// Inside another object, or in the input of a generator.
-    Embedded,
-    Patch,
-    /// The file sets the type label, and no Secret can be read around it.
-    LabelOnly,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Operator {
-    SealedSecrets,
-    ExternalSecrets,
-}
-
-impl Form {
-    /// The path at which the Secret's labels are written.
-    pub fn labels_path(self) -> &'static str {
-        match self {
-            Self::Template { operator: Operator::SealedSecrets, .. } => {
-                "spec.template.metadata.labels"
-            }
-            Self::Template { operator: Operator::ExternalSecrets, .. } => {
-                "spec.target.template.metadata.labels"
-            }
-            _ => "metadata.labels",
-        }
-    }
 }
 
 impl Facts {

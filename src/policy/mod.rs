@@ -22,7 +22,7 @@ mod source_metadata;
 mod uniqueness;
 
 pub use evaluate::{Judgement, evaluate, evaluate_deletion, evaluate_stored, report_unlabelled};
-pub use facts::{Facts, Form, Neighbour, Operator};
+pub use facts::{Facts, Neighbour};
 pub use finding::{Action, Exempted, Finding};
 pub use guardrail::{Guardrail, MAX_GUARDRAILS};
 pub use instance::{InstanceView, Write};

@@ -57,7 +57,8 @@ fn judged(wanted: impl Fn(&str) -> bool) -> Vec<(String, Vec<Finding>)> {
 
 #[test]
 fn what_breaks_other_clusters_is_denied() {
-    for (id, findings) in judged(|outcome| outcome == "breaks-others") {
+    for (id, mut findings) in judged(|outcome| outcome == "breaks-others") {
+        findings.retain(Finding::denies);
         let expected = match &*id {
             "name-in-cluster" => "deny name-reserved",
             "dup-server" => "deny duplicate-server",

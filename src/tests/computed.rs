@@ -35,7 +35,10 @@ fn a_default_is_added_only_where_it_is_absent_and_has_a_usable_value() {
 fn the_rules_see_a_computed_default() {
     let policy = policy("labels: {required: {team: []}, computed: {team: cluster.project}}");
     assert_eq!(create(&secret(), &policy), ["deny label-required"]);
-    assert_eq!(create(&secret().with(field::PROJECT, "shop"), &policy), NOTHING);
+    assert_eq!(
+        create(&secret().with(field::PROJECT, "shop").with(field::NAMESPACES, "shop"), &policy),
+        NOTHING
+    );
 }
 
 #[test]

@@ -52,7 +52,13 @@ fn a_rule_denies_with_its_message_and_points_at_what_it_reads() {
     );
     let production = secret().labelled("env", "prod");
     assert_eq!(create(&secret(), &policy), NOTHING);
-    assert_eq!(create(&production.clone().with(field::PROJECT, "shop"), &policy), NOTHING);
+    assert_eq!(
+        create(
+            &production.clone().with(field::PROJECT, "shop").with(field::NAMESPACES, "shop"),
+            &policy
+        ),
+        NOTHING
+    );
     let findings = admit(&production, None, &policy, &now());
     assert_eq!(verdicts(&findings), ["deny custom/prod-has-project"]);
     assert_eq!(findings[0].message, "production clusters belong to a project");

@@ -52,18 +52,24 @@ enum OlderSelector {
 
 #[test]
 fn argo_cd_does_what_was_forecast() {
-    compare(&[], Some);
+    compare(&[], &[], Some);
 }
 
 #[test]
-fn a_controller_with_its_own_policy_overrules_a_set() {
-    compare(&["--policy=sync"], |case| Some(Case { says: case.overruled.clone()?, ..case }));
+fn a_policy_in_the_controllers_variable_overrules_a_set() {
+    let variable = ("ARGOCD_APPLICATIONSET_CONTROLLER_POLICY", "sync");
+    compare(&[], &[variable], |case| Some(Case { says: case.overruled.clone()?, ..case }));
 }
 
-/// Runs the cases that `choose` gives against a controller with these flags.
-fn compare(flags: &[&str], choose: fn(Case) -> Option<Case>) {
+#[test]
+fn a_policy_in_the_controllers_flag_does_not() {
+    compare(&["--policy=sync"], &[], |case| case.overruled.is_some().then_some(case));
+}
+
+/// Runs the cases that `choose` gives against a controller with these flags and variables.
+fn compare(flags: &[&str], variables: &[(&str, &str)], choose: fn(Case) -> Option<Case>) {
     let plane = ControlPlane::start_with(Crd::ARGO_CD, &[]);
-    let argocd = ArgoCd::start_with(&plane, NAMESPACE, flags);
+    let argocd = ArgoCd::start_with(&plane, NAMESPACE, flags, variables);
     for folder in ["prod/dns", "prod/logs", "dev/dns"] {
         argocd.commit(&format!("{folder}/empty.yaml"), "");
     }
@@ -79,7 +85,9 @@ fn compare(flags: &[&str], choose: fn(Case) -> Option<Case>) {
 
     let before = hub.snapshot();
     let mut argo_apps = before.argo_apps();
-    let deployment = json!({"template": {"spec": {"containers": [{"args": flags}]}}});
+    let env: Value =
+        variables.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
+    let deployment = json!({"template": {"spec": {"containers": [{"args": flags, "env": env}]}}});
     argo_apps.controller.version = ArgoCd::version();
     argo_apps.controller.from_deployment = Some(ControllerSettings::from_deployment(&deployment));
     argo_apps.controller.from_config_map = Some(ControllerSettings::default());

@@ -9,7 +9,7 @@
 # spec:        the rest of the ApplicationSet
 # twin:        the name of another Secret with the same server
 # says:        the forecast
-# overruled:   the forecast if the controller runs with --policy=sync
+# overruled:   the forecast if the controller's policy is sync, with no override
 # older:       what the post-selector does instead in Argo CD before a version
 
 - change: &drop-env {metadata: {labels: {env: null}}}

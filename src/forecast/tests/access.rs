@@ -1,7 +1,7 @@
 //! Changes that leave an Application in place, and take its access or a value away.
 
 use super::*;
-use crate::forecast::{ControllerSettings, Project, SyncPolicy};
+use crate::forecast::{ControllerSettings, Project};
 
 const UNAFFECTED: &str = "no Application is affected";
 
@@ -121,10 +121,14 @@ fn removing_what_a_template_reads_is_reported_and_changing_it_is_not() {
 fn a_sets_own_sync_policy_is_trusted_only_if_the_controller_is_known_to_follow_it() {
     let mut set = set(PROD, "{{name}}");
     set["spec"]["syncPolicy"] = json!({"applicationsSync": "create-update"});
-    let stating = |policy| Some(ControllerSettings { policy, enable_policy_override: None });
+    let stating = |policy| {
+        Some(ControllerSettings::from_config_map(
+            &json!({"applicationsetcontroller.policy": policy}),
+        ))
+    };
     for (stated, expected, lingering) in [
-        (stating(None), UNAFFECTED, 0),
-        (stating(Some(SyncPolicy::Sync)), "deletes 1 Application and its workloads", 1),
+        (stating(""), UNAFFECTED, 0),
+        (stating("sync"), "deletes 1 Application and its workloads", 1),
         (None, "the controller may ignore its applicationsSync", 1),
     ] {
         let mut all = addons(&set, &["alpha"]);

@@ -71,10 +71,11 @@ fn names_only_the_edits_that_matter() {
 fn applications_linger_until_they_are_gone() {
     let mut keeper = set(PROD, "{{name}}-kept");
     keeper["spec"]["syncPolicy"] = json!({"applicationsSync": "create-only"});
-    let argo_apps = plain()
+    let mut argo_apps = plain()
         .with_set("addons", &set(PROD, "{{name}}-dns"), &["alpha-dns"])
         .with_set("everywhere", &set("{clusters: {}}", "{{name}}-all"), &["alpha-all"])
         .with_set("keeper", &keeper, &["alpha-kept"]);
+    argo_apps.controller.stated = Some(Default::default());
     let drained = unlabelled(alpha(), "env");
     assert_eq!((argo_apps.lingering(&alpha()), argo_apps.lingering(&drained)), (0, 1));
 

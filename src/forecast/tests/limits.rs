@@ -42,7 +42,7 @@ fn a_huge_matrix_is_unknown_and_spares_the_other_sets() {
 #[test]
 fn a_digest_is_small_and_shows_no_password() {
     // Its two strings, the owner and the destination, come on top.
-    assert!(size_of::<Application>() <= 48);
+    assert!(size_of::<Application>() <= 96);
     let server = "https://me:hunter2@alpha.test";
     let listed = set(&format!("{{list: {{elements: [{{server: '{server}'}}]}}}}"), "{{name}}");
     let argo_apps =

@@ -1,7 +1,8 @@
 //! The Secrets that Argo CD's Helm chart makes from `configs.clusterCredentials`.
 
 use crate::cluster::field;
-use crate::manifest::Role;
+use crate::manifest::Coverage;
+use crate::manifest::scalar::NotString;
 use crate::manifest::secret::{Draft, Encoding};
 use crate::manifest::tree::Node;
 
@@ -18,7 +19,7 @@ pub fn clusters(section: &Node) -> Vec<Draft> {
 }
 
 fn cluster(name: &str, line: usize, values: &Node) -> Draft {
-    let mut draft = Draft::new(line, Role::Embedded);
+    let mut draft = Draft::new(line, Coverage::Embedded);
     if !name.is_empty() {
         draft.set_name(&format!("argocd-cluster-{name}"));
     }
@@ -30,6 +31,9 @@ fn cluster(name: &str, line: usize, values: &Node) -> Draft {
             "config" => draft.config_from_mapping(entry),
             // The chart writes this key only beside `namespaces`.
             "clusterResources" if values.entry("namespaces").is_none() => {}
+            "clusterResources" if entry.node.string() == Err(NotString::Boolean) => {
+                draft.text(&entry.key, &entry.node.is_true().to_string(), entry.line);
+            }
             "server" | "namespaces" | "clusterResources" | "project" | "shard" => {
                 draft.value(&entry.key, entry, Encoding::Text);
             }

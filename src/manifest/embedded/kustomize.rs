@@ -1,18 +1,19 @@
-//! The Secrets of Kustomize's `secretGenerator`, and the JSON patches that change a Secret.
+//! The Secrets of Kustomize's `secretGenerator`, and those that its `replacements` change.
 
-use crate::manifest::Role;
-use crate::manifest::secret::{Draft, Encoding};
+use crate::manifest::Coverage;
+use crate::manifest::patch::{Target, patch_of};
+use crate::manifest::secret::Draft;
 use crate::manifest::tree::Node;
 
-pub fn generated(kustomization: &Node, role: Role) -> Vec<Draft> {
+pub fn generated(kustomization: &Node, coverage: Coverage) -> Vec<Draft> {
     let generators = kustomization.at(&["secretGenerator"]).map_or(&[][..], Node::items);
-    generators.iter().map(|generator| generate(generator, kustomization, role)).collect()
+    generators.iter().map(|generator| generate(generator, kustomization, coverage)).collect()
 }
 
 /// The keys of `files` and `envs` are not read, and so count as filled in later.
-fn generate(generator: &Node, kustomization: &Node, role: Role) -> Draft {
+fn generate(generator: &Node, kustomization: &Node, coverage: Coverage) -> Draft {
     let is_patch = matches!(generator.string_at(&["behavior"]), "merge" | "replace");
-    let mut draft = Draft::new(generator.line, if is_patch { Role::Patch } else { role });
+    let mut draft = Draft::new(generator.line, if is_patch { Coverage::Patch } else { coverage });
     draft.set_name(generator.string_at(&["name"]));
     draft.set_namespace(generator.string_at(&["namespace"]));
     draft.set_namespace(kustomization.string_at(&["namespace"]));
@@ -41,18 +42,18 @@ fn unquote(value: &str) -> &str {
     inside('"').or_else(|| inside('\'')).unwrap_or(value)
 }
 
-/// The data that a list of operations sets in the Secret of this name.
-pub fn json_patch(operations: &Node, name: &str) -> Option<Draft> {
-    let mut draft = None;
-    for operation in operations.items() {
-        let path = operation.string_at(&["path"]);
-        let plain = path.strip_prefix("/stringData/").map(|key| (key, Encoding::Text));
-        let encoded = path.strip_prefix("/data/").map(|key| (key, Encoding::Base64));
-        if let Some(((key, encoding), value)) = plain.or(encoded).zip(operation.entry("value")) {
-            let draft = draft.get_or_insert_with(|| Draft::new(operations.line, Role::Patch));
-            draft.set_name(name);
-            draft.value(key, value, encoding);
+/// Each Secret whose data a kustomization's `replacements` write to.
+pub fn replaced(kustomization: &Node) -> Vec<Draft> {
+    let replacements = kustomization.at(&["replacements"]).map_or(&[][..], Node::items);
+    let targets = replacements.iter().filter_map(|it| it.at(&["targets"])).flat_map(Node::items);
+    let draft = |target: &Node| {
+        let mut draft = patch_of(&Target::of(target.at(&["select"])?)?, target.line);
+        for path in target.at(&["fieldPaths"])?.items() {
+            if let Some(("stringData" | "data", key)) = path.string_at(&[]).split_once('.') {
+                draft.unseen(key, path.line);
+            }
         }
-    }
-    draft
+        Some(draft)
+    };
+    targets.filter_map(draft).collect()
 }

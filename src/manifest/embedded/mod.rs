@@ -10,35 +10,54 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::secret::{self, Draft};
 use super::tree::{self, Entry, Node, Style, Value};
-use super::{Document, Manifest, Role, object, scan, split};
+use super::{Coverage, Document, Manifest, Target, json_patch, object, scan, split};
 use crate::cluster::{field, keys};
 
 /// A document with none of these holds no cluster, and no patch of one.
-const SIGNS: [&str; 4] = ["secret-type", "clusterCredentials", "secretGenerator", "patch"];
+const SIGNS: [&str; 5] =
+    ["secret-type", "clusterCredentials", "secretGenerator", "patch", "replacements"];
 /// How many times its own size is parsed again as YAML inside strings, which aliases can repeat.
 const MAX_REPARSED: usize = 4;
 
-pub fn find(nodes: &[Node], document: &Document, role: Role) -> Vec<Manifest> {
+pub fn find(nodes: &[Node], document: &Document, coverage: Coverage) -> Vec<Manifest> {
     if nodes.is_empty() || !SIGNS.iter().any(|sign| document.text.contains(sign)) {
         return Vec::new();
     }
-    let role = if role == Role::Patch { Role::Patch } else { Role::Embedded };
+    let coverage = if coverage == Coverage::Patch { Coverage::Patch } else { Coverage::Embedded };
     let mut search = Search::new(document.text.len().saturating_mul(MAX_REPARSED));
     for node in nodes {
-        search.visit(node, Around { role, name: "", namespace: "" });
+        search.visit(node, Enclosing { coverage, name: "", namespace: "" });
     }
     search.finish()
 }
 
+/// A Secret that is no cluster can hold manifests in base64, as for a ClusterResourceSet.
+pub fn find_encoded(manifests: &[Manifest], document: &Document) -> Vec<Manifest> {
+    let mut found = Vec::new();
+    // What is written out has been searched already.
+    if ["secret-type", "clusterCredentials"].iter().any(|sign| document.text.contains(sign)) {
+        return found;
+    }
+    for Manifest { secret, lines, .. } in manifests.iter().filter(|it| !it.secret.is_cluster()) {
+        for (key, value) in &secret.data {
+            let Ok(text) = str::from_utf8(value.expose()) else { continue };
+            if !scan::declarations(&Document { text, line: 1 }).is_empty() {
+                found.push(secret::label_only(lines.find(&format!("data.{key}"), secret)));
+            }
+        }
+    }
+    found
+}
+
 /// What the enclosing objects say of a Secret inside them.
 #[derive(Clone, Copy)]
-struct Around<'n> {
-    role: Role,
+struct Enclosing<'n> {
+    coverage: Coverage,
     name: &'n str,
     namespace: &'n str,
 }
 
-impl<'n> Around<'n> {
+impl<'n> Enclosing<'n> {
     fn within(self, mapping: &'n Node) -> Self {
         let first = |paths: &[&[&str]], outer| {
             paths
@@ -59,7 +78,7 @@ impl<'n> Around<'n> {
 
     fn under(self, key: &str) -> Self {
         let is_patch = matches!(key, "patch" | "patchesStrategicMerge" | "patchStrategicMerge");
-        Self { role: if is_patch { Role::Patch } else { self.role }, ..self }
+        Self { coverage: if is_patch { Coverage::Patch } else { self.coverage }, ..self }
     }
 }
 
@@ -68,48 +87,46 @@ struct Search {
     /// The lines on which a cluster is declared, whether or not its Secret was read.
     declarations: BTreeSet<usize>,
     /// How many more bytes of strings may be parsed.
-    allowance: usize,
+    bytes_left: usize,
 }
 
 impl Search {
-    fn new(allowance: usize) -> Self {
-        Self { manifests: Vec::new(), declarations: BTreeSet::new(), allowance }
+    fn new(bytes_left: usize) -> Self {
+        Self { manifests: Vec::new(), declarations: BTreeSet::new(), bytes_left }
     }
 
-    fn visit(&mut self, node: &Node, around: Around) {
+    fn visit(&mut self, node: &Node, enclosing: Enclosing) {
         match &*node.value {
-            Value::Scalar(text, style) => self.visit_string(text, *style, node.line, around),
-            Value::List(items) => {
-                if around.role == Role::Patch {
-                    self.add(kustomize::json_patch(node, around.name));
-                }
-                items.iter().for_each(|item| self.visit(item, around));
-            }
+            Value::Scalar(text, style) => self.visit_string(text, *style, node.line, enclosing),
+            Value::List(items) => items.iter().for_each(|item| self.visit(item, enclosing)),
             // A JSON patch names its place in `path`.
             Value::Map(_)
-                if node.string_at(&["path"]).split('/').any(only_reads)
+                if node.string_at(&["path"]).split('/').any(is_selector_or_text)
                     && node.entry("op").is_some() => {}
-            Value::Map(_) => self.visit_mapping(node, around.within(node)),
+            Value::Map(_) => self.visit_mapping(node, enclosing.within(node)),
         }
     }
 
-    fn visit_mapping(&mut self, mapping: &Node, around: Around) {
+    fn visit_mapping(&mut self, mapping: &Node, enclosing: Enclosing) {
         // Without metadata, a mapping with a kind is only a reference.
         let object = mapping
             .at(&["metadata"])
-            .and_then(|_| object::draft(mapping, mapping.string_at(&["kind"]), around.role));
-        if self.add(object.or_else(|| shape::read(mapping, around))) {
-            return;
+            .and_then(|_| object::draft(mapping, mapping.string_at(&["kind"]), enclosing.coverage));
+        match object {
+            Some(object) if object.is_cluster() => return self.add([object]),
+            object => self.add(object.or_else(|| shape::read(mapping, enclosing))),
         }
-        self.add(kustomize::generated(mapping, around.role));
+        self.add(kustomize::generated(mapping, enclosing.coverage));
+        self.add(kustomize::replaced(mapping));
+        self.add_json_patch(mapping);
         let value = mapping.string_at(&["value"]);
-        for entry in mapping.entries().iter().filter(|entry| !only_reads(&entry.key)) {
+        for entry in mapping.entries().iter().filter(|entry| !is_selector_or_text(&entry.key)) {
             let text = entry.node.string().unwrap_or_default();
             self.note_label(&entry.key, text, entry.line);
             self.note_label(text, value, entry.line);
             match entry.node.entry(chart::CLUSTERS).filter(|_| entry.key == chart::PARENT) {
                 Some(clusters) => self.visit_chart(clusters),
-                None => self.visit(&entry.node, around.under(&entry.key)),
+                None => self.visit(&entry.node, enclosing.under(&entry.key)),
             }
         }
     }
@@ -123,30 +140,32 @@ impl Search {
 
     /// A key with its value, or a pair such as `{name: KEY, value: VALUE}`.
     fn note_label(&mut self, key: &str, value: &str, line: usize) {
-        if key.trim_end_matches([')', ']']).ends_with("secret-type") {
+        if key.trim_end_matches([')', ']']).ends_with("secret-type")
+            || key.contains("clusterCredentials.")
+        {
             let text = format!("{key}: {value}");
             self.declarations.extend(scan::declarations(&Document { text: &text, line }));
         }
     }
 
     /// A string can hold manifests, chart values, a template or a script.
-    fn visit_string(&mut self, text: &str, style: Style, line: usize, around: Around) {
-        if around.role != Role::Patch && !SIGNS.iter().any(|sign| text.contains(sign)) {
+    fn visit_string(&mut self, text: &str, style: Style, line: usize, enclosing: Enclosing) {
+        if enclosing.coverage != Coverage::Patch && !SIGNS.iter().any(|sign| text.contains(sign)) {
             return;
         }
-        let may_parse = text.len() <= self.allowance;
-        let mut inner = Search::new(self.allowance.saturating_sub(text.len()));
+        let may_parse = text.len() <= self.bytes_left;
+        let mut inner = Search::new(self.bytes_left.saturating_sub(text.len()));
         for mut document in split(text) {
             document.line += line - 1;
             let roots = if may_parse { tree::parse(&document).ok() } else { None };
             match roots.as_deref() {
                 Some([root]) if !matches!(*root.value, Value::Scalar(..)) => {
-                    inner.visit(root, around)
+                    inner.visit(root, enclosing)
                 }
                 _ => inner.declarations.extend(scan::declarations(&document)),
             }
         }
-        self.allowance = inner.allowance;
+        self.bytes_left = inner.bytes_left;
         // Only in a `|` block are the lines those of the file.
         if style != Style::Literal {
             inner.manifests.iter_mut().for_each(|manifest| manifest.lines.move_to(line));
@@ -156,11 +175,16 @@ impl Search {
         self.declarations.extend(inner.declarations);
     }
 
-    /// Says whether one of them is a cluster.
-    fn add(&mut self, drafts: impl IntoIterator<Item = Draft>) -> bool {
-        let before = self.manifests.len();
+    /// An entry of a kustomization's `patches`.
+    fn add_json_patch(&mut self, entry: &Node) {
+        let target = entry.at(&["target"]).and_then(Target::of);
+        let Some((target, text)) = target.zip(entry.at(&["patch"])) else { return };
+        let document = Document { text: text.string_at(&[]), line: text.line };
+        self.manifests.extend(json_patch(&document, &target));
+    }
+
+    fn add(&mut self, drafts: impl IntoIterator<Item = Draft>) {
         self.manifests.extend(drafts.into_iter().filter_map(|draft| draft.finish().ok()));
-        self.manifests[before..].iter().any(|manifest| manifest.secret.is_cluster())
     }
 
     fn finish(mut self) -> Vec<Manifest> {
@@ -174,7 +198,7 @@ impl Search {
 }
 
 /// Whether a label under this key is selected, tested or described, and not set.
-fn only_reads(key: &str) -> bool {
+fn is_selector_or_text(key: &str) -> bool {
     const KEYS: [&str; 13] = [
         "annotations",
         "anypattern",
@@ -191,5 +215,5 @@ fn only_reads(key: &str) -> bool {
         "status",
     ];
     let key = key.to_lowercase();
-    key.contains("selector") || KEYS.contains(&&*key)
+    key.trim_end_matches('s').ends_with("selector") || KEYS.contains(&&*key)
 }

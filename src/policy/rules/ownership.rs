@@ -2,11 +2,11 @@
 
 use super::{Report, Rule, Severity, Subject};
 use crate::cluster::config::Config;
+use crate::cluster::form::Form;
 use crate::cluster::grant::delete_command;
 use crate::cluster::record::Record;
 use crate::cluster::{ClusterSecret, field, keys, text};
 use crate::config::{pattern, permits};
-use crate::policy::Form;
 use crate::policy::{Settings, defaults};
 
 pub const LABEL_REQUIRED: Rule = Rule {

@@ -2,7 +2,7 @@
 
 use super::{Report, Rule, Severity, Subject};
 use crate::cluster::field;
-use crate::policy::{Form, Operator};
+use crate::cluster::form::{Form, Operator};
 
 /// With more, the message no longer fits a line.
 const MAX_NAMED_FIELDS: usize = 6;

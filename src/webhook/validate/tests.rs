@@ -117,7 +117,10 @@ async fn a_duplicate_in_the_index_denies_unless_a_live_read_finds_it_gone() {
 #[tokio::test]
 async fn a_project_that_the_index_lacks_is_read_live() {
     for (project, expected) in [("just-made", &[][..]), ("typo", &["deny project-unknown"])] {
-        let review = review(None, Some(secret().with(field::PROJECT, project)));
+        let review = review(
+            None,
+            Some(secret().with(field::PROJECT, project).with(field::NAMESPACES, "shop")),
+        );
         assert_eq!(run(review, &index_of(&[]), &FakeHub::default()).await, expected);
     }
 }

@@ -42,12 +42,17 @@ impl ArgoCd {
 
     #[track_caller]
     pub fn start(plane: &ControlPlane, namespace: &str) -> Self {
-        Self::start_with(plane, namespace, &[])
+        Self::start_with(plane, namespace, &[], &[])
     }
 
-    /// `flags` are for the ApplicationSet controller.
+    /// `flags` and `variables` are for the ApplicationSet controller.
     #[track_caller]
-    pub fn start_with(plane: &ControlPlane, namespace: &str, flags: &[&str]) -> Self {
+    pub fn start_with(
+        plane: &ControlPlane,
+        namespace: &str,
+        flags: &[&str],
+        variables: &[(&str, &str)],
+    ) -> Self {
         let instance = Instance::prepare(plane, namespace);
         let [repo_port, metrics_port, probe_port] = [free_port(), free_port(), free_port()];
         let repo_address = loopback(repo_port);
@@ -74,7 +79,7 @@ impl ArgoCd {
             ],
         );
         let mut command = instance.command("argocd-applicationset-controller");
-        command.args(flags).args([
+        command.envs(variables.iter().copied()).args(flags).args([
             format!("--namespace={namespace}"),
             format!("--argocd-repo-server={repo_address}"),
             format!("--probe-addr={}", loopback(probe_port)),

@@ -2,7 +2,7 @@
 
 use crate::cli::report::Entry;
 use crate::cluster::RawSecret;
-use crate::manifest::{Manifest, Role};
+use crate::manifest::{Coverage, Manifest};
 use crate::policy::{self, Facts, Finding, Identity, Policy, rules};
 
 pub struct Candidate {
@@ -15,8 +15,8 @@ pub struct Candidate {
 impl Candidate {
     /// Two Secrets can be duplicates only if this is the same. An object may send the Secrets
     /// inside it to any hub, so those are compared within their file.
-    pub fn hub(&self) -> (usize, Option<&str>) {
-        (self.argument, (self.manifest.role != Role::Whole).then_some(&self.file))
+    pub fn duplicate_scope(&self) -> (usize, Option<&str>) {
+        (self.argument, (self.manifest.coverage != Coverage::Whole).then_some(&self.file))
     }
 
     /// Tells it from other Secrets even where its name does not.
@@ -54,7 +54,7 @@ impl Candidate {
         } else {
             policy::report_unlabelled(&manifest.parse(secret), policy, &facts)
         };
-        if manifest.role == Role::LabelOnly {
+        if manifest.coverage == Coverage::LabelOnly {
             findings.retain(|finding| finding.rule == rules::NOT_CHECKED);
         }
         findings.into_iter().map(|finding| self.entry(finding)).collect()

@@ -58,7 +58,8 @@ impl Exclusions {
     pub fn excludes(&mut self, argument: &Path, real: &Path, path: &Path, is_folder: bool) -> bool {
         let inside = path.strip_prefix(argument).unwrap_or(path);
         let real = real.join(inside);
-        let spellings = [inside, real.strip_prefix(&self.working_folder).unwrap_or(path)];
+        let typed = if path.is_relative() { path } else { inside };
+        let spellings = [typed, inside, real.strip_prefix(&self.working_folder).unwrap_or(path)];
         let is_excluded = spellings.iter().any(|it| self.matches_glob(it, is_folder))
             || self.is_ignored(&real, is_folder);
         self.count += usize::from(is_excluded);

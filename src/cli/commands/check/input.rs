@@ -1,6 +1,6 @@
 //! Finds and reads the files of the path arguments, and decides which faults in them fail the run.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::exclude::{Exclusions, IGNORE_FILE};
@@ -9,7 +9,7 @@ use crate::cli::files;
 use crate::cli::report::Failure;
 use crate::cli::terminal::output;
 use crate::cluster::text;
-use crate::manifest::{self, Contents, IsSource, JsonManifest, Role};
+use crate::manifest::{self, Contents, Coverage, Document, IsSource, JsonManifest, Target};
 
 /// A smaller file is not worth threads of its own.
 const LARGE_FILE_BYTES: usize = 1 << 20;
@@ -18,15 +18,18 @@ const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "K
 const OTHER_LANGUAGES: &[&str] = &[
     "bash",
     "cue",
+    "envsubst",
     "erb",
     "gotmpl",
     "hcl",
     "j2",
     "jinja",
     "jinja2",
+    "js",
     "jsonnet",
     "k",
     "libsonnet",
+    "mk",
     "nix",
     "pkl",
     "ps1",
@@ -38,6 +41,7 @@ const OTHER_LANGUAGES: &[&str] = &[
     "tftpl",
     "tfvars",
     "tmpl",
+    "tofu",
     "tpl",
     "ts",
 ];
@@ -49,7 +53,7 @@ pub struct Input {
     pub registrations: Vec<(String, JsonManifest)>,
     pub sources: Vec<(String, JsonManifest)>,
     pub failures: Vec<Failure>,
-    /// How many files were read as manifests.
+    /// How many files were read as manifests, or declare a cluster.
     pub files: usize,
     /// The named files that hold nothing at all.
     pub empty: Vec<String>,
@@ -57,6 +61,9 @@ pub struct Input {
     skipped: Vec<String>,
     excluded: usize,
 }
+
+/// The files that are patches, without links in their paths.
+type Patches = HashMap<PathBuf, Option<Target>>;
 
 struct File {
     argument: usize,
@@ -125,10 +132,13 @@ impl Input {
             || !contents.registrations.is_empty()
             || contents.manifests.iter().any(|it| it.is_cluster());
         if file.kind == Kind::Named || has_cluster {
-            contents.problems.append(&mut contents.unrelated_problems);
-        } else if contents.has_skipped || !contents.unrelated_problems.is_empty() {
+            contents.problems.append(&mut contents.parse_problems);
+        }
+        if contents.has_skipped || !contents.parse_problems.is_empty() {
             self.skipped.push(name.clone());
         }
+        self.files +=
+            usize::from(file.kind == Kind::OtherLanguage && !contents.manifests.is_empty());
         self.failures.extend(contents.problems.into_iter().map(|problem| Failure {
             file: Some(name.clone()),
             line: Some(problem.line),
@@ -145,7 +155,7 @@ impl Input {
         if let Some(first) = self.skipped.first() {
             output::note(match self.skipped.len() {
                 1 => format!(
-                    "skipped 1 file that cannot be parsed and shows no sign of a cluster: {first}"
+                    "skipped 1 file, or a part of it, that cannot be parsed and shows no sign of a cluster: {first}"
                 ),
                 count => format!(
                     "skipped {count} files that cannot be parsed and show no sign of a cluster, such as {first}"
@@ -184,11 +194,12 @@ fn kind_of(path: &Path) -> Option<Kind> {
         return Some(Kind::Found);
     }
     let is_prose = files::has_extension(&path.with_extension(""), &["md"]);
-    (files::has_extension(path, OTHER_LANGUAGES) && !is_prose).then_some(Kind::OtherLanguage)
+    let is_source = files::has_extension(path, OTHER_LANGUAGES) || path.ends_with("Makefile");
+    (is_source && !is_prose).then_some(Kind::OtherLanguage)
 }
 
 /// The files that a kustomization beside or above one of these lists as patches.
-fn patch_files(found: &[File]) -> HashSet<PathBuf> {
+fn patch_files(found: &[File]) -> Patches {
     let on_disk = found.iter().filter(|file| *file.path != *files::STDIN);
     let parents: HashSet<_> = on_disk.filter_map(|file| file.path.parent()).collect();
     let parents: Vec<_> =
@@ -197,18 +208,16 @@ fn patch_files(found: &[File]) -> HashSet<PathBuf> {
     let listed_in = |folder: &Path| {
         let path = KUSTOMIZATIONS.iter().map(|name| folder.join(name)).find(|it| it.is_file())?;
         let listed = manifest::patch_files(&text::decode(&files::read(&path).ok()?).ok()?);
-        Some(Vec::from_iter(listed.iter().flat_map(|file| folder.join(file).canonicalize())))
+        let real =
+            |(file, target)| Some((folder.join::<String>(file).canonicalize().ok()?, target));
+        Some(Vec::from_iter(listed.into_iter().filter_map(real)))
     };
     parallel::map(Vec::from_iter(folders), listed_in).into_iter().flatten().flatten().collect()
 }
 
 impl File {
     /// `None` if it has only comments, or nothing.
-    fn read(
-        &self,
-        patches: &HashSet<PathBuf>,
-        is_source: IsSource,
-    ) -> Result<Option<Contents>, Failure> {
+    fn read(&self, patches: &Patches, is_source: IsSource) -> Result<Option<Contents>, Failure> {
         let bytes = files::read(&self.path)?;
         let text = match (text::decode(&bytes), self.kind) {
             (Ok(text), Kind::OtherLanguage) => return Ok(Some(Contents::of_other_language(&text))),
@@ -222,10 +231,19 @@ impl File {
         if text.lines().map(str::trim).all(is_blank) {
             return Ok(None);
         }
-        let is_listed =
-            !patches.is_empty() && self.path.canonicalize().is_ok_and(|it| patches.contains(&it));
-        let role = if is_listed || manifest::is_ytt(&text) { Role::Patch } else { Role::Whole };
-        let read = |document| manifest::read(document, role, is_source);
+        let real = (!patches.is_empty()).then(|| self.path.canonicalize().ok()).flatten();
+        let listed = real.and_then(|path| patches.get(&path));
+        if let Some(Some(target)) = listed
+            && let Some(patch) = manifest::json_patch(&Document { text: &text, line: 1 }, target)
+        {
+            return Ok(Some(Contents { manifests: vec![patch], ..Contents::default() }));
+        }
+        let coverage = if listed.is_some() || manifest::is_ytt(&text) {
+            Coverage::Patch
+        } else {
+            Coverage::Whole
+        };
+        let read = |document| manifest::read(document, coverage, is_source);
         Ok(Some(if text.len() < LARGE_FILE_BYTES {
             manifest::split(&text).into_iter().map(read).collect()
         } else {

@@ -10,7 +10,7 @@ use crate::cli::hub::live;
 use crate::cli::report::{Entry, Report};
 use crate::cluster::{ClusterSecret, RawSecret, field};
 use crate::forecast::ArgoApps;
-use crate::manifest::Role;
+use crate::manifest::Coverage;
 use crate::policy::{self, Facts, Identity, InstanceView, Policy, UniquenessIndex, Write};
 
 pub struct Review<'a> {
@@ -55,7 +55,7 @@ impl Review<'_> {
             let has_clusters = namespace == self.namespace
                 || self.policy.instance(namespace).is_some()
                 || here.iter().chain(&base).any(|each| {
-                    each.manifest.role == Role::Whole && each.manifest.secret.is_cluster()
+                    each.manifest.coverage == Coverage::Whole && each.manifest.secret.is_cluster()
                 });
             let mut stored = BTreeMap::new();
             if has_clusters {
@@ -201,9 +201,9 @@ fn is_change(
     Candidate { manifest, .. }: &Candidate,
     stored: &BTreeMap<String, AppliedSecret>,
 ) -> bool {
-    match manifest.role {
-        Role::Whole => true,
-        Role::Embedded => manifest.is_cluster() && stored.contains_key(&manifest.secret.name),
-        Role::Patch | Role::LabelOnly => false,
+    match manifest.coverage {
+        Coverage::Whole => true,
+        Coverage::Embedded => manifest.is_cluster() && stored.contains_key(&manifest.secret.name),
+        Coverage::Patch | Coverage::LabelOnly => false,
     }
 }

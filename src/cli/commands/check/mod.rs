@@ -25,7 +25,7 @@ use crate::cli::{Outcome, block_on, choose_policy};
 use crate::cluster::{Requester, text};
 use crate::config::Mode;
 use crate::controllers::preview;
-use crate::manifest::Role;
+use crate::manifest::Coverage;
 use crate::policy::{Facts, Policy, UniquenessIndex};
 
 /// Check the cluster Secrets and ClusterRegistrations in manifests, offline or against a hub
@@ -113,14 +113,14 @@ fn offline(args: &Args, policy: &Policy) -> anyhow::Result<Outcome> {
         let mut identity = candidate.identity(&candidate.manifest.secret);
         for key in [&mut identity.server, &mut identity.name] {
             key.take_if(|key| {
-                !indexed.insert((candidate.hub(), *key, identity.holder.name.clone()))
+                !indexed.insert((candidate.duplicate_scope(), *key, identity.holder.name.clone()))
             });
         }
-        indexes.entry(candidate.hub()).or_default().insert(&identity);
+        indexes.entry(candidate.duplicate_scope()).or_default().insert(&identity);
     }
     let judged = parallel::map(candidates.iter().collect(), |candidate| {
         let mut facts = facts.clone();
-        if let Some(index) = indexes.get(&candidate.hub()) {
+        if let Some(index) = indexes.get(&candidate.duplicate_scope()) {
             index.add_neighbours(&candidate.identity(&candidate.manifest.secret), &mut facts);
         }
         candidate.judge(policy, facts)
@@ -158,7 +158,7 @@ fn candidates(args: &Args, policy: &Policy, report: &mut Report) -> anyhow::Resu
 /// This breaks no rule, but a clean result would mislead.
 fn note_redefinitions(candidates: &[Candidate]) {
     let mut defined = HashMap::new();
-    for candidate in candidates.iter().filter(|it| it.manifest.role == Role::Whole) {
+    for candidate in candidates.iter().filter(|it| it.manifest.coverage == Coverage::Whole) {
         let secret = &candidate.manifest.secret;
         let place = (candidate.argument, &secret.namespace, candidate.holder());
         if secret.is_cluster()
@@ -177,11 +177,11 @@ fn note_redefinitions(candidates: &[Candidate]) {
 }
 
 fn finish(args: &Args, mut report: Report) -> anyhow::Result<Outcome> {
-    let message = "there are no cluster Secrets in the input";
-    report.say_if_nothing_was_checked(
-        args.strict,
-        message,
-        "check the path, or render the files first",
-    );
+    let (cause, fix) = if report.entries.is_empty() {
+        ("there are no cluster Secrets in the input", "check the path, or render the files first")
+    } else {
+        ("the input holds no whole cluster Secret", "render the files first")
+    };
+    report.say_if_nothing_was_checked(args.strict, cause, fix);
     report.print(args.output)
 }

@@ -11,7 +11,7 @@ use crate::cluster::{ClusterSecret, RawSecret, Requester, keys, text};
 use crate::config::Operation;
 use crate::config::policy_test::{Case, ManifestOrPath};
 use crate::forecast::Impact;
-use crate::manifest::{self, Contents, Role};
+use crate::manifest::{self, Contents, Coverage};
 use crate::policy::{self, Facts, Finding, Identity, Policy, UniquenessIndex, defaults};
 
 #[derive(Default)]
@@ -103,10 +103,10 @@ fn read(manifest: &ManifestOrPath, folder: &Path, policy: &Policy) -> anyhow::Re
     let text = text::decode(&bytes)?;
     let mut contents: Contents = manifest::split(&text)
         .into_iter()
-        .map(|it| manifest::read(it, Role::Whole, &|_, _| false))
+        .map(|it| manifest::read(it, Coverage::Whole, &|_, _| false))
         .collect();
-    contents.manifests.retain(|it| it.role == Role::Whole);
-    if let Some(problem) = contents.problems.iter().chain(&contents.unrelated_problems).next() {
+    contents.manifests.retain(|it| it.coverage == Coverage::Whole);
+    if let Some(problem) = contents.problems.iter().chain(&contents.parse_problems).next() {
         let place = manifest.as_str().map(|path| format!("{path}:{}: ", problem.line));
         bail!("{}{}", place.unwrap_or_default(), problem.message);
     }
