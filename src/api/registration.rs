@@ -45,6 +45,10 @@ pub struct Spec {
     #[serde(rename = "tokenTTL")]
     #[schemars(length(max = 64))]
     pub token_ttl: Option<String>,
+    /// Replaces a minted token once it is this old, and revokes the old one, for instance 30d. At
+    /// least 10m.
+    #[schemars(length(max = 64))]
+    pub rotate_every: Option<String>,
     /// The rights of a minted account, in place of all of them.
     #[serde(default)]
     #[schemars(schema_with = "bounded_rules")]
@@ -133,7 +137,7 @@ pub struct JoinSource {
     pub hub_url: Option<String>,
     /// Holds the submission until it is approved.
     pub require_approval: Option<bool>,
-    /// Approves the submission with this digest, from status.invitation.submission.
+    /// Approves the submission with this digest, which `join` printed for the joiner.
     #[schemars(length(max = 128))]
     pub approved: Option<String>,
 }
@@ -207,7 +211,7 @@ pub struct InvitationStatus {
     pub inbox_uid: String,
     /// What the joiner's account is limited to: spec.namespaces when the invitation opened.
     pub namespaces: Option<Vec<String>>,
-    /// The digest of the server, CA and token that were submitted.
+    /// Set once a cluster has joined. It is a hash of the digest, and approves nothing.
     pub submission: Option<String>,
 }
 

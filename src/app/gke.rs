@@ -55,7 +55,7 @@ pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
-    info!("shutting down");
+    info!("shutting the GKE controller down");
     stop.cancel();
     Ok(election.await?)
 }

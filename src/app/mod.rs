@@ -160,7 +160,7 @@ pub async fn run(
     let listener = bind(options.metrics_address, &thread).await?;
     let fault = move || supervisor.fault();
     thread.spawn(health::serve(listener, app.metrics.clone(), fault, waiting_for));
-    info!(version = env!("CARGO_PKG_VERSION"), "started");
+    info!(version = env!("CARGO_PKG_VERSION"), "started clusterwarden");
 
     let leases = Api::namespaced(app.client.clone(), &app.namespace);
     let lease =
@@ -182,7 +182,7 @@ pub async fn run(
         _ = interrupt.recv() => Duration::ZERO,
         Some(_) = OptionFuture::from(serving.as_mut()) => bail!("the webhook stopped listening"),
     };
-    info!(?delay, "shutting down");
+    info!(?delay, "shutting clusterwarden down");
     shutdown_started.cancel();
     tokio::time::sleep(delay).await;
     stop_listening.cancel();

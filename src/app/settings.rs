@@ -107,7 +107,12 @@ impl Settings {
             Err(cause) => match self.read_last_good().await {
                 Ok(Some(last_good)) => {
                     let error = format!("{cause:#}");
-                    tracing::error!(file = T::NAME, error, "using the last good one");
+                    tracing::error!(
+                        file = T::NAME,
+                        error,
+                        "the {0} file does not load; using the last good {0}",
+                        T::NAME
+                    );
                     valid.set(0);
                     rejection.send_replace(Some(error));
                     last_good
@@ -170,7 +175,7 @@ impl Settings {
         let saved = objects::ensure(&self.config_maps(), &wanted, store).await;
         let error = saved.err().as_ref().map(api_error::describe);
         error
-            .inspect(|error| tracing::warn!(file = key, error, "cannot save the last good one"))
+            .inspect(|error| tracing::warn!(file = key, error, "cannot save the last good {key}"))
             .is_none()
     }
 
@@ -180,7 +185,8 @@ impl Settings {
             name: Some(keys::POLICY_CONFIG_MAP.into()),
             ..ConfigMap::default().object_ref(&())
         };
-        let note = format!("The last good one stays in force: {cause}");
+        let note =
+            format!("The file does not load, so the last good version stays in force: {cause}");
         // Named, so that a retry after a lost reply writes no second one.
         let id = Fingerprint::of([&self.events.instance, &cause]);
         let event =

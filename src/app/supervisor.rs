@@ -42,7 +42,7 @@ impl Supervisor {
     /// Resolves if the task ends or panics. Dropping it stops the task, and is no fault.
     pub async fn supervise(self, name: &'static str, task: impl Future<Output = ()>) {
         let _ = AssertUnwindSafe(task).catch_unwind().await;
-        tracing::error!(task = name, "a task has stopped; /healthz fails until a restart");
+        tracing::error!(task = name, "the task {name} has stopped; /healthz fails until a restart");
         let _ = self.ended.set(name);
     }
 

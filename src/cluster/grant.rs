@@ -32,22 +32,33 @@ pub struct Grant {
     /// Ends the token Secret's name, and is never used twice. Format version 1 had none.
     pub suffix: Option<String>,
     pub renewal: Option<Renewal>,
+    /// When the reconciler made the token Secret. Format version 1 had none.
+    pub minted: Option<Timestamp>,
     /// A hash of the rights that were set up, kept only where they are not checked regularly.
     pub rights: Option<String>,
 }
 
 /// The grant of a Secret that no registration keeps: one that `add` made, or that was retained.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct AddedGrant {
     #[serde(flatten)]
     pub grant: Grant,
     /// The kubeconfig context that it was made with, or empty.
     pub context: String,
+    /// Tokens that `rotate` is about to mint or has replaced. Whoever finds them here revokes them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unused: Vec<Grant>,
 }
 
 impl AddedGrant {
+    pub fn new(grant: Grant, context: &str) -> Self {
+        Self { grant, context: context.into(), unused: Vec::new() }
+    }
+
     pub fn of(secret: &RawSecret) -> Option<Self> {
-        let added: Self = serde_json::from_str(secret.annotation(keys::GRANT)?).ok()?;
+        let mut added: Self = serde_json::from_str(secret.annotation(keys::GRANT)?).ok()?;
+        let own = &added.grant;
+        added.unused.retain(|it| it.is_well_formed() && it.id == own.id && it.suffix != own.suffix);
         added.grant.is_well_formed().then_some(added)
     }
 

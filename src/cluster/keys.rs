@@ -16,6 +16,10 @@ pub const PROTECTED: &str = "clusterwarden.io/protected";
 pub const REPLACES: &str = "clusterwarden.io/replaces";
 pub const PAUSED: &str = "clusterwarden.io/paused";
 pub const RELEASE: &str = "clusterwarden.io/release";
+/// On a generated Secret: names the token Secret whose token is to be replaced.
+pub const ROTATE: &str = "clusterwarden.io/rotate";
+/// On the leader's Lease: the version of clusterwarden that holds it.
+pub const VERSION: &str = "clusterwarden.io/version";
 pub const ADOPT: &str = "clusterwarden.io/adopt";
 pub const GRANT: &str = "clusterwarden.io/grant";
 pub const HUB: &str = "clusterwarden.io/hub";
@@ -39,6 +43,9 @@ pub const POLICY_CONFIG_MAP: &str = "clusterwarden";
 pub const LAST_GOOD_CONFIG_MAP: &str = "clusterwarden-last-good-policy";
 /// The key of the policy in its ConfigMap.
 pub const POLICY_FILE: &str = "policy.yaml";
+pub const CERTIFICATE_SECRET: &str = "clusterwarden-tls";
+/// The chart's default for the group whose writes skip the webhooks.
+pub const BREAK_GLASS_GROUP: &str = "clusterwarden:break-glass";
 pub const SERVICE: &str = "clusterwarden";
 /// Names both the ValidatingWebhookConfiguration and the MutatingWebhookConfiguration.
 pub const WEBHOOK_CONFIGURATION: &str = "clusterwarden";

@@ -204,7 +204,7 @@ impl Identities {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct Mutation {
-    /// Writes that get no default metadata and no `managed-by` stamp.
+    /// Writes that get no default metadata and no `managed-by` annotation.
     pub skip: MutationSkip,
 }
 

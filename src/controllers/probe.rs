@@ -219,7 +219,7 @@ impl Prober {
             let state = found.state.as_str();
             let message = found.message;
             if found.state.is_failure() || failed_before {
-                tracing::info!(secret = %key, state, "{message}");
+                tracing::info!(secret = %key, state, "the connection of Secret {key} changed: {message}");
             }
         }
         let pause = if is_new_failure { interval.min(RECHECK) } else { interval };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::future::join_all;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ListParams, PartialObjectMeta};
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 
 use super::probe::Connections;
 use super::registration::LastReasons;
@@ -13,13 +13,13 @@ use super::revocation::{IssuedToken, Revoker};
 use super::triggers::Triggers;
 use crate::api::ClusterRegistration;
 use crate::index::{Index, SecretChange, StaleGauge};
-use crate::k8s::events::Events;
+use crate::k8s::events::{self, Events};
 use crate::k8s::mirror::{Change, Mirror};
 use crate::k8s::reload::{self, Current};
 use crate::k8s::watch::{self, Event};
-use crate::k8s::{Scope, decode};
+use crate::k8s::{Key, Scope, decode};
 use crate::policy::Policy;
-use crate::source::{ProviderFile, SourceEvent, SourceIndex, Tombstone, join};
+use crate::source::{self, ProviderFile, SourceEvent, SourceIndex, Tombstone, join};
 use crate::telemetry::metrics::Metrics;
 
 pub struct Watches {
@@ -130,11 +130,28 @@ impl Watches {
     /// keeps none of it.
     async fn source_secrets(&self, api: Api<PartialObjectMeta<Secret>>) {
         watch::run(api, ListParams::default(), |event| {
+            if let Event::Put(Ok(secret)) = &event {
+                self.report_if_not_discovered(secret);
+            }
             if let Event::Put(secret) | Event::Deleted(secret) = event {
                 self.triggers.secret_changed(&decode::key_of(&secret));
             }
         })
         .await;
+    }
+
+    /// No registration exists whose status could say why.
+    fn report_if_not_discovered(&self, secret: &PartialObjectMeta<Secret>) {
+        let Key { namespace, name } = Key::of(secret);
+        let why = source::why_not_discovered(&namespace, secret.labels(), &self.policy.borrow());
+        let Some(why) = why else { return };
+        tracing::warn!(secret = %Key::of(secret), why, "a labelled kubeconfig Secret is not discovered");
+        let about = events::about_secret(&namespace, &name, &secret.uid().unwrap_or_default());
+        self.events.warn_once(
+            about,
+            "NotDiscovered",
+            format!("This Secret registers no cluster: {why}"),
+        );
     }
 
     /// The status follows the probe, and a token that the cluster has stopped accepting is replaced.

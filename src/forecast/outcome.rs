@@ -84,6 +84,23 @@ impl Impact {
         self.affected.iter().any(|affected| affected.effect.is_deletion())
     }
 
+    /// The forecast for changes to several clusters.
+    pub fn sum(parts: impl IntoIterator<Item = Self>) -> Self {
+        let mut all = Self::default();
+        for part in parts.into_iter().filter(|part| !part.is_empty()) {
+            for edit in part.cause {
+                if !all.cause.contains(&edit) {
+                    all.cause.push(edit);
+                }
+            }
+            all.affected.extend(part.affected);
+            part.unknown.iter().for_each(|(set, uncertainty)| all.note(set, *uncertainty));
+        }
+        all.affected.sort();
+        all.affected.dedup();
+        all
+    }
+
     /// Also where that is only possible: a template that loses a value can prune workloads.
     pub fn may_delete(&self) -> bool {
         let may_delete = |it: &Affected| it.effect.is_deletion() || it.effect == Effect::LosesValue;

@@ -39,20 +39,22 @@ impl Events {
         self.publish_as(format!("{}.{:016x}", keys::CONTROLLER, fastrand::u64(..)), new).await
     }
 
-    /// Says that a watch passes an object over. Every replica may say so at every list, and there
-    /// is still one Event.
+    /// Says that a watch passes an object over.
     pub fn report_undecodable(&self, object: &Undecodable, api_version: &str, kind: &str) {
-        static WRITERS: Semaphore = Semaphore::const_new(2);
         tracing::warn!(kind, object = %object.key, cause = %object, "cannot decode an object");
-        let id = Fingerprint::of([object.uid.as_deref().unwrap_or_default(), &object.to_string()]);
-        let name = format!("{}.{}", keys::CONTROLLER, id.hex(8));
-        let about = object.reference(api_version, kind);
         let note = format!("clusterwarden ignores this object until it is corrected: {object}");
+        self.warn_once(object.reference(api_version, kind), "Undecodable", note);
+    }
+
+    /// Every replica may call this at every list, and there is still one Event.
+    pub fn warn_once(&self, about: ObjectReference, reason: &'static str, note: String) {
+        static WRITERS: Semaphore = Semaphore::const_new(2);
+        let id = Fingerprint::of([about.uid.as_deref().unwrap_or_default(), &note]);
+        let name = format!("{}.{}", keys::CONTROLLER, id.hex(8));
         let events = self.clone();
         tokio::spawn(async move {
             let _permit = WRITERS.acquire().await;
-            let event =
-                NewEvent { about, kind: EventType::Warning, reason: "Undecodable", note: &note };
+            let event = NewEvent { about, kind: EventType::Warning, reason, note: &note };
             events.publish_as(name, event).await;
         });
     }

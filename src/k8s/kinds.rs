@@ -105,7 +105,11 @@ pub async fn watch_when_served<K>(
                 unavailable = false;
             }
             Ok(None) if !unavailable => {
-                tracing::info!(group, kind, "not installed; waiting for it");
+                tracing::info!(
+                    group,
+                    kind,
+                    "the kind {kind} is not installed; waiting for its CRD"
+                );
                 mirror.forget_all(&mut |change| apply(None, change));
                 apply(None, Change::Unavailable);
                 unavailable = true;

@@ -15,9 +15,10 @@ use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::api_error;
+use crate::cluster::keys;
 
 const DURATION: Duration = Duration::from_secs(15);
-const RENEWAL_DEADLINE: Duration = Duration::from_secs(10);
+pub const RENEWAL_DEADLINE: Duration = Duration::from_secs(10);
 const RENEW_EVERY: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_secs(1);
 const CALL_DEADLINE: Duration = Duration::from_secs(3);
@@ -89,17 +90,17 @@ impl Election {
                     sleep(RETRY).await;
                     continue;
                 };
-                info!("leading");
+                info!(lease = self.name, "this replica is now leading");
                 tokio::select! {
                     biased;
-                    () = self.renew(since) => warn!("stopped leading: the lease was not renewed"),
+                    () = self.renew(since) => warn!("this replica stopped leading: the Lease was not renewed"),
                     () = work() => return,
                 }
             }
         };
         stop.run_until_cancelled(campaign).await;
         if !matches!(timeout(CALL_DEADLINE, self.release()).await, Ok(Ok(()))) {
-            warn!("cannot hand the lease over; it will lapse");
+            warn!("cannot hand the Lease over; another replica takes it when it expires");
         }
     }
 
@@ -137,7 +138,11 @@ impl Election {
             return Ok(false);
         };
         let params = PostParams::default();
-        let lease = |metadata| Lease { metadata, spec: Some(spec.clone()) };
+        let lease = |mut metadata: ObjectMeta| {
+            let annotations = metadata.annotations.get_or_insert_default();
+            annotations.insert(keys::VERSION.into(), env!("CARGO_PKG_VERSION").into());
+            Lease { metadata, spec: Some(spec.clone()) }
+        };
         match existing {
             Some(existing) => {
                 self.api.replace(self.name, &params, &lease(existing.metadata)).await?

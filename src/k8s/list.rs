@@ -59,6 +59,15 @@ pub fn cluster_secrets(
     paged(api, ListParams::default().labels(keys::CLUSTER_SELECTOR))
 }
 
+/// The Secrets that could be clusters but for the type label. The type leaves out Helm releases,
+/// certificates and tokens.
+pub fn unlabelled_secrets(
+    api: Api<Secret>,
+) -> impl Stream<Item = kube::Result<Decoded<Secret>>> + Send {
+    let selector = format!("{}!={}", keys::TYPE, keys::TYPE_CLUSTER);
+    paged(api, ListParams::default().labels(&selector).fields("type=Opaque"))
+}
+
 pub(super) fn pages<K: Decodable>(
     api: Api<K>,
     params: ListParams,

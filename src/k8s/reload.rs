@@ -71,8 +71,11 @@ impl<T, P: Fn(&[InputFile]) -> anyhow::Result<T>> Files<P> {
             let cause = value.as_ref().err().map(|cause| format!("{cause:#}"));
             apply(value.map(|value| Loaded { value, contents }));
             match cause {
-                None => info!(file, "reloaded"),
-                Some(error) => error!(file, error, "keeping the last good one"),
+                None => info!(file, "reloaded the {file}"),
+                Some(error) => error!(
+                    file,
+                    error, "the {file} file does not load; keeping the last good {file}"
+                ),
             }
         }
     }

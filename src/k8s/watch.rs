@@ -102,7 +102,7 @@ impl<K: Decodable, R: FnMut(Event<K>)> Watch<K, R> {
             }
             let error = api_error::describe(&error);
             if logged.as_ref() != Some(&error) {
-                tracing::warn!(path = self.api.resource_url(), error, "cannot watch");
+                tracing::warn!(path = self.api.resource_url(), error, "cannot watch a resource");
                 logged = Some(error);
             }
             (self.report)(Event::Failed);

@@ -21,6 +21,14 @@ impl Action {
             Self::Warn => "warn",
         }
     }
+
+    /// The word that people are shown. JSON and the policy name the action.
+    pub fn severity(self) -> &'static str {
+        match self {
+            Self::Deny => "error",
+            Self::Warn => "warning",
+        }
+    }
 }
 
 /// No part of a finding holds a credential or a control character.

@@ -97,6 +97,11 @@ pub fn hub_url(address: &str) -> Result<Url, &'static str> {
         .ok_or("write it as https://HOST[:PORT], with no user or password")
 }
 
+/// What the status shows of a submission. An approver must get the digest itself from the joiner.
+pub fn hash_of_digest(digest: &str) -> String {
+    format!("hash-{}", Fingerprint::of(["submission", digest]).hex(16))
+}
+
 /// All that is taken from a joiner.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Submission {

@@ -27,6 +27,7 @@ pub use kind::{Naming, Source, SourceContext, SourceFlags, SourceObject, Twins};
 pub use kubeconfig::connection_at as from_origin;
 pub use providers::ProviderFile;
 pub use read::Lookup;
+pub use secret::why_not_discovered;
 pub use secrets::Secrets;
 pub use tombstones::{Tombstone, Tombstones};
 pub use watch::SourceEvent;

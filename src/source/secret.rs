@@ -7,12 +7,30 @@ use super::kind::Connecting;
 use super::{Connection, Naming, Source, SourceContext, capi, join, kubeconfig};
 use crate::api::{ObjectSource, SecretSource, SourceSpec};
 use crate::cluster::record::SourceRef;
-use crate::cluster::{Metadata, RawSecret, keys};
+use crate::cluster::{Metadata, RawSecret, keys, text};
 use crate::config::SECRET;
 use crate::config::pattern::any_matches;
 use crate::policy::Policy;
 
 const SERVER_ANNOTATION: &str = "clusterwarden.io/server";
+
+/// Why a Secret that is labelled to be registered is not discovered, and the fix.
+pub fn why_not_discovered(namespace: &str, labels: &Metadata, policy: &Policy) -> Option<String> {
+    let value = labels.get(keys::REGISTER).filter(|it| !it.eq_ignore_ascii_case("false"))?;
+    let source = SourceRef { namespace: namespace.into(), ..SourceRef::default() };
+    let mut causes = Vec::new();
+    if value != "true" {
+        let (key, value) = (keys::REGISTER, text::quoted(value));
+        causes.push(format!("the label {key} is {value}; set it to \"true\", in lower case"));
+    }
+    if !KubeconfigSecret.is_selected(&source, labels, policy) {
+        causes.push(format!(
+            "kubeconfig Secrets are not discovered in namespace {namespace}; list it under \
+             sources.secret.namespaces in the policy, or create a ClusterRegistration"
+        ));
+    }
+    (!causes.is_empty()).then(|| causes.join("; and "))
+}
 
 pub struct KubeconfigSecret;
 

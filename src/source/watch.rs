@@ -94,7 +94,11 @@ impl SourceIndex {
     }
 
     fn forget_kind(&self, key: &WatchKey) {
-        tracing::info!(group = &*key.group, kind = &*key.kind, "no longer in use; not watching it");
+        tracing::info!(
+            group = &*key.group,
+            kind = &*key.kind,
+            "stopped watching a kind of source that is no longer in use"
+        );
         if let Some(stop) = self.kinds.lock().remove(key).and_then(|watched| watched.stop) {
             stop.abort();
         }

@@ -127,7 +127,10 @@ pub async fn sweep(claims: Claims) {
             if is_expired(&claim) { claims.delete(&claim).await } else { Ok(()) }
         });
         if let Err(error) = swept.await {
-            tracing::warn!(error = api_error::describe(&error), "cannot sweep claims");
+            tracing::warn!(
+                error = api_error::describe(&error),
+                "cannot delete the Leases of expired claims"
+            );
         }
     }
 }

@@ -46,35 +46,67 @@ pub struct Handles {
     pub metrics: Arc<Metrics>,
 }
 
+/// What the API server makes of a broken cluster Secret.
+pub enum Answer {
+    /// A rule of ours denies it.
+    Denied,
+    /// We were called, and the policy denies nothing.
+    Reached,
+    Admitted,
+    /// RBAC or another admission controller refused, or we could not be called.
+    Failed(Box<kube::Error>),
+}
+
+impl Answer {
+    fn is_reached(&self) -> bool {
+        matches!(self, Self::Denied | Self::Reached)
+    }
+}
+
+/// Offers one in a dry run.
+pub async fn offer(client: &Client, namespace: &str) -> Answer {
+    let broken = Secret {
+        metadata: ObjectMeta {
+            name: Some(NAME.into()),
+            labels: Some([(keys::TYPE.into(), keys::TYPE_CLUSTER.into())].into()),
+            ..ObjectMeta::default()
+        },
+        string_data: Some([("config".into(), "{".into())].into()),
+        ..Secret::default()
+    };
+    let dry_run = PostParams { dry_run: true, ..PostParams::default() };
+    match Api::namespaced(client.clone(), namespace).create(&dry_run, &broken).await {
+        Ok(_) => Answer::Admitted,
+        Err(kube::Error::Api(status)) if status.code == 422 && status.message.contains(WEBHOOK) => {
+            let is_echo = status.message.contains(&format!("[{ECHO}]"));
+            if is_echo { Answer::Reached } else { Answer::Denied }
+        }
+        Err(error) => Answer::Failed(error.into()),
+    }
+}
+
+/// The cause, if the API server's message says that it could not call one of our webhooks.
+pub fn call_failure(message: &str) -> Option<&str> {
+    let (_, call) = message.split_once("failed calling webhook \"")?;
+    let (webhook, cause) = call.split_once("\": ")?;
+    webhook
+        .ends_with(".clusterwarden.io")
+        .then(|| cause.trim_start_matches("failed to call webhook: "))
+}
+
 /// What came of one namespace's test.
 struct Attempt {
     expects_denial: bool,
-    refusal: Option<kube::Error>,
+    answer: Answer,
 }
 
 impl Attempt {
-    /// Another admission controller may refuse the Secret too, which says nothing about us.
-    fn our_answer(&self) -> Option<&str> {
-        match &self.refusal {
-            Some(kube::Error::Api(status))
-                if status.code == 422 && status.message.contains(WEBHOOK) =>
-            {
-                Some(&status.message)
-            }
-            _ => None,
-        }
-    }
-
-    fn is_reached(&self) -> bool {
-        self.our_answer().is_some()
-    }
-
     fn is_denied(&self) -> bool {
-        self.our_answer().is_some_and(|message| !message.contains(&format!("[{ECHO}]")))
+        matches!(self.answer, Answer::Denied)
     }
 
     fn has_passed(&self) -> bool {
-        if self.expects_denial { self.is_denied() } else { self.is_reached() }
+        if self.expects_denial { self.is_denied() } else { self.answer.is_reached() }
     }
 }
 
@@ -95,7 +127,7 @@ pub async fn run(handles: Handles, may_write_to_instances: bool) {
         let expected = !enforced.is_empty();
         let metrics = &handles.metrics;
         for (gauge, holds) in [
-            (&metrics.reachable, attempts.iter().all(Attempt::is_reached)),
+            (&metrics.reachable, attempts.iter().all(|attempt| attempt.answer.is_reached())),
             (&metrics.enforcement_expected, expected),
             (&metrics.enforcing, expected && enforced.iter().all(|attempt| attempt.is_denied())),
         ] {
@@ -108,25 +140,18 @@ pub async fn run(handles: Handles, may_write_to_instances: bool) {
 
 /// `None` if the namespace does not exist yet.
 async fn try_in(handles: &Handles, namespace: &str) -> Option<Attempt> {
-    let broken = Secret {
-        metadata: ObjectMeta {
-            name: Some(NAME.into()),
-            labels: Some([(keys::TYPE.into(), keys::TYPE_CLUSTER.into())].into()),
-            ..ObjectMeta::default()
-        },
-        string_data: Some([("config".into(), "{".into())].into()),
-        ..Secret::default()
-    };
     let expects_denial = handles.policy.borrow().settings(namespace).mode == Mode::Enforce;
-    let api = Api::namespaced(handles.client.clone(), namespace);
-    let dry_run = PostParams { dry_run: true, ..PostParams::default() };
-    let attempt = Attempt { expects_denial, refusal: api.create(&dry_run, &broken).await.err() };
-    if attempt.refusal.as_ref().and_then(api_error::status) == Some(404) {
-        return None;
-    }
-    if !attempt.has_passed() {
-        let outcome = attempt.refusal.as_ref().map_or("admitted".into(), api_error::describe);
-        tracing::warn!(namespace, outcome, "the self-test failed");
-    }
+    let attempt = Attempt { expects_denial, answer: offer(&handles.client, namespace).await };
+    let outcome = match &attempt.answer {
+        Answer::Failed(error) if api_error::status(error) == Some(404) => return None,
+        _ if attempt.has_passed() => return Some(attempt),
+        Answer::Failed(error) => api_error::describe(error),
+        _ => "admitted".into(),
+    };
+    tracing::warn!(
+        namespace,
+        outcome,
+        "the self-test failed: the webhook did not deny a broken Secret; run `clusterwarden doctor`"
+    );
     Some(attempt)
 }

@@ -8,30 +8,30 @@ use crate::k8s::client::Unusable;
 
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
 pub enum Failure {
-    #[error("its name does not resolve")]
+    #[error("the server's name does not resolve")]
     Dns,
-    #[error("the connection was refused")]
+    #[error("nothing listens at the server's address")]
     Refused,
-    #[error("it did not answer in time")]
+    #[error("the server did not answer in time")]
     Timeout,
-    #[error("the connection broke")]
+    #[error("the connection to the server broke")]
     Network,
-    #[error("TLS failed: {0}")]
+    #[error("{0}")]
     Tls(&'static str),
-    #[error("it does not accept the credential")]
+    #[error("the cluster does not accept the credential")]
     Unauthorized,
     /// The cluster has just issued the token, so something in front of it refuses.
-    #[error("its address does not accept the token that the cluster issued")]
+    #[error("the server's address does not accept the token that the cluster issued")]
     TokenRefused,
     #[error("the credential may not {0}")]
     Forbidden(String),
-    #[error("it answered HTTP {0} when asked to {1}")]
+    #[error("the server answered HTTP {0} when asked to {1}")]
     Status(u16, String),
-    #[error("it has no namespace {0}; create that first")]
+    #[error("the cluster has no namespace {0}; create that first")]
     NoNamespace(String),
-    #[error("it does not answer as a Kubernetes API server")]
+    #[error("the server does not answer as a Kubernetes API server")]
     NotKubernetes,
-    #[error("its answer is far larger than the request calls for")]
+    #[error("the server's answer is far larger than the request calls for")]
     TooLarge,
     /// We did not dial.
     #[error("{0}")]

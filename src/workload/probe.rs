@@ -23,24 +23,59 @@ const SETTLING_POLLS: u32 = 5;
 
 /// Users alert on these, as reasons of `Connected` and as metric labels, so none may change.
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::IntoStaticStr, strum::VariantArray,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+    strum::EnumMessage,
 )]
 #[serde(into = "&'static str")]
 pub enum State {
+    /// The cluster accepts the credential, and the credential has rights.
+    #[strum(message = "Nothing")]
     Connected,
-    /// It answers, but only Argo CD can produce the credential.
+    /// The server answers, but its exec or cloud credential is never run. The in-cluster address is
+    /// not dialled.
+    #[strum(message = "Look at the cluster's status in Argo CD")]
     Unverified,
+    /// The address is not dialled: it is link-local, plain HTTP, an EKS ARN or an agent's
+    /// placeholder, or the config cannot be read. From a workstation, so is a name such as `*.svc`.
+    #[strum(message = "Look at the cluster's status in Argo CD")]
     NotProbed,
+    /// The server's name does not resolve.
+    #[strum(message = "Correct the server, or its DNS record")]
     #[strum(serialize = "DNSFailed")]
     Dns,
+    /// Nothing listens on the port.
+    #[strum(message = "Check the port, and that the cluster's API server runs")]
     Refused,
+    /// The server did not answer in time.
+    #[strum(message = "Check firewalls and authorised networks")]
     Timeout,
+    /// There is no route, or the connection broke.
+    #[strum(message = "Check the network and any proxy")]
     Unreachable,
+    /// The TLS handshake failed.
+    #[strum(message = "Correct `caData` or `serverName`, as the message says")]
     #[strum(serialize = "TLSFailed")]
     Tls,
+    /// The token or client certificate is past its end.
+    #[strum(message = "Renew it in the source, or run `clusterwarden add --upsert`")]
     Expired,
+    /// The cluster does not accept the credential.
+    #[strum(
+        message = "A minted token is replaced by itself. For a cluster that you added, run `clusterwarden add --upsert`"
+    )]
     Unauthorized,
+    /// The cluster accepts the credential, which may list nothing.
+    #[strum(message = "Restore the account's role binding")]
     Forbidden,
+    /// The server answered with an error or a redirect, or is not Kubernetes.
+    #[strum(message = "Check that the server is the API server's own address")]
     BadResponse,
 }
 
@@ -119,7 +154,7 @@ pub struct Probe<'a> {
 impl Probe<'_> {
     pub async fn secret(self, secret: &ClusterSecret) -> Connectivity {
         let Some(endpoint) = Endpoint::of(secret) else {
-            return State::NotProbed.because("Argo CD cannot read its config");
+            return State::NotProbed.because("Argo CD cannot read the Secret's config");
         };
         match secret.expiry().filter(|end| *end < Timestamp::now() && secret.url().is_some()) {
             Some(end) => State::Expired.because(format!("the credential expired at {end}")),
@@ -142,7 +177,7 @@ impl Probe<'_> {
         };
         // The verdict stands whatever becomes of this.
         let version = within_deadline(self.deadline, version(&client)).await.unwrap_or_default();
-        Connectivity { version, ..State::Connected.because("it accepts the credential") }
+        Connectivity { version, ..State::Connected.because("the cluster accepts the credential") }
     }
 
     /// For a binding that was made a moment ago, which an API server may not know yet.
@@ -174,18 +209,21 @@ impl Probe<'_> {
         let url = match Server::parse(server) {
             Ok(Server::Url(url)) => url,
             Ok(Server::EksArn(_)) => return skip("only AWS can resolve an EKS ARN"),
-            Err(_) => return skip("its server is not a URL"),
+            Err(_) => return skip("the server is not a URL"),
         };
         let is_hubs_name =
             url.is_in_cluster_host() || (url.is_cluster_local() && !url.is_loopback());
         if server == address::IN_CLUSTER {
-            Some(State::Unverified.because("it is the hub, which Argo CD reaches from its own pod"))
+            Some(
+                State::Unverified
+                    .because("the cluster is the hub, which Argo CD reaches from its own pod"),
+            )
         } else if url.is_link_local() {
             skip("the address is link-local, and is never dialled")
         } else if url.authenticates_elsewhere() && config.auth() == Auth::None {
-            skip("Argo CD reaches it by an agent or by its own network identity")
+            skip("Argo CD reaches the cluster by an agent or by its own network identity")
         } else if is_hubs_name && self.from == ProbeFrom::Workstation {
-            skip("its name has a meaning only inside the hub")
+            skip("the server's name has a meaning only inside the hub")
         } else {
             None
         }
@@ -198,7 +236,7 @@ async fn reach(dial: &dyn Dial, endpoint: &Endpoint) -> Result<Connectivity, Fai
         Err(failure) if failure.is_about_credential() => None,
         answer => answer?,
     };
-    let message = "it is reachable; its credential is not run here, so it is unverified";
+    let message = "the server answers, but only Argo CD can produce the credential";
     Ok(Connectivity { version, ..State::Unverified.because(message) })
 }
 
@@ -218,7 +256,7 @@ async fn authenticate(
         Some(name) if text::is_dns_label(name) => {
             format!("/api/v1/namespaces/{name}/serviceaccounts?limit=1")
         }
-        Some(_) => return Err(Failure::Unusable("its namespaces are not valid names")),
+        Some(_) => return Err(Failure::Unusable("the Secret's namespaces are not valid names")),
         None => "/api/v1/namespaces?limit=1".to_owned(),
     };
     match call::<List>(&client, &path, None, "list resources").await {
@@ -337,7 +375,7 @@ mod tests {
 
     #[test]
     fn every_state_is_documented() {
-        let page = std::fs::read_to_string("docs/operate.md").unwrap();
+        let page = std::fs::read_to_string("docs/reasons.md").unwrap();
         for state in State::VARIANTS {
             assert!(page.contains(&format!("| `{}` |", state.as_str())), "{state:?}");
         }

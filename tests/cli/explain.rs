@@ -37,3 +37,28 @@ fn completions_know_the_options() {
         assert!(script.contains("as-group"), "{shell}");
     }
 }
+
+#[test]
+fn reasons_and_custom_rules_are_explained() {
+    let explain = |args: &[&str]| run(program(&[&["explain"], args].concat()), "");
+    for reason in ["PolicyDenied", "TLSFailed", "typelabelmissing"] {
+        assert!(explain(&[reason]).exits(0).stdout.contains("Next step"), "{reason}");
+    }
+    assert!(explain(&["QuotaExceeded"]).exits(0).stdout.contains("GKECluster"));
+    explain(&["SourceNotRedy"]).exits(2).says("did you mean SourceNotReady?");
+
+    let rule = serde_json::json!({"id": "has-team", "expression": "'team' in cluster.labels", "fix": "label it"});
+    let folder = Folder::with(&[("policy.json", &policy(serde_json::json!({"custom": [rule]})))]);
+    let custom = |id| run(folder.command(&["explain", id, "--policy", "policy.json"]), "");
+    let page = custom("custom/has-team").exits(0).stdout;
+    assert!(page.contains("'team' in cluster.labels") && page.contains("label it"), "{page}");
+    custom("custom/has-tem").exits(2).says("did you mean custom/has-team?");
+}
+
+#[test]
+fn version_is_a_command_and_a_flag() {
+    let said = |word| run(program(&[word]), "").exits(0).stdout;
+    assert!(
+        said("version") == said("--version") && said("version").contains(env!("CARGO_PKG_VERSION"))
+    );
+}

@@ -77,6 +77,8 @@ impl Folder {
 pub fn program(args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_clusterwarden"));
     command.args(args).env_remove("CLICOLOR_FORCE").env_remove("NO_COLOR");
+    // No test may reach the developer's own cluster.
+    command.env("KUBECONFIG", "/nonexistent").env_remove("KUBERNETES_SERVICE_HOST");
     command
 }
 

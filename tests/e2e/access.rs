@@ -67,6 +67,9 @@ fn an_application_that_is_forecast_to_be_cut_off_is_refused_by_argo_cd() {
         protect("false");
         patch(&change);
         await_status(refusal, &|it| it["conditions"].to_string().contains(refusal));
+        // From here on the project permits the destination by itself.
+        let anywhere = json!({"spec": {"destinations": [{"server": "*", "namespace": "*"}]}});
+        stage.patch(kind::APP_PROJECT, &stage.argocd, "shop", &anywhere).ok();
     }
 }
 

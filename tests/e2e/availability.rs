@@ -118,7 +118,7 @@ spec: {{policyName: no-renewal, validationActions: [Deny]}}
         let line = log.lines().rfind(|line| line.contains(message)).unwrap();
         lab::yaml(line)["timestamp"].as_str().unwrap().parse().unwrap()
     };
-    assert!(logged(&leader, "stopped leading") < logged(&follower, r#""leading""#));
+    assert!(logged(&leader, "stopped leading") < logged(&follower, "is now leading"));
     assert!(leader.is_ready());
     stage.kubectl(&["delete", "-f", "-"], &refusal).ok();
 }

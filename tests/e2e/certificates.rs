@@ -79,7 +79,9 @@ fn trust_comes_before_readiness_and_heals_without_touching_anything_else() {
     let declared = but_for_the_bundle();
 
     let warden = stage.hub.spawn(binary(), &stage.policy(json!({})), &["--cert-lifetime=1d"]);
-    until("it fails to publish", || warden.log().contains("cannot keep the serving certificate"));
+    until("it fails to publish", || {
+        warden.log().contains("cannot issue or load the webhook's certificate")
+    });
     until("it says why", || readiness(&warden).ends_with("the certificate is not trusted yet\n"));
     stage.patch(kind::CLUSTER_ROLE, "", US, &json!({"rules": rules})).ok();
     warden.wait_ready();

@@ -71,7 +71,9 @@ fn a_cluster_is_added_edited_and_removed() {
     assert!(desk.run("set edge --label ring=one --dry-run").ok().contains("(dry run)"));
     assert_eq!((installed(&edge), stage.secret("cluster-edge")), (objects, Some(added.clone())));
 
-    desk.run(&format!("{other} --upsert")).ok();
+    let cleared = desk.run(&format!("{other} --upsert"));
+    assert!(cleared.stderr.contains("--project is left out, so this clears"), "{cleared:?}");
+    cleared.ok();
     desk.run("set edge --label ring=one --shard=").ok();
     assert_fails(desk.run("set edge --shard two"), 1, "[shard-invalid]");
     assert_fails(desk.run(&format!("set edge --annotation {GRANT}-")), 1, "would put annotation");
@@ -85,12 +87,7 @@ fn a_cluster_is_added_edited_and_removed() {
     let kept = stage.patch(kind::SECRET, &stage.argocd, "cluster-edge", &dropping).ok();
     assert!(kept["metadata"]["annotations"][GRANT].is_string());
 
-    let limited = desk.run("add edge --namespaces apps --upsert");
-    assert!(
-        limited.stderr.contains("--project is left out, so this clears project"),
-        "{limited:?}"
-    );
-    limited.ok();
+    desk.run("add edge --namespaces apps --upsert").ok();
     let scoped = stage.secret("cluster-edge").unwrap();
     let argocd = edge.with_token(&token_of(&scoped));
     let status = |namespace| argocd.request("GET", &kind::SECRET.collection(namespace), None).code;

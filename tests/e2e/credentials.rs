@@ -142,7 +142,7 @@ fn a_scoped_account_has_those_rights_and_no_more() {
     await_rights([false, false, true, false]);
 
     edit(&stage, "edge", json!({"namespaces": ["absent", one]}));
-    assert_says(&stage, "edge", "AccessFailed", "it has no namespace absent");
+    assert_says(&stage, "edge", "AccessFailed", "has no namespace absent");
     await_rights([true, false, false, false]);
     edit(&stage, "edge", json!({"namespaces": [two]}));
     await_rights([false, false, true, false]);
@@ -180,7 +180,7 @@ fn access_that_cannot_be_set_up_whole_is_taken_back() {
     let _warden = stage.serve(json!({}));
     let spec = json!({"namespaces": [stage.team, "zz-absent"]});
     register(&stage, "edge", &cluster.kubeconfig_text(), spec);
-    assert_says(&stage, "edge", "AccessFailed", "it has no namespace zz-absent");
+    assert_says(&stage, "edge", "AccessFailed", "has no namespace zz-absent");
     // Each retry binds the first namespace anew, so it has to stop before we look.
     edit(&stage, "edge", json!({"suspend": true}));
     stage.await_reason("edge", "Suspended");
@@ -200,7 +200,7 @@ fn access_that_cannot_be_set_up_whole_is_taken_back() {
     );
     let offer = json!({"metadata": {"annotations": {"clusterwarden.io/adopt": format!("{}/edge", stage.team)}}});
     stage.patch(kind::SECRET, &stage.argocd, "cluster-edge", &offer).ok();
-    assert_says(&stage, "edge", "AccessFailed", "it has no namespace zz-absent");
+    assert_says(&stage, "edge", "AccessFailed", "has no namespace zz-absent");
     assert_eq!(cluster.admin().list(kind::ROLE_BINDING, &stage.team).len(), 1);
 }
 

@@ -200,7 +200,9 @@ fn a_secret_that_is_not_ours_is_never_touched() {
 
     stage.add_capi("alpha", json!({}), &made_up_kubeconfig("other", "token"));
     stage.add_capi("beta", json!({}), &made_up_kubeconfig("alpha", "token"));
-    assert!(stage.await_reason("capi-alpha", "Conflict").contains("cluster-alpha is not ours"));
+    assert!(
+        stage.await_reason("capi-alpha", "Conflict").contains("cluster-alpha was not generated")
+    );
     assert!(
         stage
             .await_reason("capi-beta", "Duplicate")

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::support::desk::installed;
 use crate::support::stage::{
-    CANARY, Stage, TYPE_LABEL, accepts, base64, binary, rule_ids, token_of, token_secret_of,
-    token_secrets,
+    CANARY, Stage, TYPE_LABEL, accepts, base64, binary, fingerprint, rule_ids, token_of,
+    token_secret_of, token_secrets,
 };
 
 const JOIN: &str = "clusterwarden-join";
@@ -266,14 +266,15 @@ fn a_submission_waits_for_approval_and_meets_the_same_limits() {
     let message = edge.await_reason("AwaitingApproval");
     edge.await_no_access();
     let status = edge.status();
-    let digest = status["invitation"]["submission"].as_str().unwrap();
-    assert!(message.contains(digest) && status["server"] == "https://shop.edge.example");
+    let digest = &fingerprint(&[b"https://shop.edge.example", b"", CANARY.as_bytes()], 16);
+    assert!(!status.to_string().contains(digest) && message.contains("ask the joiner"), "{status}");
+    assert_ends(approve(status["invitation"]["submission"].as_str().unwrap()), 1, "not the digest");
     assert_ends(approve("0"), 1, "not the digest");
     let blind = json!({"spec": {"source": {"join": {"approved": "true"}}}});
     stage.patch(kind::REGISTRATION, JOIN, &edge.name, &blind).ok();
     edge.await_reason("AwaitingApproval");
     assert_eq!(edge.secret(), None);
-    approve(digest).ok();
+    assert!(approve(digest).ok().contains("https://shop.edge.example"));
     assert_eq!(secret_text(&edge.secret().unwrap(), "project"), "shops");
 
     let [denied, foreign] = ["https://shop.other.example", "https://shop.invalid"].map(|server| {
@@ -304,7 +305,7 @@ fn a_join_that_fails_leaves_nothing_behind_and_can_be_run_again() {
     let scratch = lab::Scratch::new();
     let hub_ca = scratch.write("ca", stage.hub.ca_pem()).display().to_string();
     assert_ends(edge.join(&["--ca", &hub_ca]), 2, "correct --server or --ca");
-    assert_ends(edge.join(&[]), 2, "it has no namespace");
+    assert_ends(edge.join(&[]), 2, "has no namespace");
     let after_failure = accounts();
     edge.await_reason("AwaitingJoin");
 
@@ -312,7 +313,9 @@ fn a_join_that_fails_leaves_nothing_behind_and_can_be_run_again() {
     let server = workload.url().replace("127.0.0.1", "localhost");
     let joined = edge.join(&["--server", &server]).ok();
     edge.await_reason("Registered");
-    assert!(joined.contains(edge.status()["invitation"]["submission"].as_str().unwrap()));
+    let digest = joined.split(|c: char| !c.is_ascii_hexdigit()).find(|word| word.len() == 32);
+    let hash = fingerprint(&[b"submission", digest.unwrap().as_bytes()], 16);
+    assert_eq!(edge.status()["invitation"]["submission"], format!("hash-{hash}"));
     let secret = edge.secret().unwrap();
     assert_eq!(secret_text(&secret, "server"), server);
     assert_eq!(secret_text(&secret, "namespaces"), stage.team);
@@ -486,4 +489,27 @@ fn the_policy_can_require_approval_and_the_inviter_can_name_the_ca() {
     edge.submit("https://shop.example");
     edge.await_reason("AwaitingApproval");
     assert_eq!(edge.secret(), None);
+}
+
+#[test]
+fn rm_withdraws_an_invitation_and_a_refused_one_leaves_nothing() {
+    let stage = Stage::new();
+    let warden = stage.serve(json!({}));
+    let name = unique("edge");
+    assert_ends(run(&stage, &["invite", &name], ""), 1, "HubAddressMissing");
+    assert_eq!(stage.get(kind::REGISTRATION, JOIN, &name), None);
+
+    stage.reload(&warden, policy(&stage));
+    let edge = Invited::named(&stage, &name, &[]);
+    let missing = stage.cli(&["get", &name]);
+    assert!(
+        missing.stdout.contains("AwaitingJoin") && missing.stdout.contains("Next step"),
+        "{missing:?}"
+    );
+    assert_ends(stage.cli(&["rm", &name]), 1, "pass --yes");
+    assert!(stage.cli(&["rm", &name, "--dry-run"]).ok().contains("withdrawn (dry run)"));
+    assert!(stage.get(kind::REGISTRATION, JOIN, &name).is_some());
+    assert!(stage.cli(&["delete", &name, "--yes"]).ok().contains("withdrawn"));
+    edge.await_no_access();
+    assert_ends(stage.cli(&["rm", &name, "--yes"]), 2, "there is no cluster");
 }

@@ -51,7 +51,7 @@ fn a_new_replica_enforces_the_last_policy_that_loaded() {
         assert!(!is_valid(&warden));
         if unusable.contains("nmae") {
             let note = stage.await_event(NAMESPACE, "clusterwarden", "PolicyRejected");
-            assert!(note.contains("last good one") && note.contains("nmae"), "{note}");
+            assert!(note.contains("last good version") && note.contains("nmae"), "{note}");
         }
         warden.set_policy(&stricter);
         until("the repair is loaded", || is_valid(&warden));

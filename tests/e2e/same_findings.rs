@@ -150,7 +150,9 @@ impl Case {
         let known = |object: &Value, keys: &[&str]| {
             object.as_object().is_none_or(|o| o.keys().all(|key| keys.contains(&&**key)))
         };
-        let unreadable = ["config-syntax", "config-ambiguous", "name-invalid"];
+        // The last is not reported for a generated Secret, which follows its source.
+        let unreadable =
+            ["config-syntax", "config-ambiguous", "name-invalid", "credential-short-lived"];
         let expressible = known(&self.secret["data"], &["name", "server", "config"])
             && known(&config, &["bearerToken", "proxyUrl", "tlsClientConfig"])
             && known(tls, &["insecure", "caData", "certData", "keyData"])

@@ -286,13 +286,12 @@ fn rotate_auth_leaves_no_token_that_nobody_knows_of() {
     let token = await_token(&stage, "made");
     let denial = rotate("made").stderr;
     assert_eq!(token_secrets(&edge).len(), 2, "{denial}");
-    let [discard, revoke] = &crate::support::remedies::commands(&denial)[..] else {
+    let [discard, replace] = &crate::support::remedies::commands(&denial)[..] else {
         panic!("{denial}")
     };
     crate::support::remedies::run(edge.admin(), discard);
     assert_eq!(token_secrets(&edge), [token_secret_of(&token)]);
-    crate::support::remedies::run(edge.admin(), revoke);
-    edit(&stage, "made", json!({"suspend": false}));
+    crate::support::remedies::run(&stage, replace);
     assert!(accepts(&edge, &await_other_token(&stage, "made", &token)));
 }
 
@@ -313,7 +312,7 @@ fn the_account_can_live_outside_kube_system() {
     };
 
     register(&stage, "edge", &cluster.kubeconfig_text(), json!({"systemNamespace": "absent"}));
-    assert_says(&stage, "edge", "AccessFailed", "it has no namespace absent");
+    assert_says(&stage, "edge", "AccessFailed", "has no namespace absent");
     assert_eq!(installed(&cluster), [""; 0]);
     for (spec, namespace) in [(Value::Null, "by-policy"), (json!("by-spec"), "by-spec")] {
         edit(&stage, "edge", json!({"systemNamespace": spec}));

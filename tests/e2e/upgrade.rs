@@ -3,12 +3,12 @@
 //! The objects are written out here, and not made by the product, so that they cannot follow it.
 
 use lab::{ControlPlane, eventually, kind, secret_text};
-use ring::digest;
 use serde_json::{Value, json};
 
 use crate::support::desk::Desk;
 use crate::support::stage::{
-    ACCOUNT, MANAGED_BY, Stage, TYPE_LABEL, accepts, await_refusal, base64, token_of, token_secrets,
+    ACCOUNT, MANAGED_BY, Stage, TYPE_LABEL, accepts, await_refusal, base64, fingerprint, token_of,
+    token_secrets,
 };
 
 const SYSTEM: &str = "kube-system";
@@ -23,12 +23,7 @@ enum Access {
 
 fn grant_id(holder: &str, access: Access) -> String {
     let kind = [u8::from(access == Access::Dedicated), u8::from(access == Access::Expiring)];
-    let mut hash = digest::Context::new(&digest::SHA256);
-    for part in [holder.as_bytes(), &kind] {
-        hash.update(&(part.len() as u64).to_be_bytes());
-        hash.update(part);
-    }
-    hash.finish().as_ref()[..6].iter().map(|byte| format!("{byte:02x}")).collect()
+    fingerprint(&[holder.as_bytes(), &kind], 6)
 }
 
 /// Makes a grant's objects in a workload cluster, and returns its token.

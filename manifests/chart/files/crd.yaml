@@ -120,6 +120,13 @@ spec:
                 - null
                 nullable: true
                 type: string
+              rotateEvery:
+                description: |-
+                  Replaces a minted token once it is this old, and revokes the old one, for instance 30d. At
+                  least 10m.
+                maxLength: 64
+                nullable: true
+                type: string
               rules:
                 description: The rights of a minted account, in place of all of them.
                 items:
@@ -243,7 +250,7 @@ spec:
                     nullable: true
                     properties:
                       approved:
-                        description: Approves the submission with this digest, from status.invitation.submission.
+                        description: Approves the submission with this digest, which `join` printed for the joiner.
                         maxLength: 128
                         nullable: true
                         type: string
@@ -413,7 +420,7 @@ spec:
                     nullable: true
                     type: string
                   submission:
-                    description: The digest of the server, CA and token that were submitted.
+                    description: Set once a cluster has joined. It is a hash of the digest, and approves nothing.
                     nullable: true
                     type: string
                   url:

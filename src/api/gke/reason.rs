@@ -1,29 +1,65 @@
 //! The closed set of reasons on a GKECluster's conditions. Users alert on them, so none may change.
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::VariantArray)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Hash,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+    strum::EnumMessage,
+)]
 pub enum Reason {
+    /// The cluster runs, and its connection Secret is written.
     Running,
+    /// The cluster matches the spec.
     Applied,
+    /// Google is creating it.
     Creating,
+    /// A change is under way; see `status.operation`.
     Updating,
+    /// The deletion waits for the Secrets in `status.waitingFor`.
     StillRegistered,
+    /// Google is deleting it.
     Deleting,
+    /// Another operation is in the way.
     OperationBlocked,
+    /// An operation ended with the error shown, and is tried again. A creation waits at least 5
+    /// minutes.
     OperationFailed,
+    /// Google's state is `ERROR`. Google deletes such a cluster by itself.
     ClusterError,
+    /// Google's state is `DEGRADED`; the message says what to mend.
     Degraded,
+    /// Google reports a state that this version does not know.
     UnknownState,
+    /// The cluster was deleted elsewhere, and is not made again; delete the object and create it
+    /// again. Or there is nothing to import.
     ClusterMissing,
+    /// A cluster of this name exists, and is not this object's.
     NotOwned,
+    /// The cluster differs from the spec in what cannot be changed.
     SpecMismatch,
+    /// The endpoint that the spec names accepts no traffic.
     EndpointClosed,
+    /// Another Secret has the connection Secret's name.
     SecretConflict,
+    /// The provider is missing, names another project than before, or may not use
+    /// `workloadIdentity`.
     ProviderInvalid,
+    /// The key is missing or damaged, or Google does not accept it.
     CredentialsInvalid,
+    /// The identity lacks the permission that the message names.
     PermissionDenied,
+    /// A quota of the project is used up.
     QuotaExceeded,
+    /// Google finds the request invalid, such as for an unknown version or network.
     RequestRefused,
+    /// Google's API gave no usable answer.
     CloudUnavailable,
+    /// A request to the hub failed.
     HubError,
 }
 

@@ -17,6 +17,7 @@ use crate::cli::hub::instance::{Instance, InstanceArgs, failed};
 use crate::cli::terminal::output;
 use crate::cli::{Outcome, refuse};
 use crate::cluster::address::{self, is_same_server};
+use crate::cluster::grant::AddedGrant;
 use crate::cluster::{RawSecret, keys};
 use crate::config::pattern::HumanDuration;
 use crate::k8s::{Key, list};
@@ -57,6 +58,9 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         output::print(format!("{id} already belongs to registration {owner}\n"))?;
         return Ok(Outcome::Fine);
     }
+    if AddedGrant::of(secret).is_some_and(|added| !added.unused.is_empty()) {
+        refuse!("a rotation of Secret {id} was interrupted; run `clusterwarden rotate` first");
+    }
     let key = match args.registration {
         Some(key) => key,
         None => by_server(&instance, secret).await?,
@@ -85,7 +89,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         let registration = read().await?;
         let ready = registration.ready();
         let state =
-            ready.map_or("it has no status; is clusterwarden running?", |ready| &ready.message);
+            ready.map_or("it has no status; run `clusterwarden doctor`", |ready| &ready.message);
         if ready.is_some_and(|ready| ready.reason == Reason::Observed.as_str()) {
             output::print(format!("{id} offered to registration {key}, which is {state}\n"))?;
             return Ok(Outcome::Fine);

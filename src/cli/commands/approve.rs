@@ -11,11 +11,11 @@ use super::invite;
 use crate::api::{ClusterRegistration, Reason};
 use crate::cli::hub::instance::{failed, timed_config};
 use crate::cli::hub::{HubArgs, client};
-use crate::cli::terminal::output;
+use crate::cli::terminal::{output, prompt};
 use crate::cli::{Outcome, refuse};
 use crate::cluster::text;
 use crate::config::pattern::HumanDuration;
-use crate::source::join::NAMESPACE;
+use crate::source::join::{self, NAMESPACE};
 
 /// A script may approve the moment that `join` ends, before the status shows the submission.
 const STATUS_LAG: Duration = Duration::from_secs(3);
@@ -31,6 +31,9 @@ pub struct Args {
     name: String,
     /// The digest that `join` printed
     digest: String,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
     /// How long to wait for the reconciler. After that, the approval stands
     #[arg(long, value_name = "DURATION", default_value = "30s")]
     timeout: HumanDuration,
@@ -39,22 +42,29 @@ pub struct Args {
 pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let config = timed_config(hub).await?;
     let api = Api::<ClusterRegistration>::namespaced(client(config)?, NAMESPACE);
-    let Args { name, digest, timeout } = &args;
+    let Args { name, digest, yes, timeout } = &args;
     let deadline = Instant::now() + STATUS_LAG.min(timeout.0);
-    let (submitted, state) = loop {
+    let (submitted, server, state) = loop {
         let (found, state) = invite::await_status(&api, name, timeout.0).await?;
-        match found.status.and_then(|status| status.invitation?.submission) {
+        let status = found.status.unwrap_or_default();
+        match status.invitation.and_then(|invitation| invitation.submission) {
             None if Instant::now() < deadline => sleep(STATUS_LAG / 20).await,
-            submitted => break (submitted, state),
+            submitted => break (submitted, status.server.unwrap_or_default(), state),
         }
     };
     let Some(submitted) = submitted else {
         refuse!("nothing has been submitted to invitation {name}: {state}");
     };
-    if submitted != *digest {
+    output::note(format_args!("invitation {name} was used to submit the server {server}"));
+    // An earlier release put the digest itself in the status.
+    let is_digest = submitted == *digest && !digest.starts_with("hash-");
+    if submitted != join::hash_of_digest(digest) && !is_digest {
         refuse!(
             "that is not the digest of what was submitted to {name}; if it is what the joiner was shown, someone else used the file: delete the registration"
         );
+    }
+    if !yes && prompt::can_ask() {
+        prompt::ask("Register it with Argo CD?")?;
     }
     let patch = Patch::Merge(json!({ "spec": { "source": { "join": { "approved": digest } } } }));
     let patched = api.patch(name, &PatchParams::default(), &patch).await;
@@ -64,6 +74,9 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     else {
         refuse!("{name} is approved, but not registered: {state}");
     };
-    output::print(format!("{name} approved, and {}\n", text::printable(&ready.message)))?;
+    output::print(format!(
+        "{name} approved, and {}\n",
+        text::printable(&format!("{server} is {}", ready.message))
+    ))?;
     Ok(Outcome::Fine)
 }

@@ -7,15 +7,14 @@ use std::collections::BTreeMap;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::Secret;
-use kube::Client;
-use kube::api::{Api, ListParams};
+use kube::{Api, Client};
 
 use crate::cli::choose_policy::{Chosen, PolicyArgs};
 use crate::cli::hub::live::{self, ReadError, for_each};
 use crate::cli::hub::{self, HubArgs};
 use crate::cli::report::{AuditRecord, Entry, Failure, Format, Report};
 use crate::cli::{Outcome, choose_policy};
-use crate::cluster::{RawSecret, field, keys, text};
+use crate::cluster::{RawSecret, field, text};
 use crate::config::Mode;
 use crate::k8s::list;
 use crate::policy::{self, Identity, Policy, UniquenessIndex};
@@ -136,11 +135,7 @@ impl Audit {
         let projects =
             if index.uses_projects { live::projects(&self.client, namespace).await } else { None };
         let api = Api::<Secret>::namespaced(self.client.clone(), namespace);
-        // The type leaves out Helm releases, certificates and tokens.
-        let unlabelled = ListParams::default()
-            .labels(&format!("{}!={}", keys::TYPE, keys::TYPE_CLUSTER))
-            .fields("type=Opaque");
-        let secrets = list::cluster_secrets(api.clone()).chain(list::paged(api, unlabelled));
+        let secrets = list::cluster_secrets(api.clone()).chain(list::unlabelled_secrets(api));
         let Self { policy, record, report, .. } = self;
         for_each(secrets, |secret: RawSecret| {
             report.clusters += usize::from(secret.is_cluster());

@@ -8,7 +8,7 @@ use strum::VariantArray;
 use super::explain;
 use crate::api::{ClusterRegistration, gke, guardrail};
 use crate::cli::terminal::output;
-use crate::cli::{Cli, Outcome};
+use crate::cli::{Cli, Outcome, reasons};
 use crate::config::{File, Preset};
 
 /// Print a file that is derived from the code
@@ -35,6 +35,8 @@ enum Generated {
     Values,
     /// docs/rules.md
     Rules,
+    /// docs/reasons.md
+    Reasons,
     /// docs/commands.md
     Commands,
 }
@@ -49,6 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<Outcome> {
         Generated::Schema => format!("{:#}\n", schema()),
         Generated::Values => values()?,
         Generated::Rules => rules(),
+        Generated::Reasons => reasons(),
         Generated::Commands => commands(),
     })?;
     Ok(Outcome::Fine)
@@ -87,7 +90,7 @@ fn values() -> serde_json::Result<String> {
 
 fn rules() -> String {
     let mut page = title("Rules", "rules");
-    page += "The `baseline` profile denies what is broken and warns of what is risky. `restricted` \
+    page += "```sh\nclusterwarden explain tls-insecure\n```\n\nThe `baseline` profile denies what is broken and warns of what is risky. `restricted` \
              denies more. A policy can set any rule to `deny`, `warn` or `off` in `spec.rules`. \
              `clusterwarden explain RULE` prints the same text as this page.\n\n\
              | Rule | `baseline` | `restricted` | Finds |\n|---|---|---|---|\n";
@@ -106,11 +109,33 @@ fn rules() -> String {
     page
 }
 
+fn reasons() -> String {
+    let mut page = title("Reasons", "reasons");
+    page += "```sh\nclusterwarden explain PolicyDenied\n```\n\n\
+             A reason is the one word that a status, an Event or `clusterwarden list` gives for a \
+             state. A ClusterRegistration is `Ready` only with the reason `Registered`. No other \
+             reason removes or damages a Secret that exists.\n";
+    for (place, reasons) in reasons::all() {
+        let has_steps = reasons.iter().any(|it| it.next_step.is_some());
+        let (heading, line) = if has_steps { (" Next step |", "---|") } else { ("", "") };
+        page += &format!("\n## {place}\n\n| Reason | Meaning |{heading}\n|---|---|{line}\n");
+        for it in reasons {
+            let step = it.next_step.map(|step| format!(" {} |", cell(step))).unwrap_or_default();
+            page += &format!(
+                "| `{}` | {} |{step}\n",
+                it.reason,
+                cell(it.meaning.trim_end_matches('.'))
+            );
+        }
+    }
+    page
+}
+
 fn commands() -> String {
     let mut cli = Cli::command().disable_help_subcommand(true);
     cli.build();
     let mut page = title("Commands", "commands");
-    page += "The exit status is 0 if all is fine, 1 if something is denied or refused, and 2 if the \
+    page += "```sh\nclusterwarden --context hub list -n argocd\n```\n\nThe exit status is 0 if all is fine, 1 if something is denied or refused, and 2 if the \
              job could not be done. Commands that talk to the hub take these options:\n";
     page += &arguments(cli.get_arguments().filter(|arg| arg.is_global_set()));
     for command in cli.get_subcommands_mut().filter(|command| !command.is_hide_set()) {
@@ -125,6 +150,10 @@ fn command_section(command: &mut Command) -> String {
     let about: String =
         about.split("\n\n").map(|text| prose(text.trim_end_matches('.')) + ".\n\n").collect();
     let own = command.get_arguments().filter(|arg| !arg.is_global_set() && arg.get_id() != "help");
+    let aliases = command
+        .get_visible_aliases()
+        .map(|alias| format!("It can also be called as `{alias}`.\n\n"));
+    let about = about + &aliases.collect::<String>();
     format!(
         "\n## {}\n\n{about}```text\n{}\n```\n{}",
         command.get_name(),

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ServiceAccount;
-use kube::api::PostParams;
+use kube::api::{DeleteParams, PostParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep};
 
@@ -17,7 +17,7 @@ use super::join::file::JoinFile;
 use crate::api::{ClusterRegistration, JoinSource, Reason, SourceSpec, Spec};
 use crate::cli::hub::instance::{failed, namespace, timed_config};
 use crate::cli::hub::{HubArgs, client};
-use crate::cli::terminal::output;
+use crate::cli::terminal::{interrupt, output};
 use crate::cli::{Outcome, refuse};
 use crate::cluster::{pem, text};
 use crate::config::pattern::HumanDuration;
@@ -120,18 +120,34 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let client = client(config)?;
     let api = Api::namespaced(client.clone(), NAMESPACE);
     let name = &args.name;
-    if !ensure_registration(&api, &args).await? {
-        refuse!(
-            "registration {NAMESPACE}/{name} exists with other settings; delete it, or leave out the flags"
-        );
+    let created = ensure_registration(&api, &args).await?;
+    let opened = interrupt::or_fail(async {
+        let (registration, state) = await_status(&api, name, args.timeout.0).await?;
+        let Some(file) = join_file(client, &registration, &ca).await? else {
+            refuse!("invitation {name} is not open: {state}");
+        };
+        output::print(file.render())?;
+        Ok(file.expires)
+    });
+    let opened = opened.await;
+    if let Some(created) = created.filter(|_| opened.is_err())
+        && let Err(error) = withdraw(&api, &created).await
+    {
+        output::warning(format_args!("{error}; to withdraw it, run `clusterwarden rm {name}`"));
     }
-    let (registration, state) = await_status(&api, name, args.timeout.0).await?;
-    let Some(file) = join_file(client, &registration, &ca).await? else {
-        refuse!("invitation {name} is not open: {state}");
-    };
-    output::print(file.render())?;
-    output::note(format_args!("invitation {name} works once, until {}", file.expires));
+    output::note(format_args!("invitation {name} works once, until {}", opened?));
     Ok(Outcome::Fine)
+}
+
+/// Deletes this invitation, and no later one of its name.
+pub async fn withdraw(
+    api: &Api<ClusterRegistration>,
+    invitation: &ClusterRegistration,
+) -> anyhow::Result<()> {
+    let name = invitation.name_any();
+    let only_this = Preconditions { uid: invitation.uid(), resource_version: None };
+    let deleted = api.delete(&name, &DeleteParams::default().preconditions(only_this)).await;
+    deleted.map(drop).map_err(failed(format!("delete ClusterRegistration {NAMESPACE}/{name}")))
 }
 
 /// The certificates in `file`, or else those that a kubeconfig trusts, as PEM.
@@ -148,22 +164,29 @@ pub fn ca_bundle(file: Option<&Path>, config: &kube::Config) -> anyhow::Result<V
     }
 }
 
-/// Creates the registration, or corrects one that has never opened. False if another is in the way.
-async fn ensure_registration(api: &Api<ClusterRegistration>, args: &Args) -> anyhow::Result<bool> {
+/// Creates the registration and returns it, or corrects one that has never opened.
+async fn ensure_registration(
+    api: &Api<ClusterRegistration>,
+    args: &Args,
+) -> anyhow::Result<Option<ClusterRegistration>> {
     let name = &args.name;
     let params = PostParams::default();
     let failure = |verb| failed(format!("{verb} ClusterRegistration {NAMESPACE}/{name}"));
     let Some(mut found) = api.get_opt(name).await.map_err(failure("read"))? else {
         let wanted = ClusterRegistration::new(name, args.over(Spec::default()));
-        return api.create(&params, &wanted).await.map(|_| true).map_err(failure("create"));
+        return api.create(&params, &wanted).await.map(Some).map_err(failure("create"));
     };
     let wanted = args.over(found.spec.clone());
     let has_opened = found.status.as_ref().is_some_and(|status| status.invitation.is_some());
-    if wanted == found.spec || has_opened || found.spec.source.join.is_none() {
-        return Ok(wanted == found.spec);
+    if wanted == found.spec {
+        return Ok(None);
+    } else if has_opened || found.spec.source.join.is_none() {
+        refuse!(
+            "registration {NAMESPACE}/{name} exists with other settings; delete it, or leave out the flags"
+        );
     }
     found.spec = wanted;
-    api.replace(name, &params, &found).await.map(|_| true).map_err(failure("update"))
+    api.replace(name, &params, &found).await.map(|_| None).map_err(failure("update"))
 }
 
 /// The registration once the reconciler has seen its spec, and what it says of it.
@@ -185,7 +208,7 @@ pub async fn await_status(
                 return Ok((found, state));
             }
             None if late => bail!(
-                "the reconciler has not looked at registration {NAMESPACE}/{name}; is clusterwarden running, and watching that namespace?"
+                "the reconciler has not looked at registration {NAMESPACE}/{name}; is clusterwarden running, and watching that namespace? `clusterwarden doctor` tells"
             ),
             None => sleep(POLL).await,
         }

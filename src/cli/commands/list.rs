@@ -5,19 +5,21 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::cli::hub::instance::InstanceArgs;
-use crate::cli::hub::{HubArgs, live};
-use crate::cli::summary::Summary;
+use crate::cli::hub::{HubArgs, leader, live};
 use crate::cli::summary::collect::{self, SummaryArgs};
+use crate::cli::summary::missing::{self, Missing};
+use crate::cli::summary::{self, Summary};
 use crate::cli::terminal::output;
 use crate::cli::terminal::table::{self, Cell};
 use crate::cli::{Outcome, choose_policy};
-use crate::cluster::{Metadata, keys};
+use crate::cluster::{Metadata, RawSecret, keys, text};
 use crate::policy::Action;
 
 /// List the clusters, with their connection state and findings
 ///
 /// Each connection is tested from this machine, with the Secret's own credential. Exec and cloud
-/// credentials are never run. The exit status does not depend on the clusters' health.
+/// credentials are never run. A cluster that is asked for but not registered is listed with the
+/// reason. The exit status does not depend on the clusters' health.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -39,6 +41,8 @@ pub struct Args {
 enum Format {
     Table,
     Wide,
+    /// The name of each registered cluster. No connection is tested
+    Name,
     Json,
     Yaml,
 }
@@ -46,6 +50,8 @@ enum Format {
 #[derive(Serialize)]
 struct Document<'a> {
     clusters: &'a [Summary],
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    missing: &'a [Missing],
 }
 
 pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
@@ -59,19 +65,45 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         Some(_) => live::read_cluster_secrets(&instance.client, namespace, selector).await?,
         None => all.clone(),
     };
-    if all.is_empty() {
+    if args.output == Format::Name {
+        let mut names: Vec<_> = chosen.iter().map(|it| summary::name(it) + "\n").collect();
+        names.sort();
+        output::print(names.concat())?;
+        return Ok(Outcome::Fine);
+    }
+    let mut missing = missing::find(&instance.client, namespace, &all, &policy).await;
+    if all.is_empty() && missing.is_empty() {
         let fix = "name Argo CD's namespace with -n, and the hub with --context";
         output::note(format_args!("there are no clusters in {}; {fix}", live::scope(namespace)));
-    } else if chosen.is_empty() {
+    } else if chosen.is_empty() && selector.is_some() {
         output::note("no cluster matches the selector");
     }
+    if !missing.is_empty() {
+        let advice = if selector.is_some() {
+            "list without -l to see which"
+        } else {
+            "`clusterwarden get NAME` says what to do"
+        };
+        output::note(format_args!(
+            "Argo CD lacks {}; {advice}",
+            text::count(missing.len(), "cluster")
+        ));
+    }
+    if chosen.iter().any(RawSecret::is_generated)
+        || missing.iter().any(|it| it.registration.is_some())
+    {
+        leader::warn_if_absent(&instance.client).await;
+    }
+    // A cluster has no labels to select by until it has a Secret.
+    missing.retain(|_| selector.is_none());
     let clusters =
         &collect::summarise(&instance.client, chosen, &all, &policy, &args.summary.probing).await?;
+    let document = Document { clusters, missing: &missing };
     match args.output {
-        Format::Json => output::print_json(&Document { clusters })?,
-        Format::Yaml => output::print_yaml(&Document { clusters })?,
-        _ if clusters.is_empty() => {}
-        format => output::print_styled(&render(clusters, args.all_namespaces, format))?,
+        Format::Json => output::print_json(&document)?,
+        Format::Yaml => output::print_yaml(&document)?,
+        _ if clusters.is_empty() && missing.is_empty() => {}
+        format => output::print_styled(&render(&document, args.all_namespaces, format))?,
     }
     Ok(Outcome::Fine)
 }
@@ -82,7 +114,7 @@ const NAMESPACE: &[Column] = &[("NAMESPACE", |cluster| Cell::new(&cluster.namesp
 const USUAL: &[Column] = &[
     ("NAME", |cluster| Cell::new(&cluster.name)),
     ("SERVER", |cluster| Cell::new(&cluster.server)),
-    ("SOURCE", source),
+    ("SOURCE", |cluster| source(&cluster.source)),
     ("MANAGED-BY", manager),
     ("PROJECT", |cluster| optional(&cluster.project)),
     ("CONNECTION", connection),
@@ -101,12 +133,33 @@ const WIDE: &[Column] = &[
     ("DETAIL", |cluster| optional(&cluster.connection.as_ref().map(|found| &found.message))),
 ];
 
-fn render(clusters: &[Summary], all_namespaces: bool, format: Format) -> String {
+fn render(
+    Document { clusters, missing }: &Document,
+    all_namespaces: bool,
+    format: Format,
+) -> String {
     let groups = [(all_namespaces, NAMESPACE), (true, USUAL), (format == Format::Wide, WIDE)];
     let columns = || groups.iter().filter(|(shown, _)| *shown).flat_map(|(_, columns)| *columns);
     let header = columns().map(|(title, _)| Cell::new(*title).styled(output::STRONG)).collect();
     let rows = clusters.iter().map(|cluster| columns().map(|(_, cell)| cell(cluster)).collect());
-    table::render(&[header].into_iter().chain(rows).collect::<Vec<_>>())
+    let missing =
+        missing.iter().map(|it| columns().map(|(title, _)| missing_cell(it, title)).collect());
+    table::render(&[header].into_iter().chain(rows).chain(missing).collect::<Vec<_>>())
+}
+
+fn missing_cell(cluster: &Missing, column: &str) -> Cell {
+    match column {
+        "NAME" => Cell::new(&cluster.name),
+        "SERVER" => optional(&cluster.server),
+        "SOURCE" => source(&cluster.source),
+        "CONNECTION" => Cell::new(&cluster.reason).styled(output::WARNING),
+        "FINDINGS" => {
+            let parts = missing::parts(&cluster.message);
+            Cell::new(Vec::from_iter(parts.iter().filter_map(|it| missing::rule_of(it))).join(","))
+        }
+        "DETAIL" => Cell::new(&cluster.message),
+        _ => Cell::new(""),
+    }
 }
 
 pub fn optional(value: &Option<impl ToString>) -> Cell {
@@ -118,8 +171,8 @@ pub fn pairs(metadata: &Metadata) -> Cell {
     Cell::new(pairs.collect::<Vec<_>>().join(","))
 }
 
-fn source(cluster: &Summary) -> Cell {
-    optional(&cluster.source.as_ref().map(|source| source.replace(' ', "/")))
+fn source(source: &Option<String>) -> Cell {
+    optional(&source.as_ref().map(|source| source.replace(' ', "/")))
 }
 
 fn manager(cluster: &Summary) -> Cell {

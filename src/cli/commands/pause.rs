@@ -1,14 +1,19 @@
-//! `clusterwarden pause` and `resume`: hands off one generated Secret, for a fix in an incident.
+//! `clusterwarden pause` and `resume`: leaves a generated Secret alone, for a fix in an incident.
 
+use anyhow::Result;
+
+use crate::cli::Outcome;
+use crate::cli::bulk::{Operation, Plan, TargetArgs};
 use crate::cli::hub::HubArgs;
-use crate::cli::hub::writer::{Change, WriterArgs};
-use crate::cli::{Outcome, refuse, summary};
-use crate::cluster::keys;
+use crate::cli::hub::writer::{Change, Writer, WriterArgs};
+use crate::cli::terminal::interrupt::Interrupt;
+use crate::cluster::{ClusterSecret, keys};
+use crate::k8s::StoredSecret;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The cluster, by name, server or Secret
-    cluster: String,
+    #[command(flatten)]
+    targets: TargetArgs,
     #[command(flatten)]
     writer: WriterArgs,
 }
@@ -19,35 +24,58 @@ pub enum Switch {
     Resume,
 }
 
-pub async fn run(switch: Switch, args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
-    let writer = args.writer.open(hub).await?;
-    let stored = writer.find(&args.cluster).await?;
-    let mut next = stored.secret.raw().clone();
-    let (done, already) = match switch {
-        Switch::Pause if !next.is_generated() => {
-            let title = summary::title(&next);
-            refuse!("{title} is not generated, so nothing repairs it; edit it freely");
-        }
-        Switch::Pause => {
-            next.annotations.insert(keys::PAUSED.into(), "true".into());
-            (
-                "paused: edits stay, and its token is not rotated, until `resume`",
-                "is already paused",
-            )
-        }
-        Switch::Resume => {
-            next.annotations.remove(keys::PAUSED);
-            ("resumed: it follows its source again", "is not paused")
-        }
-    };
-    if next == *stored.secret {
-        writer.announce(&next, already)?;
-        return Ok(Outcome::Fine);
+pub async fn run(switch: Switch, args: Args, hub: &HubArgs) -> Result<Outcome> {
+    let writer = &args.writer.open(hub).await?;
+    args.targets.run(writer, &Pause { switch, writer }).await
+}
+
+struct Pause<'a> {
+    switch: Switch,
+    writer: &'a Writer,
+}
+
+impl Operation for Pause<'_> {
+    type Change = ClusterSecret;
+
+    fn done(&self) -> &'static str {
+        if self.switch == Switch::Pause { "paused" } else { "resumed" }
     }
-    let next = next.into();
-    let change = Change::Update(&stored, &next);
-    writer.review(change).await?;
-    writer.commit(change).await?;
-    writer.announce(&next, done)?;
-    Ok(Outcome::Fine)
+
+    async fn plan(&self, stored: &StoredSecret) -> Result<Plan<ClusterSecret>> {
+        let mut next = stored.secret.raw().clone();
+        let already = match self.switch {
+            Switch::Pause if !next.is_generated() => {
+                let why = "is not generated, so nothing repairs it; edit it freely";
+                return Ok(Plan::NotApplicable(why.into()));
+            }
+            Switch::Pause => {
+                next.annotations.insert(keys::PAUSED.into(), "true".into());
+                "is already paused"
+            }
+            Switch::Resume => {
+                next.annotations.remove(keys::PAUSED);
+                "is not paused"
+            }
+        };
+        if next == *stored.secret {
+            return Ok(Plan::Unchanged(already));
+        }
+        let next = next.into();
+        let review = self.writer.review_silently(Change::Update(stored, &next)).await?;
+        Ok(Plan::Change(next, review))
+    }
+
+    async fn apply(
+        &self,
+        stored: &StoredSecret,
+        next: ClusterSecret,
+        _: &Interrupt,
+    ) -> Result<String> {
+        self.writer.commit(Change::Update(stored, &next)).await?;
+        Ok(match self.switch {
+            Switch::Pause => "paused: edits stay, and its token is not rotated, until `resume`",
+            Switch::Resume => "resumed: it follows its source again",
+        }
+        .into())
+    }
 }

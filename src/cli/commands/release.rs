@@ -3,8 +3,8 @@
 use crate::cli::Outcome;
 use crate::cli::hub::HubArgs;
 use crate::cli::hub::instance::InstanceArgs;
-use crate::cli::terminal::output;
-use crate::cluster::record::Hold;
+use crate::cli::terminal::{output, prompt};
+use crate::cluster::record::{Hold, Record};
 use crate::cluster::{RawSecret, keys, text};
 
 /// Let a held removal, or a held change of labels, go ahead
@@ -18,6 +18,12 @@ pub struct Args {
     /// Release all that the removal budget holds. Other holds have to be named
     #[arg(long, conflicts_with = "clusters")]
     all: bool,
+    /// Say what would be released, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// With --all, do not ask
+    #[arg(short, long)]
+    yes: bool,
     #[command(flatten)]
     instance: InstanceArgs,
 }
@@ -37,17 +43,20 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         let by = if lists { "" } else { " by the budget" };
         output::note(format_args!("nothing is held{by} in namespace {}", instance.namespace));
     }
+    if args.all && !chosen.is_empty() && !args.yes && !args.dry_run && prompt::can_ask() {
+        for (secret, record) in chosen.iter().filter_map(|it| Some((it, it.record()?))) {
+            output::list_item(describe(&secret.name, &record));
+        }
+        prompt::ask(&format!("Release {}?", text::count(chosen.len(), "cluster")))?;
+    }
     let mut outcome = Outcome::Fine;
     for secret in chosen {
         let name = &secret.name;
         let waiting =
             secret.record().filter(|record| record.held.is_some() || record.gone_since.is_some());
         let refusal = match waiting.map(|record| (record.held, record)) {
-            Some((Some(hold), record)) if lists => {
-                let what = if record.gone_since.is_some() { "removal" } else { "change" };
-                let why = hold.explanation();
-                let line = format!("{name}: {what} held, as {why} (from {})", record.source);
-                output::print(format!("{}\n", text::printable(&line)))?;
+            Some((Some(_), record)) if lists => {
+                output::print(format!("{}\n", text::printable(&describe(name, &record))))?;
                 continue;
             }
             Some((Some(Hold::Protected), record))
@@ -62,6 +71,10 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
                 let remedy = hold.remedy(&secret.namespace, name);
                 format!("{name} is protected; to lift that, run {remedy}")
             }
+            Some(_) if args.dry_run => {
+                output::print(format!("{name} released (dry run)\n"))?;
+                continue;
+            }
             Some(_) => {
                 instance.annotate(name, keys::RELEASE, "true").await?;
                 output::print(format!("{name} released\n"))?;
@@ -73,4 +86,10 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         outcome = Outcome::Refused;
     }
     Ok(outcome)
+}
+
+fn describe(name: &str, record: &Record) -> String {
+    let what = if record.gone_since.is_some() { "removal" } else { "change" };
+    let why = record.held.map(Hold::explanation).unwrap_or_default();
+    format!("{name}: {what} held, as {why} (from {})", record.source)
 }

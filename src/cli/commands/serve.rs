@@ -28,7 +28,7 @@ pub struct Args {
     /// effect without a restart
     #[arg(long, value_name = "PATH")]
     policy: Vec<PathBuf>,
-    /// A ConfigMap in --namespace that keeps the last policy that loaded. If the file does not
+    /// A ConfigMap in --install-namespace that keeps the last policy that loaded. If the file does not
     /// load at start, that policy is enforced
     #[arg(long, value_name = "NAME", requires = "policy")]
     last_good_policy: Option<String>,
@@ -38,9 +38,9 @@ pub struct Args {
     /// Where to serve /metrics, /healthz and /readyz
     #[arg(long, value_name = "ADDRESS", default_value = ":8080", value_parser = address)]
     metrics_listen: SocketAddr,
-    /// The namespace that clusterwarden itself is installed in
-    #[arg(long, default_value = "clusterwarden")]
-    namespace: String,
+    /// The namespace that clusterwarden itself is installed in. --namespace means the same
+    #[arg(long, alias = "namespace", value_name = "NAME", default_value = "clusterwarden")]
+    install_namespace: String,
     /// The serving certificate, in PEM [default: issue one, and keep it in a Secret]
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -133,7 +133,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         webhook: (args.only != Some(Part::Reconciler)).then_some((args.listen, certificate)),
         reconcile: args.only != Some(Part::Webhook),
         metrics_address: args.metrics_listen,
-        namespace: args.namespace,
+        namespace: args.install_namespace,
         scope: Scope::new(args.watch_namespaces),
         shutdown_delay: args.shutdown_delay.0,
     };
@@ -153,7 +153,7 @@ async fn run_gke(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
             workload_identity_namespaces: args.workload_identity_namespaces,
         },
         metrics_address: args.metrics_listen,
-        namespace: args.namespace,
+        namespace: args.install_namespace,
         scope: Scope::new(args.watch_namespaces),
     };
     app::gke::run(client, options).await?;

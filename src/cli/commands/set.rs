@@ -3,13 +3,16 @@
 use anyhow::{Result, bail};
 
 use crate::cli::args::{self, MetadataArgs};
+use crate::cli::bulk::{Operation, Plan, TargetArgs};
 use crate::cli::hub::HubArgs;
-use crate::cli::hub::writer::{Change, WriterArgs};
+use crate::cli::hub::writer::{Change, Writer, WriterArgs};
 use crate::cli::summary::collect::ProbeArgs;
-use crate::cli::terminal::{output, prompt};
+use crate::cli::terminal::interrupt::Interrupt;
+use crate::cli::terminal::output;
 use crate::cli::{Outcome, refuse};
 use crate::cluster::grant::AddedGrant;
 use crate::cluster::{ClusterSecret, RawSecret, address, field};
+use crate::k8s::StoredSecret;
 use crate::workload::probe::State;
 
 /// Change a cluster's labels and fields
@@ -18,15 +21,15 @@ use crate::workload::probe::State;
 /// tested first, and on a terminal a change that affects Applications is confirmed.
 #[derive(clap::Args)]
 pub struct Args {
-    /// The cluster, by name, server or Secret
-    cluster: String,
+    #[command(flatten)]
+    targets: TargetArgs,
     #[command(flatten)]
     metadata: MetadataArgs,
     /// The cluster's name in Argo CD
-    #[arg(long)]
+    #[arg(long, conflicts_with = "selector")]
     name: Option<String>,
     /// The address at which Argo CD reaches the cluster
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", conflicts_with = "selector")]
     server: Option<String>,
     /// The AppProject that the cluster is scoped to
     #[arg(long)]
@@ -40,58 +43,76 @@ pub struct Args {
     /// With namespaces, whether Argo CD manages cluster-scoped resources too
     #[arg(long, value_name = "BOOL")]
     cluster_resources: Option<bool>,
-    /// Do not ask
-    #[arg(short, long)]
-    yes: bool,
     #[command(flatten)]
     writer: WriterArgs,
     #[command(flatten)]
     probing: ProbeArgs,
 }
 
+impl Args {
+    fn fields(&self) -> Vec<(&'static str, String)> {
+        let all = [
+            (field::NAME, self.name.clone()),
+            (field::SERVER, self.server.clone()),
+            (field::PROJECT, self.project.clone()),
+            (field::SHARD, self.shard.clone()),
+            (field::NAMESPACES, self.namespaces.clone()),
+            (field::CLUSTER_RESOURCES, self.cluster_resources.map(|is_set| is_set.to_string())),
+        ];
+        all.into_iter().filter_map(|(path, value)| Some((path, value?))).collect()
+    }
+}
+
 pub async fn run(args: Args, hub: &HubArgs) -> Result<Outcome> {
-    let fields = [
-        (field::NAME, args.name),
-        (field::SERVER, args.server),
-        (field::PROJECT, args.project),
-        (field::SHARD, args.shard),
-        (field::NAMESPACES, args.namespaces),
-        (field::CLUSTER_RESOURCES, args.cluster_resources.map(|is_set| is_set.to_string())),
-    ];
-    if args.metadata.is_empty() && fields.iter().all(|(_, value)| value.is_none()) {
+    if args.metadata.is_empty() && args.fields().is_empty() {
         bail!("nothing to set; pass an option such as --label env=prod");
     }
-    let writer = args.writer.open(hub).await?;
-    let stored = writer.find(&args.cluster).await?;
-    let old = &stored.secret;
-    let mut next = stored.secret.raw().clone();
-    args.metadata.apply(&mut next);
-    for (path, value) in fields {
-        value.into_iter().for_each(|value| next.set(path, value));
-    }
-    let asked = next.clone();
-    let next = writer.with_defaults(next, Some(old));
-    refuse_removing_defaults(old, &asked, &next)?;
-    let differences = old.differences(&next);
-    if differences.is_empty() {
-        writer.announce(old, "unchanged")?;
-        return Ok(Outcome::Fine);
-    }
-    keep_within_account(old, &next)?;
+    let writer = &args.writer.open(hub).await?;
+    args.targets.run(writer, &Set { args: &args, writer }).await
+}
 
-    // The policy comes first, since the test sends the credential to the new address.
-    let change = Change::Update(&stored, &next);
-    let impact = writer.review(change).await?.unwrap_or_default();
-    if !args.probing.no_probe && !args::is_same_connection(old, &next) {
-        test_connection(&next, &args.probing).await?;
+struct Set<'a> {
+    args: &'a Args,
+    writer: &'a Writer,
+}
+
+impl Operation for Set<'_> {
+    type Change = ClusterSecret;
+
+    fn done(&self) -> &'static str {
+        "updated"
     }
-    prompt::show(&impact);
-    if !impact.is_empty() && !args.yes && !writer.dry_run && prompt::can_ask() {
-        prompt::ask("Go ahead?")?;
+
+    async fn plan(&self, stored: &StoredSecret) -> Result<Plan<ClusterSecret>> {
+        let Self { args, writer } = *self;
+        let old = &stored.secret;
+        let mut asked = old.raw().clone();
+        args.metadata.apply(&mut asked);
+        args.fields().into_iter().for_each(|(path, value)| asked.set(path, value));
+        let next = writer.with_defaults(asked.clone(), Some(old));
+        refuse_removing_defaults(old, &asked, &next)?;
+        if old.differences(&next).is_empty() {
+            return Ok(Plan::Unchanged("unchanged"));
+        }
+        keep_within_account(old, &next)?;
+
+        // The policy comes first, since the test sends the credential to the new address.
+        let review = writer.review_silently(Change::Update(stored, &next)).await?;
+        if !args.probing.no_probe && !args::is_same_connection(old, &next) {
+            test_connection(&next, &args.probing).await?;
+        }
+        Ok(Plan::Change(next, review))
     }
-    writer.commit(change).await?;
-    writer.announce(&next, &format!("updated: {}", differences.join(", ")))?;
-    Ok(Outcome::Fine)
+
+    async fn apply(
+        &self,
+        stored: &StoredSecret,
+        next: ClusterSecret,
+        _: &Interrupt,
+    ) -> Result<String> {
+        self.writer.commit(Change::Update(stored, &next)).await?;
+        Ok(format!("updated: {}", stored.secret.differences(&next).join(", ")))
+    }
 }
 
 fn refuse_removing_defaults(old: &RawSecret, asked: &RawSecret, next: &RawSecret) -> Result<()> {

@@ -5,7 +5,6 @@
 use std::time::Duration;
 
 use futures::TryStreamExt;
-use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::ListParams;
 use kube::{Api, Client};
@@ -17,13 +16,17 @@ use crate::index::guardrails::{self, Guardrails};
 use crate::k8s::mirror::Change;
 use crate::k8s::{api_error, kinds, list};
 use crate::policy::Policy;
+use crate::webhook::pki;
 
 const USUAL_NAMESPACE: &str = "clusterwarden";
 /// A hub that is silent fails the command's own reads too, which say more about it.
 const DEADLINE: Duration = Duration::from_secs(10);
 
 pub async fn read(client: &Client) -> Chosen {
-    let both = async { tokio::join!(read_policy(client), read_guardrails(client)) };
+    let policy =
+        async { read_policy(client, &namespace(client).await).await.map_err(|it| it.to_string()) };
+    let guardrails = async { read_guardrails(client).await.map_err(|it| api_error::describe(&it)) };
+    let both = async { tokio::join!(policy, guardrails) };
     let silence = || "the hub did not answer in time".to_owned();
     let both = tokio::time::timeout(DEADLINE, both).await;
     let (policy, guardrails) = both.unwrap_or_else(|_| (Err(silence()), Err(silence())));
@@ -37,7 +40,12 @@ pub async fn read(client: &Client) -> Chosen {
         }
     }
     let (policy, source, names) = match policy {
-        Ok(Some((policy, name))) => (policy, "hub", vec![name]),
+        Ok(Some(Installed { policy, config_map, rejection })) => {
+            if let Some(cause) = rejection {
+                output::warning(format_args!("the hub's Policy does not load: {cause}"));
+            }
+            (policy, "hub", vec![config_map])
+        }
         Ok(None) => {
             output::note("the hub has no Policy of clusterwarden's");
             (Policy::default(), "built-in", Vec::new())
@@ -53,34 +61,52 @@ pub async fn read(client: &Client) -> Chosen {
     Chosen::new(policy.with_guardrails(guardrails.in_force()), source, names)
 }
 
-/// With its ConfigMap, as `namespace/name`.
-async fn read_policy(client: &Client) -> Result<Option<(Policy, String)>, String> {
-    let namespace = our_namespace(client).await;
-    let api = Api::<ConfigMap>::namespaced(client.clone(), &namespace);
-    let get = async |name| api.get_opt(name).await.map_err(|error| api_error::describe(&error));
+pub struct Installed {
+    pub policy: Policy,
+    /// As `namespace/name`.
+    pub config_map: String,
+    /// Why the hub's Policy does not load, if this is the last one that did.
+    pub rejection: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum NoPolicy {
+    #[error("{}", api_error::describe(.0))]
+    Unreadable(Box<kube::Error>),
+    #[error("{0}")]
+    Invalid(String),
+}
+
+pub async fn read_policy(client: &Client, namespace: &str) -> Result<Option<Installed>, NoPolicy> {
+    let api = Api::<ConfigMap>::namespaced(client.clone(), namespace);
+    let get = async |name| api.get_opt(name).await.map_err(|it| NoPolicy::Unreadable(it.into()));
+    let found = |policy, name, rejection| {
+        Ok(Some(Installed { policy, config_map: format!("{namespace}/{name}"), rejection }))
+    };
     let Some(installed) = get(keys::POLICY_CONFIG_MAP).await? else { return Ok(None) };
     let cause = match Policy::parse_unless_blank(&file(installed, keys::POLICY_FILE)) {
-        Ok(Some(policy)) => {
-            return Ok(Some((policy, format!("{namespace}/{}", keys::POLICY_CONFIG_MAP))));
-        }
+        Ok(Some(policy)) => return found(policy, keys::POLICY_CONFIG_MAP, None),
         Ok(None) => "it is empty".to_owned(),
         Err(error) => error.to_string(),
     };
     // The replicas are then enforcing the last one that loaded.
     let saved = get(keys::LAST_GOOD_CONFIG_MAP).await.ok().flatten().unwrap_or_default();
-    let Ok(Some(policy)) = Policy::parse_unless_blank(&file(saved, "policy")) else {
-        return Err(cause);
-    };
-    output::warning(format_args!("the hub's Policy does not load: {cause}"));
-    Ok(Some((policy, format!("{namespace}/{}", keys::LAST_GOOD_CONFIG_MAP))))
+    match Policy::parse_unless_blank(&file(saved, "policy")) {
+        Ok(Some(policy)) => found(policy, keys::LAST_GOOD_CONFIG_MAP, Some(cause)),
+        _ => Err(NoPolicy::Invalid(cause)),
+    }
 }
 
-/// The webhook's configuration says where we are installed, to those who may read it.
-async fn our_namespace(client: &Client) -> String {
-    let api = Api::<ValidatingWebhookConfiguration>::all(client.clone());
-    let webhooks = api.get(keys::WEBHOOK_CONFIGURATION).await.ok().and_then(|it| it.webhooks);
-    let service = webhooks.into_iter().flatten().find_map(|webhook| webhook.client_config.service);
-    service.map_or(USUAL_NAMESPACE.into(), |service| service.namespace)
+/// A webhook configuration says where we are installed, to those who may read it.
+pub async fn namespace(client: &Client) -> String {
+    for api in pki::webhook_configurations(client) {
+        let found = api.get(keys::WEBHOOK_CONFIGURATION).await.ok();
+        let pointer = "/webhooks/0/clientConfig/service/namespace";
+        if let Some(namespace) = found.as_ref().and_then(|it| it.data.pointer(pointer)?.as_str()) {
+            return namespace.into();
+        }
+    }
+    USUAL_NAMESPACE.into()
 }
 
 fn file(config_map: ConfigMap, key: &str) -> Vec<u8> {
@@ -88,13 +114,13 @@ fn file(config_map: ConfigMap, key: &str) -> Vec<u8> {
     text.or_else(|| Some(config_map.binary_data?.remove(key)?.0)).unwrap_or_default()
 }
 
-async fn read_guardrails(client: &Client) -> Result<Guardrails, String> {
+pub async fn read_guardrails(client: &Client) -> kube::Result<Guardrails> {
     let mut all = Guardrails::default();
     let listed =
         list::paged(guardrails::api(client), ListParams::default()).try_for_each(|object| {
             all.apply(object.map_or_else(Change::Undecodable, Change::Put));
             std::future::ready(Ok(()))
         });
-    kinds::optional(listed.await).map_err(|error| api_error::describe(&error))?;
+    kinds::optional(listed.await)?;
     Ok(all)
 }

@@ -8,8 +8,10 @@ use kube::api::{Patch, PatchParams};
 use kube::{Api, Client};
 
 use crate::cli::hub::{HubArgs, client, live};
-use crate::cluster::{RawSecret, address, field, text};
+use crate::cli::summary;
+use crate::cluster::{RawSecret, address, field, keys, text};
 use crate::k8s::api_error;
+use crate::webhook::self_test;
 
 const READ_DEADLINE: Duration = Duration::from_secs(30);
 
@@ -17,6 +19,10 @@ pub struct Instance {
     pub client: Client,
     pub namespace: String,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NotFound(String);
 
 #[derive(clap::Args)]
 pub struct InstanceArgs {
@@ -66,14 +72,22 @@ impl Instance {
         let shown = address::redact(wanted);
         match secrets.iter().filter(is_wanted).collect::<Vec<_>>()[..] {
             [secret] => Ok(secret),
-            [] => bail!(
-                "there is no cluster {shown} in namespace {}; name Argo CD's with -n",
-                self.namespace
-            ),
+            [] => Err(self.not_found(secrets, wanted).into()),
             [first, second, ..] => {
                 bail!("{shown} could be Secret {} or {}; name the Secret", first.name, second.name)
             }
         }
+    }
+
+    fn not_found(&self, secrets: &[RawSecret], wanted: &str) -> NotFound {
+        let names: Vec<_> = secrets.iter().map(summary::name).collect();
+        let advice = match text::closest(wanted, names.iter().map(String::as_str)) {
+            Some(meant) => format!("did you mean {meant}?"),
+            None if secrets.is_empty() => "name Argo CD's with -n".into(),
+            None => "`clusterwarden list` shows the clusters, and why any is missing".into(),
+        };
+        let (shown, namespace) = (address::redact(wanted), &self.namespace);
+        NotFound(format!("there is no cluster {shown} in namespace {namespace}; {advice}"))
     }
 
     pub async fn annotate(&self, secret: &str, key: &str, value: &str) -> Result<()> {
@@ -86,5 +100,20 @@ impl Instance {
 
 /// `doing` completes "cannot ...".
 pub fn failed(doing: String) -> impl FnOnce(kube::Error) -> anyhow::Error {
-    move |error| anyhow!("cannot {doing}: {}", api_error::describe(&error))
+    move |error| {
+        let cause = api_error::describe(&error);
+        anyhow!("cannot {doing}: {}", explain_outage(&cause).unwrap_or(cause))
+    }
+}
+
+/// What to say in place of the API server's message, if that says that our webhook is down.
+pub fn explain_outage(message: &str) -> Option<String> {
+    self_test::call_failure(message).map(|_| {
+        format!(
+            "clusterwarden's webhook does not answer, so the hub refuses writes to cluster Secrets. \
+             `clusterwarden doctor` says why. To break glass, repeat the command with `--as USER \
+             --as-group {} --as-group GROUP`, where GROUP may write the Secret",
+            keys::BREAK_GLASS_GROUP
+        )
+    })
 }

@@ -2,12 +2,13 @@
 
 pub mod installed;
 pub mod instance;
+pub mod leader;
 pub mod live;
 pub mod writer;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, bail, ensure};
 use kube::client::ConfigExt;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
@@ -17,7 +18,7 @@ use crate::cluster::config::Tls;
 use crate::cluster::{pem, text};
 use crate::k8s::{self, api_error};
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub struct HubArgs {
     /// The kubeconfig to use [default: $KUBECONFIG, ~/.kube/config, then the pod's own account]
@@ -26,10 +27,31 @@ pub struct HubArgs {
     /// The kubeconfig context of the hub, where Argo CD runs
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
+    /// The user to impersonate on the hub
+    #[arg(long = "as", global = true, value_name = "USER")]
+    user: Option<String>,
+    /// A group to impersonate; can be repeated
+    #[arg(long = "as-group", global = true, value_name = "GROUP")]
+    groups: Vec<String>,
 }
 
 impl HubArgs {
     pub async fn config(&self) -> anyhow::Result<Config> {
+        ensure!(self.user.is_some() || self.groups.is_empty(), "--as-group needs --as");
+        let mut config = self.own_config().await?;
+        if self.user.is_some() {
+            config.auth_info.impersonate.clone_from(&self.user);
+            config.auth_info.impersonate_groups = Some(self.groups.clone());
+        }
+        Ok(config)
+    }
+
+    /// For `check`, whose --as only says whom to judge the manifests for.
+    pub fn without_impersonation(self) -> Self {
+        Self { user: None, groups: Vec::new(), ..self }
+    }
+
+    async fn own_config(&self) -> anyhow::Result<Config> {
         let Some(kubeconfig) = self.read_kubeconfig()? else {
             if let Some(context) = &self.context {
                 bail!(
@@ -48,7 +70,7 @@ impl HubArgs {
 
     pub fn with_context(&self, context: Option<&str>) -> Self {
         let context = context.map(String::from).or_else(|| self.context.clone());
-        Self { kubeconfig: self.kubeconfig.clone(), context }
+        Self { context, ..self.clone() }
     }
 
     pub fn read_kubeconfig(&self) -> anyhow::Result<Option<Kubeconfig>> {

@@ -73,7 +73,7 @@ impl Entry {
     }
 
     fn level(&self) -> &'static str {
-        if self.finding.denies() { "error" } else { "warning" }
+        self.finding.action.severity()
     }
 }
 

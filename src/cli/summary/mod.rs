@@ -4,6 +4,7 @@
 //! escaped, so that no format can show more. Scripts depend on the keys, so none may change.
 
 pub mod collect;
+pub mod missing;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -81,6 +82,14 @@ impl Summary {
     }
 }
 
+/// The cluster's name, or its Secret's if it has none that is safe to pass to a command.
+pub fn name(secret: &RawSecret) -> String {
+    let name = secret.text(field::NAME);
+    let is_safe = name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@".contains(c));
+    if is_safe { name.into_owned() } else { secret.name.clone() }
+}
+
 /// How a message names a cluster.
 pub fn title(secret: &RawSecret) -> String {
     format!("cluster {} (Secret {})", shown(&secret.text(field::NAME)), secret.id())
@@ -100,7 +109,9 @@ pub fn shown_metadata(metadata: &Metadata, secret: &ClusterSecret) -> Metadata {
         let is_in_value = |own: &&str| own.len() >= SHORTEST_CREDENTIAL && value.contains(own);
         let could_be_copy = keys::OBJECT_COPIES.contains(&key.as_str())
             || value.len() > 200
-            || value.contains(['{', '\n'])
+            || value.contains('\n')
+            // An object has keys, and a template such as `{name}` has none.
+            || value.split_once('{').is_some_and(|(_, inside)| inside.contains([':', '=', '"']))
             || credentials.iter().any(is_in_value);
         (shown(key), if could_be_copy { REDACTED.to_owned() } else { shown(value) })
     });

@@ -53,6 +53,12 @@ pub fn note(message: impl Display) {
     print_to_stderr(STRONG, "note", &message.to_string());
 }
 
+/// One cause of the error before it, as kubectl lists them.
+pub fn list_item(message: impl Display) {
+    // There is nowhere left to report a failure of this.
+    let _ = writeln!(anstream::stderr(), "* {}", text::printable(&message.to_string()));
+}
+
 fn print_to_stderr(style: Style, label: &str, message: &str) {
     // There is nowhere left to report a failure of this.
     let _ = writeln!(anstream::stderr(), "{style}{label}:{style:#} {}", text::printable(message));

@@ -10,7 +10,7 @@ use kube::{Api, Client, ResourceExt};
 use crate::cli::hub::instance::failed;
 use crate::cli::hub::{self, HubArgs};
 use crate::cluster::config::{Config, Tls};
-use crate::cluster::{Endpoint, pem, text};
+use crate::cluster::{Endpoint, Metadata, RawSecret, address, keys, pem, text};
 
 pub struct Workload {
     /// Nothing in here comes from the context's user.
@@ -71,4 +71,10 @@ impl Workload {
         };
         Ok(identify(self.client()?).await? == identify(hub.clone()).await?)
     }
+}
+
+/// What a token Secret says of whom it is for.
+pub async fn token_annotations(hub: &HubArgs, secret: &RawSecret) -> anyhow::Result<Metadata> {
+    let hub = address::redact(&hub.config().await?.cluster_url.to_string());
+    Ok([(keys::HUB.into(), hub), (keys::CLUSTER_SECRET.into(), secret.id())].into())
 }

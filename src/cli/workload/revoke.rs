@@ -9,7 +9,7 @@ use crate::cli::hub::HubArgs;
 use crate::cli::hub::writer::Writer;
 use crate::cli::terminal::output;
 use crate::cluster::grant::AddedGrant;
-use crate::cluster::{ClusterSecret, Endpoint, RawSecret, Redacted};
+use crate::cluster::{ClusterSecret, Endpoint, Redacted};
 use crate::workload::token::{Confirmation, Revoked, confirm, revoke, revoke_with};
 use crate::workload::{Network, within_deadline};
 
@@ -19,11 +19,11 @@ impl AddedGrant {
     /// Revokes the token of a Secret that is gone or has a new one. The cluster may well be gone
     /// too, so being unable to is a warning. A cluster that goes on accepting the token is an error.
     pub async fn revoke(&self, old: &ClusterSecret, writer: &Writer, hub: &HubArgs) -> Result<()> {
-        let shares_token = |other: &&RawSecret| {
-            other.name != old.name && Self::of(other).is_some_and(|it| it.grant.id == self.grant.id)
-        };
-        if let Some(other) = writer.secrets.iter().find(shares_token) {
-            output::note(format_args!("the token stays: Secret {} uses it too", other.name));
+        for grant in &self.unused {
+            Self::new(grant.clone(), &self.context).revoke_unused(old, writer, hub).await;
+        }
+        if let Some(other) = writer.other_user_of(&self.grant, old) {
+            output::note(format_args!("the token stays: Secret {other} uses it too"));
             return Ok(());
         }
         let own = Endpoint::of(old).filter(|own| self.grant.has_token(own.config.token.expose()));
@@ -69,6 +69,21 @@ impl AddedGrant {
             return Ok(());
         }
         self.confirm(reached.map(|endpoint| endpoint.with_token(value))).await
+    }
+
+    /// For a token that an interrupted `rotate` left.
+    async fn revoke_unused(&self, old: &ClusterSecret, writer: &Writer, hub: &HubArgs) {
+        let (unknown, own) =
+            (&Redacted::default(), Endpoint::of(old).filter(|_| !old.is_in_cluster()));
+        if writer.other_user_of(&self.grant, old).is_none()
+            && revoke_with(&Network, own.as_slice(), &self.grant, unknown).await.is_err()
+            && let Err(cause) = self.as_user(old, unknown, writer, hub).await
+        {
+            let remedy = self.grant.how_to_revoke("");
+            output::warning(format_args!(
+                "a token that `rotate` left is not revoked: {cause:#}; {remedy}"
+            ));
+        }
     }
 
     /// Also returns an address at which the cluster was reached.

@@ -99,7 +99,10 @@ async fn audit(handles: Handles, results: watch::Sender<Results>) {
             }
             Ok(()) => {}
             Err(error) => {
-                tracing::warn!(error = api_error::describe(&error), "cannot audit");
+                tracing::warn!(
+                    error = api_error::describe(&error),
+                    "cannot audit the stored cluster Secrets"
+                );
                 next_sweep = Instant::now();
                 sleep(RETRY).await;
             }

@@ -43,7 +43,7 @@ pub async fn run(client: Client, mut results: watch::Receiver<Results>) {
             Err(error) => {
                 let error = api_error::describe(&error);
                 if logged.replace(error.clone()).as_ref() != Some(&error) {
-                    tracing::warn!(error, "cannot keep the reports");
+                    tracing::warn!(error, "cannot write the policy reports");
                 }
                 RETRY
             }

@@ -28,7 +28,7 @@ use crate::k8s::Scope;
 use crate::k8s::reload::Current;
 use crate::policy::Policy;
 use crate::source::Connection;
-use crate::source::join::{Invitation, NAMESPACE, Submission};
+use crate::source::join::{self, Invitation, NAMESPACE, Submission};
 
 const START_OVER: &str = "delete the registration and invite again";
 
@@ -73,7 +73,7 @@ impl Invitations {
         status.service_account = status.url.as_ref().map(|_| objects.invitation.object_name());
         let mut server = None;
         if let Phase::Used(submission) = &phase {
-            status.submission = Some(submission.digest());
+            status.submission = Some(join::hash_of_digest(&submission.digest()));
             server = Some(submission.server.expose().clone());
         }
         let connection = offer
@@ -190,8 +190,8 @@ fn connection(
         return Ok(connection);
     }
     Err(Reason::AwaitingApproval.because(format!(
-        "if status.server is right and the joiner was shown the same digest, run \
-         `clusterwarden approve {} {digest}`",
+        "a cluster has joined. If status.server is right, ask the joiner for the digest that `join` \
+         printed, and run `clusterwarden approve {} DIGEST`",
         invitation.name
     )))
 }

@@ -100,8 +100,9 @@ impl Objects<'_> {
         let found = found.map_err(self.failed::<K>("create"))?;
         if !found.labels().contains_key(INVITATION_LABEL) {
             let object = self.describe::<K>();
-            return Err(Reason::Conflict
-                .because(format!("{object} is not ours; delete it, or use another name")));
+            return Err(Reason::Conflict.because(format!(
+                "{object} was not made for this invitation; delete it, or use another name"
+            )));
         }
         Ok(found)
     }

@@ -45,13 +45,13 @@ impl InvitationSettings<'_> {
 
     /// The joiner makes the token, so there is nothing for these fields to govern.
     pub fn check_credentials(&self) -> Result<(), Problem> {
-        let Spec { credentials, rules, token_ttl, system_namespace, .. } = self.spec;
+        let Spec { credentials, rules, token_ttl, rotate_every, system_namespace, .. } = self.spec;
         let copies = matches!(credentials, None | Some(Credentials::Copy));
-        if copies && rules.is_none() && token_ttl.is_none() && system_namespace.is_none() {
+        if copies && rules.is_none() && [token_ttl, rotate_every, system_namespace] == [&None; 3] {
             return Ok(());
         }
         Err(invalid(
-            "credentials, rules, tokenTTL and systemNamespace do not apply to source.join".into(),
+            "credentials, rules, tokenTTL, rotateEvery and systemNamespace do not apply to source.join".into(),
         ))
     }
 

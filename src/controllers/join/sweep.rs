@@ -34,7 +34,7 @@ impl Invitations {
                 None => self.triggers.invitation_deleted.notified().await,
                 Some(error) => {
                     let error = api_error::describe(&error);
-                    tracing::warn!(error, "cannot sweep up invitations");
+                    tracing::warn!(error, "cannot clean up the objects of deleted invitations");
                     tokio::time::sleep(RETRY).await;
                 }
             }

@@ -105,7 +105,7 @@ impl Registrar {
             Err(_elapsed) => Err(Reason::HubError.because("timed out")),
         };
         let outcome = outcome.unwrap_or_else(|problem| {
-            tracing::warn!(registration = %key, error = problem.message, "cannot reconcile");
+            tracing::warn!(registration = %key, error = problem.message, "cannot reconcile a ClusterRegistration");
             Some(Outcome::failed(Reason::HubError.because(problem.message)))
         });
         // It may have gone during the reconcile, and then nothing else would clear its reason.

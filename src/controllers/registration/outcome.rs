@@ -142,11 +142,17 @@ fn recheck(
         source.invitation.iter().filter(|it| it.submission.is_none()).map(|it| it.expires.0);
     let renewals = secrets.iter().filter_map(|stored| token::expiring_token(desired, stored));
     let renewals = renewals.map(|(token, ttl)| renewal::due(&token, ttl));
+    let rotate_every = desired.route().and_then(|route| route.mint.as_ref()?.rotate_every);
+    let rotations = secrets.iter().filter_map(|stored| {
+        Some(token::rotation::due(&stored.record().grant?, stored, rotate_every?))
+    });
     // The status has to warn of an expiry in time.
     let credentials = secrets.iter().flat_map(|stored| stored.secret.credentials());
     let validities = credentials.filter_map(|(_, validity)| validity);
-    let moments =
-        invitation_ends.chain(renewals).chain(validities.flat_map(|it| [it.notice(), it.end]));
+    let moments = invitation_ends
+        .chain(renewals)
+        .chain(rotations)
+        .chain(validities.flat_map(|it| [it.notice(), it.end]));
     let delays = moments.filter_map(|moment| Duration::try_from(moment.duration_since(now)).ok());
     let delays = delays.map(|delay| delay.min(Duration::from_hours(24)) + Duration::from_secs(1));
     let mints =
@@ -212,27 +218,42 @@ fn remarks(change: &Admitted, is_shown: fn(&str) -> bool) -> Vec<String> {
 
 fn observed(written: &Written) -> Option<String> {
     let Plan::Observe(change) = &written.plan else { return None };
-    Some(format!("would {}", describe(&written.target, &change.secret).1))
+    let (id, name) = (change.secret.id(), change.secret.text(field::NAME));
+    Some(match Write::of(&written.target, &change.secret) {
+        Write::Create => format!("would create Secret {id} for cluster {name}"),
+        Write::Update(None) => format!("would leave Secret {id} as it is"),
+        Write::Update(Some(changes)) => format!("would update {changes} in Secret {id}"),
+        Write::Adopt(None) => format!("would take over Secret {id} unchanged"),
+        Write::Adopt(Some(changes)) => format!("would take over Secret {id} and update {changes}"),
+    })
 }
 
+/// The reason and the note of an Event, if the write merits one.
 fn event(written: &Written) -> Option<(&'static str, String)> {
-    let secret = written.secret.as_ref().filter(|_| written.problem.is_none())?;
-    let (reason, what) = describe(&written.target, &secret.secret);
-    reason.map(|reason| (reason, format!("{reason}: {what}")))
+    let secret = &written.secret.as_ref().filter(|_| written.problem.is_none())?.secret;
+    let (id, name) = (secret.id(), secret.text(field::NAME));
+    Some(match Write::of(&written.target, secret) {
+        Write::Create => ("Created", format!("Secret {id} registers cluster {name}")),
+        Write::Update(changes) => ("Updated", format!("Changed {} in Secret {id}", changes?)),
+        Write::Adopt(None) => ("Adopted", format!("Took over Secret {id} unchanged")),
+        Write::Adopt(Some(changes)) => {
+            ("Adopted", format!("Took over Secret {id} and changed {changes}"))
+        }
+    })
 }
 
-/// An Event's reason for a write, if it merits one, and what the write does.
-fn describe(target: &Target, next: &ClusterSecret) -> (Option<&'static str>, String) {
-    let id = next.id();
-    let Some(stored) = target.stored() else {
-        let name = next.text(field::NAME);
-        return (Some("Created"), format!("create Secret {id} for cluster {name}"));
-    };
-    let changes = plan::changes(&stored.secret, next).join(", ");
-    match (target.owned(), &*changes) {
-        (Some(_), "") => (None, format!("leave Secret {id} as it is")),
-        (Some(_), _) => (Some("Updated"), format!("update {changes} in Secret {id}")),
-        (None, "") => (Some("Adopted"), format!("take over Secret {id} unchanged")),
-        (None, _) => (Some("Adopted"), format!("take over Secret {id} and update {changes}")),
+/// What a write does, with the fields that it changes.
+enum Write {
+    Create,
+    Update(Option<String>),
+    Adopt(Option<String>),
+}
+
+impl Write {
+    fn of(target: &Target, next: &ClusterSecret) -> Self {
+        let Some(stored) = target.stored() else { return Self::Create };
+        let changes =
+            Some(plan::changes(&stored.secret, next).join(", ")).filter(|it| !it.is_empty());
+        if target.owned().is_some() { Self::Update(changes) } else { Self::Adopt(changes) }
     }
 }

@@ -86,6 +86,9 @@ pub fn render(
     record.owns.data = always.map(|path| field::leaf(path).to_owned()).into();
     next.labels.insert(keys::TYPE.into(), keys::TYPE_CLUSTER.into());
     next.annotations.retain(|key, _| ![keys::ADOPT, keys::RELEASE].contains(&&**key));
+    let token_secret = credential.grant.as_ref().map(Grant::token_secret);
+    next.annotations
+        .retain(|key, value| key != keys::ROTATE || Some(&*value) == token_secret.as_ref());
     // Mutation puts a dropped protection back, so giving it up has to be said.
     if base.asks_for_protection() {
         next.annotations.entry(keys::PROTECTED.into()).or_insert_with(|| "false".into());

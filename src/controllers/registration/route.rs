@@ -48,6 +48,8 @@ pub struct Mint {
     /// Gives that credential, if the source stores none.
     pub issuer: Option<Arc<dyn CredentialIssuer>>,
     pub request: Request,
+    /// The age at which a token is replaced.
+    pub rotate_every: Option<Duration>,
 }
 
 /// What decides besides the source.
@@ -129,15 +131,14 @@ pub fn choose(mut connection: Connection, choices: &Choices) -> Result<Route, Pr
                 rights: connection.issuer.as_ref().map(|_| request.digest()),
                 ..request.grant(&choices.holder)
             });
-            route.mint = Some(
-                Mint { admin: connection.endpoint(), issuer: connection.issuer.clone(), request }
-                    .into(),
-            );
+            let (admin, issuer) = (connection.endpoint(), connection.issuer.clone());
+            let rotate_every = period("spec.rotateEvery", &spec.rotate_every)?;
+            route.mint = Some(Mint { admin, issuer, request, rotate_every }.into());
         }
     }
     if route.mint.is_none() {
         if asks_for_minting(spec) {
-            let message = "spec.rules and spec.tokenTTL need credentials: ServiceAccount, and so does spec.systemNamespace";
+            let message = "spec.rules and spec.tokenTTL need credentials: ServiceAccount, and so do spec.systemNamespace and spec.rotateEvery";
             return Err(Reason::SpecInvalid.because(message));
         }
         route.uses_shared_credential |= match route.endpoint.config.auth() {
@@ -168,7 +169,10 @@ fn default_mode(connection: &Connection, choices: &Choices) -> Credentials {
 }
 
 fn asks_for_minting(spec: &Spec) -> bool {
-    spec.rules.is_some() || spec.token_ttl.is_some() || spec.system_namespace.is_some()
+    spec.rules.is_some()
+        || spec.token_ttl.is_some()
+        || spec.system_namespace.is_some()
+        || spec.rotate_every.is_some()
 }
 
 /// Only a private CA ties the source's credential to its cluster wherever that is reached.
@@ -262,13 +266,16 @@ pub fn token_ttl(
     spec: &Spec,
     settings: &RegistrationSettings,
 ) -> Result<Option<Duration>, Problem> {
-    let invalid =
-        |problem: String| Reason::SpecInvalid.because(format!("spec.tokenTTL: {problem}"));
-    match spec.token_ttl.as_deref().map(str::parse::<HumanDuration>).transpose().map_err(invalid)? {
-        Some(ttl) if ttl.0 < SHORTEST_TTL => {
-            Err(invalid("Kubernetes issues no token under 10m".into()))
+    Ok(period("spec.tokenTTL", &spec.token_ttl)?.or(settings.token_ttl))
+}
+
+fn period(field: &str, text: &Option<String>) -> Result<Option<Duration>, Problem> {
+    let invalid = |problem: String| Reason::SpecInvalid.because(format!("{field}: {problem}"));
+    match text.as_deref().map(str::parse::<HumanDuration>).transpose().map_err(invalid)? {
+        Some(period) if period.0 < SHORTEST_TTL => {
+            Err(invalid("a token lasts at least 10m".into()))
         }
-        ttl => Ok(ttl.map(|ttl| ttl.0).or(settings.token_ttl)),
+        period => Ok(period.map(|period| period.0)),
     }
 }
 

@@ -53,9 +53,11 @@ pub fn decide(new_owner: NewOwner, candidate: &Candidate) -> Verdict {
         Some(owner) => format!("belongs to registration {owner}; set spec.name"),
         None if endpoint.is_at(&secret.server()) => {
             let adopt = adopt_command(&candidate.stored.key(), &template.registration);
-            format!("is not ours and is left alone; to hand it over, run {adopt}")
+            format!(
+                "was not generated for this registration, and is left alone; to hand it over, run {adopt}"
+            )
         }
-        None => "is not ours and is left alone; set spec.name".into(),
+        None => "was not generated for this registration, and is left alone; set spec.name".into(),
     };
     Verdict::HasOurName(Reason::Conflict.because(format!("Secret {} {advice}", secret.id())))
 }

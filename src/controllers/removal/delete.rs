@@ -31,7 +31,7 @@ impl Remover {
             Ok::<_, Problem>(())
         };
         if let Err(problem) = steps.await {
-            tracing::warn!(secret = %stored.key(), error = problem.message, "cannot let the Secret go");
+            tracing::warn!(secret = %stored.key(), error = problem.message, "cannot remove a cluster Secret");
         }
     }
 
@@ -49,7 +49,7 @@ impl Remover {
             );
             // `rm` sees one instance, so it must not revoke a token that another one uses.
             if !self.revoker.is_shared(&token, &stored.key()).await? {
-                let kept = AddedGrant { grant: token.grant, context: String::new() };
+                let kept = AddedGrant::new(token.grant, "");
                 kept.note_on(&mut next).map_err(kube::Error::SerdeError)?;
             }
         }

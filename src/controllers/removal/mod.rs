@@ -189,7 +189,7 @@ impl Remover {
             kube::Result::Ok(())
         };
         if let Err(error) = hold.await {
-            tracing::warn!(secret = %key, error = api_error::describe(&error), "cannot note a hold");
+            tracing::warn!(secret = %key, error = api_error::describe(&error), "cannot record that a removal is held");
         }
     }
 }

@@ -38,7 +38,10 @@ impl FollowUp {
             match token::revoke_with(&*self.dial, &credentials, &token.grant, &token.value()).await
             {
                 Ok(_) => {
-                    tracing::info!(token = token.grant.token_secret(), "revoked after all");
+                    tracing::info!(
+                        token = token.grant.token_secret(),
+                        "revoked a token whose cluster answers again"
+                    );
                     return self.confirm().await;
                 }
                 Err(failure) if failure.is_unreachable() => {}

@@ -102,7 +102,7 @@ impl Revoker {
             if let Err(problem) =
                 result.unwrap_or_else(|_| Err(Reason::HubError.because("timed out")))
             {
-                tracing::warn!(%registration, error = problem.message, "cannot settle a token");
+                tracing::warn!(%registration, error = problem.message, "cannot revoke an unused token");
             }
         };
         stream::iter(self.journal.registrations()).for_each_concurrent(CONCURRENCY, settle).await;

@@ -192,9 +192,10 @@ fn rotation_advice(secret: &ClusterSecret, record: &Record) -> Option<String> {
     let copy = grant.copy_named_by(secret.config()?.token.expose())?;
     Some(format!(
         "rotate-auth has left a live token in the workload cluster; revoke it there with {}. To \
-         rotate, run {} there as well, and clusterwarden mints a new token",
+         rotate, run `clusterwarden rotate {} -n {}`",
         delete_command(grant.namespace(), &copy),
-        delete_command(grant.namespace(), &grant.token_secret()),
+        secret.name,
+        secret.namespace,
     ))
 }
 

@@ -21,7 +21,7 @@ use crate::cluster::keys;
 use crate::k8s::api_error;
 use crate::k8s::watch;
 
-const SECRET: &str = "clusterwarden-tls";
+const SECRET: &str = keys::CERTIFICATE_SECRET;
 const RETRY: Duration = Duration::from_millis(500);
 const STEP_DEADLINE: Duration = Duration::from_secs(15);
 /// A replica with nothing else to present waits only for the API server's own watch.
@@ -67,7 +67,7 @@ pub async fn run(handles: Handles, lifetimes: Lifetimes, served: Arc<ServedCerti
                 // Another replica got there first.
                 Ok(Err(Error::Api(error))) if api_error::is_conflict(&error) => RETRY,
                 Ok(Err(error)) => {
-                    tracing::warn!(%error, "cannot keep the serving certificate");
+                    tracing::warn!(%error, "cannot issue or load the webhook's certificate");
                     RETRY * 4
                 }
                 Err(_) => RETRY,

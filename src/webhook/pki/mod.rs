@@ -19,6 +19,7 @@ use rustls::server::{ClientHello, ParsedCertificate, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
 
 pub use issue::Lifetimes;
+pub use trust::apis as webhook_configurations;
 
 use crate::cluster::keys;
 use crate::cluster::validity::{self, Validity};

@@ -24,6 +24,7 @@ pub fn with_new_name(grant: &Grant) -> Grant {
     Grant {
         suffix: Some(format!("{:012x}", fastrand::u64(..1 << 48))),
         renewal: None,
+        minted: None,
         ..grant.clone()
     }
 }
@@ -138,7 +139,7 @@ impl Issuer<'_> {
             tokio::time::sleep(POLL * earlier).await;
         }
         Err(Failure::Unusable(
-            "its controller manager has not filled in the token Secret; set tokenTTL if it never does",
+            "the cluster's controller manager has not filled in the token Secret; set tokenTTL if it never does",
         ))
     }
 

@@ -14,7 +14,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, Client};
 
 pub use mint::{Found, Issuer, bound_request, renew, with_new_name};
-pub use revoke::{Confirmation, Revoked, confirm, revoke, revoke_with};
+pub use revoke::{Confirmation, Revoked, confirm, has_token_secret, revoke, revoke_with};
 pub use setup::Setup;
 
 use super::{Dial, Failure, probe};

@@ -34,7 +34,7 @@ pub async fn revoke(
 ) -> Result<Revoked, Failure> {
     let api = secrets(client, grant);
     let name = grant.token_secret();
-    let mut was_there = account::exists(&api, &name).await?;
+    let mut was_there = has_token_secret(client, grant).await?;
     if was_there {
         account::delete(&api, &name).await?;
     }
@@ -46,6 +46,10 @@ pub async fn revoke(
         }
     }
     Ok(Revoked { was_there, account_stays: remove_unused_account(client, grant).await.err() })
+}
+
+pub async fn has_token_secret(client: &Client, grant: &Grant) -> Result<bool, Failure> {
+    account::exists(&secrets(client, grant), &grant.token_secret()).await
 }
 
 /// Tries each credential in turn, since any of them may have died.

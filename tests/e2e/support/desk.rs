@@ -39,11 +39,15 @@ impl<'a> Desk<'a> {
     }
 
     pub fn run(&self, line: &str) -> Output {
+        lab::run(self.command(line), "")
+    }
+
+    pub fn command(&self, line: &str) -> Command {
         let hub = if line.starts_with("add") { "--hub-context" } else { "--context" };
         let mut command = Command::new(binary());
         command.args(line.split(' ')).args([hub, "hub", "-n", &self.stage.argocd]);
         command.env("KUBECONFIG", self.scratch.path().join("kubeconfig"));
-        lab::run(command, "")
+        command
     }
 }
 

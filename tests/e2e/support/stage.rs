@@ -6,6 +6,7 @@ use std::process::Command;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use lab::{Api, ControlPlane, Hub, Output, Warden, eventually, kind, secret_text, unique};
+use ring::digest;
 use serde_json::{Value, json};
 
 pub const TYPE_LABEL: &str = "argocd.argoproj.io/secret-type";
@@ -70,7 +71,7 @@ impl Stage {
 
     /// Returns once the server has loaded the new policy.
     pub fn reload(&self, warden: &Warden, spec: Value) {
-        let reloads = || warden.log().matches(r#""message":"reloaded""#).count();
+        let reloads = || warden.log().matches("reloaded the policy").count();
         let before = reloads();
         warden.set_policy(&self.policy(spec));
         lab::until("the policy is reloaded", || reloads() > before);
@@ -265,6 +266,16 @@ pub fn admin_token(cluster: &ControlPlane) -> (String, String) {
 
 pub fn base64(text: impl AsRef<[u8]>) -> String {
     STANDARD.encode(text)
+}
+
+/// The first `bytes` of the hash that the product takes of `parts`, in hex.
+pub fn fingerprint(parts: &[&[u8]], bytes: usize) -> String {
+    let mut hash = digest::Context::new(&digest::SHA256);
+    for part in parts {
+        hash.update(&(part.len() as u64).to_be_bytes());
+        hash.update(part);
+    }
+    hash.finish().as_ref()[..bytes].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// The ids in brackets in a denial, a warning or a status message.

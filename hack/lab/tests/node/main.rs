@@ -9,3 +9,4 @@ mod node;
 mod policy;
 mod split;
 mod traffic;
+mod tutorial;

@@ -6,9 +6,9 @@ use super::{Args, draft};
 use crate::cli::hub::HubArgs;
 use crate::cli::hub::writer::{Change, Writer};
 use crate::cli::terminal::{interrupt, output};
-use crate::cli::workload::Workload;
+use crate::cli::workload::{Workload, token_annotations};
 use crate::cluster::grant::{AddedGrant, Grant};
-use crate::cluster::{ClusterSecret, Endpoint, Redacted, address, keys};
+use crate::cluster::{ClusterSecret, Endpoint, Redacted, address};
 use crate::k8s::StoredSecret;
 use crate::workload::probe::{Connectivity, State};
 use crate::workload::token::Setup;
@@ -69,8 +69,7 @@ impl NewAccess<'_> {
         token: Redacted<String>,
     ) -> anyhow::Result<ClusterSecret> {
         let mut noted = wanted.raw().clone();
-        AddedGrant { grant: grant.clone(), context: self.args.cluster_context.clone() }
-            .note_on(&mut noted)?;
+        AddedGrant::new(grant.clone(), &self.args.cluster_context).note_on(&mut noted)?;
         Ok(draft::with_token(&noted.into(), token))
     }
 
@@ -98,10 +97,9 @@ impl NewAccess<'_> {
         secret: &ClusterSecret,
         trial: Option<&Endpoint>,
     ) -> anyhow::Result<Redacted<String>> {
-        let hub = address::redact(&self.hub.config().await?.cluster_url.to_string());
-        let annotations = [(keys::HUB.into(), hub), (keys::CLUSTER_SECRET.into(), secret.id())];
+        let annotations = token_annotations(self.hub, secret).await?;
         let minted =
-            setup.mint(annotations.into()).await.map_err(|failure| self.cannot_set_up(&failure))?;
+            setup.mint(annotations).await.map_err(|failure| self.cannot_set_up(&failure))?;
         let Some(endpoint) = trial else { return Ok(minted.without_trial().value) };
         let deadline = self.args.probing.trial_deadline();
         let tried = within_deadline(deadline, minted.try_at(&Network, endpoint)).await;

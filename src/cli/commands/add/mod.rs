@@ -178,7 +178,10 @@ async fn existing_secret(
         let source = &record.source;
         let fix = match record.gone_since {
             Some(_) => {
-                format!("that is gone, so first run {}", super::rm::release_command(found, &record))
+                format!(
+                    "that is gone, so first run {}",
+                    super::rm::release_command(found, &record, &writer.policy)
+                )
             }
             None => "change that".into(),
         };

@@ -4,6 +4,7 @@
 //! that a Secret's expiring token renews itself, at the server that the Secret already has.
 
 mod permitted;
+pub mod rotation;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -113,7 +114,7 @@ pub async fn retire(
     }
     let admin = tokens.admin.as_ref();
     if let Err(problem) = slot.release_during(registrar.revoker.settle(&key, admin)).await {
-        tracing::warn!(registration = %key, error = problem.message, "cannot settle a token");
+        tracing::warn!(registration = %key, error = problem.message, "cannot revoke an unused token");
     }
 }
 
@@ -163,8 +164,8 @@ async fn self_renew(
     token: &Token,
     ttl: Duration,
 ) -> Result<Credential, Failure> {
-    let own =
-        Endpoint::of(&stored.secret).ok_or(Failure::Unusable("Argo CD cannot read its config"))?;
+    let own = Endpoint::of(&stored.secret)
+        .ok_or(Failure::Unusable("Argo CD cannot read the Secret's config"))?;
     let renewal = async {
         token::renew(&dial.dial(&own).await?, &token.grant, ttl).await?.try_at(dial, &own).await
     };

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use jiff::Timestamp;
 
-use super::{Access, DEADLINE, stored_token};
+use super::{Access, DEADLINE, rotation, stored_token};
 use crate::api::{Problem, Reason};
 use crate::cluster::config::Config;
 use crate::cluster::grant::Grant;
@@ -100,7 +100,7 @@ impl<'a> PermittedCalls<'a> {
             Err(failure) => return (self.unchecked(failure), false),
         };
         let issuer = Issuer { admin: &admin, request: &mint.request };
-        for (secret, stored) in self.stored_tokens(wanted) {
+        for (secret, stored) in self.stored_tokens(mint, wanted) {
             match within_deadline(DEADLINE, self.reuse(&issuer, secret, &stored)).await {
                 Ok(Some(token)) => {
                     let is_renewed = token.value != stored.value;
@@ -110,7 +110,8 @@ impl<'a> PermittedCalls<'a> {
                 Err(failure) => return (self.unchecked(failure), false),
             }
         }
-        let grant = token::with_new_name(wanted);
+        let minted = Timestamp::from_second(Timestamp::now().as_second()).ok();
+        let grant = Grant { minted, ..token::with_new_name(wanted) };
         if let Err(failure) = within_deadline(DEADLINE, issuer.check(&grant)).await {
             return (Access::Failed(failure.into()), false);
         }
@@ -120,7 +121,7 @@ impl<'a> PermittedCalls<'a> {
     /// A stored token that needs nothing from an administrator: it is accepted, it is not due, and
     /// it has the rights that are asked for.
     async fn working_token(&self, mint: &Mint, wanted: &Grant) -> Result<Option<Token>, Failure> {
-        let Some((secret, stored)) = self.stored_tokens(wanted).into_iter().next() else {
+        let Some((secret, stored)) = self.stored_tokens(mint, wanted).into_iter().next() else {
             return Ok(None);
         };
         let is_due =
@@ -140,18 +141,28 @@ impl<'a> PermittedCalls<'a> {
         }
     }
 
-    /// The tokens that this kind of grant has in our Secrets, the likeliest to be alive first.
-    fn stored_tokens(&self, wanted: &Grant) -> Vec<(&StoredSecret, Token)> {
+    /// The tokens that this kind of grant has in our Secrets, the likeliest to be alive first. One
+    /// that is to be rotated is left out.
+    fn stored_tokens(&self, mint: &Mint, wanted: &Grant) -> Vec<(&StoredSecret, Token)> {
         let secrets = self.plans.iter().filter_map(|planned| planned.target.stored());
-        let tokens = secrets.filter_map(|secret| Some((secret, stored_token(secret)?)));
+        let tokens = secrets.clone().filter_map(|secret| Some((secret, stored_token(secret)?)));
         let mut tokens: Vec<_> = tokens.collect();
         tokens.retain(|(_, Token { grant, .. })| {
             grant.id == wanted.id
                 && grant.namespace == wanted.namespace
                 && grant.dedicated == wanted.dedicated
         });
-        tokens.sort_by_key(|(secret, token)| {
-            std::cmp::Reverse((self.is_at_route(secret), token.grant.renewal.map(|it| it.at)))
+        let now = Timestamp::now();
+        tokens.retain(|(secret, Token { grant, .. })| {
+            mint.rotate_every.is_none_or(|every| rotation::due(grant, secret, every) > now)
+                && !secrets.clone().any(|it| rotation::is_requested(grant, it))
+        });
+        tokens.sort_by_key(|(secret, Token { grant, .. })| {
+            std::cmp::Reverse((
+                self.is_at_route(secret),
+                grant.minted,
+                grant.renewal.map(|it| it.at),
+            ))
         });
         tokens.dedup_by(|(_, a), (_, b)| a.value == b.value);
         tokens
