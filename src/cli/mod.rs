@@ -148,19 +148,20 @@ fn arguments() -> Vec<OsString> {
     with_command_first(words)
 }
 
-/// kubectl takes `-n` before the command, but here each command has its own.
+/// kubectl takes `-n` before the command, but here each command has its own. clap also drops the
+/// `--as-group`s before the command when there are more after it.
 fn with_command_first(mut words: Vec<OsString>) -> Vec<OsString> {
     const WITH_VALUE: [&str; 6] =
         ["-n", "--namespace", "--context", "--kubeconfig", "--as", "--as-group"];
     let mut at = 1;
-    let mut has_namespace = false;
+    let mut must_move = false;
     while let Some(option) =
         words.get(at).and_then(|it| it.to_str()).filter(|it| it.starts_with('-'))
     {
-        has_namespace |= option.starts_with("-n") || option.starts_with("--namespace");
+        must_move |= ["-n", "--namespace", "--as-group"].iter().any(|it| option.starts_with(it));
         at += if WITH_VALUE.contains(&option) { 2 } else { 1 };
     }
-    if let Some(leading) = words.get_mut(1..=at).filter(|_| has_namespace) {
+    if let Some(leading) = words.get_mut(1..=at).filter(|_| must_move) {
         leading.rotate_right(1);
     }
     words

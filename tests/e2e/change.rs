@@ -25,11 +25,7 @@ fn a_cluster_is_added_edited_and_removed() {
     assert_fails(desk.run("add egde"), 2, "did you mean edge?");
     assert_fails(desk.run("add guest --label env=dev"), 2, "may not read ServiceAccount");
     for (options, code, cause) in [
-        (
-            "--label env=test".to_owned(),
-            1,
-            "denied the request: metadata.labels[env]: [label-required]",
-        ),
+        ("--label env=test".to_owned(), 1, "\n* metadata.labels[env]: [label-required]"),
         (format!("--policy {strict}"), 1, "label team is required"),
         ("--server http://127.0.0.1:1".to_owned(), 1, "[server-plaintext]"),
         ("--in-cluster".to_owned(), 1, "context edge is not the hub"),

@@ -86,6 +86,13 @@ impl Case {
     fn new(fixture: Fixture, stage: &Stage) -> Self {
         let argocd = unique("argocd");
         stage.create_namespace(&argocd).ok();
+        // Only a hub knows which projects exist, so the one that fixtures name has to.
+        stage
+            .create(&json!({
+                "apiVersion": "argoproj.io/v1alpha1", "kind": "AppProject",
+                "metadata": {"name": "default", "namespace": argocd}, "spec": {},
+            }))
+            .ok();
         let moved = |secret| {
             let mut secret = serde_json::to_value(secret).unwrap();
             if secret["metadata"]["namespace"] == "argocd" {
