@@ -1,6 +1,9 @@
 //! What the targets in `tests/fuzz` run. Each panics if a property does not hold.
 
-use crate::cluster::{ClusterSecret, RawSecret, config, field, kubeconfig, text};
+use crate::cel::{Budget, Inputs, Returns, Scope, view};
+use crate::cluster::{ClusterSecret, RawSecret, config, field, keys, kubeconfig, text};
+use crate::forecast::{ApplicationSet, ArgoApps};
+use crate::manifest::{self, Contents, Coverage};
 use crate::policy::{Facts, Policy, defaults, evaluate};
 use crate::webhook::review::Review;
 
@@ -40,6 +43,75 @@ pub fn review(bytes: &[u8]) {
     let facts = Facts { requester: Some(requester), ..Facts::at(jiff::Timestamp::UNIX_EPOCH) };
     for finding in evaluate(&judge(secret), old.map(Into::into).as_ref(), &policy, &facts) {
         assert!(!finding.to_string().contains(text::is_invisible));
+    }
+}
+
+/// Any bytes as a file for `check`, and each Secret that it declares.
+pub fn manifest(bytes: &[u8]) {
+    let mut contents: Contents = match text::decode(bytes) {
+        Ok(text) => {
+            manifest::patch_files(&text);
+            let read = |document| manifest::read(document, Coverage::Whole, &|_, _| true);
+            let documents = manifest::split(&text).into_iter().map(read);
+            documents.chain([Contents::of_other_language(&text)]).collect()
+        }
+        Err(error) => Contents::of_bytes(bytes, error),
+    };
+    manifest::apply_patches(&mut contents.manifests);
+    for found in &contents.manifests {
+        assert_printable_findings(&found.parse(found.secret.clone()), &Policy::default());
+    }
+}
+
+/// Any bytes as a file with a Policy and Guardrails.
+pub fn policy(bytes: &[u8]) {
+    match Policy::parse(bytes) {
+        Ok(policy) => assert_printable_findings(&sample().into(), &policy),
+        Err(error) => assert!(!error.to_string().contains(text::is_invisible), "{error}"),
+    }
+}
+
+/// Any text as a CEL expression, which gives the same result each time.
+pub fn expression(bytes: &[u8]) {
+    let source = String::from_utf8_lossy(bytes);
+    let Ok(compiled) = Scope::new(view::sample()).compile(&source, Returns::Bool) else { return };
+    let inputs = Inputs::new(&view::sample());
+    let run = || compiled.is_true(&inputs, &Budget::new(Budget::DEFAULT)).ok();
+    assert_eq!(run(), run());
+}
+
+/// Any JSON as an ApplicationSet, and the forecast for changes of a Secret that it may select.
+pub fn application_set(bytes: &[u8]) {
+    let Ok(object) = serde_json::from_slice(bytes) else { return };
+    let mut apps = ArgoApps::default();
+    apps.put_set("addons", ApplicationSet::from_json(&object));
+    let (before, mut after) = (sample(), sample());
+    assert!(apps.forecast(&before, Some(&after), &[]).is_empty());
+    after.labels.insert("env".into(), "test".into());
+    after.set(field::NAME, "beta");
+    // The hub has no Application, so none can be lost.
+    for after in [Some(&after), None] {
+        assert!(!apps.forecast(&before, after, &[]).deletes_applications());
+    }
+}
+
+fn sample() -> RawSecret {
+    let labels = [(keys::TYPE, keys::TYPE_CLUSTER), ("env", "prod")];
+    let mut secret = RawSecret {
+        namespace: "argocd".into(),
+        name: "cluster-alpha".into(),
+        labels: labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect(),
+        ..RawSecret::default()
+    };
+    secret.set(field::NAME, "alpha");
+    secret.set(field::SERVER, "https://alpha.example");
+    secret.set(field::CONFIG, r#"{"bearerToken": "t"}"#);
+    secret
+}
+
+fn assert_printable_findings(secret: &ClusterSecret, policy: &Policy) {
+    for finding in evaluate(secret, None, policy, &Facts::at(jiff::Timestamp::UNIX_EPOCH)) {
+        assert!(!finding.to_string().contains(text::is_invisible), "{finding:?}");
     }
 }
 

@@ -22,7 +22,7 @@ use crate::k8s::backoff::jitter;
 use crate::k8s::reload::{self, Current};
 use crate::policy::Policy;
 use crate::telemetry::metrics::{Metrics, Snapshot, tally};
-use crate::workload::probe::{Connectivity, Probe, ProbeFrom};
+use crate::workload::probe::{Connectivity, Probe, ProbeFrom, State};
 use crate::workload::{self, Network};
 
 const PROBE: Probe =
@@ -31,10 +31,12 @@ const PROBE: Probe =
 const WORKERS: usize = 256;
 /// Each read of the hub takes a connection, whose buffers stay for as long as it is pooled.
 const HUB_READS: usize = 4;
-/// A new leader spreads its first visits over this much time for each Secret.
+/// A new leader spreads its first visits over this much time for each Secret, up to an interval.
 const STAGGER: Duration = Duration::from_millis(10);
 /// A new failure is looked at again this soon, in case it was a blip.
 const RECHECK: Duration = Duration::from_secs(5);
+/// A probe is due this far into its interval, which leaves it time to be answered.
+const ON_TIME: f64 = 0.98;
 const DEBOUNCE: Duration = Duration::from_millis(250);
 /// Bounds the metric that has a series for each Secret.
 const FAILURES_SHOWN: usize = 100;
@@ -53,6 +55,15 @@ impl Connections {
         let key = Key::new(&secret.namespace, &secret.name);
         let (tested, found) = results.get(&key)?;
         (*tested == connection(secret)).then(|| found.clone())
+    }
+
+    pub fn is_connected(&self, secret: &RawSecret) -> bool {
+        self.of(secret).is_some_and(|found| found.state == State::Connected)
+    }
+
+    /// Whether the last probe of a Secret failed, whatever has become of the Secret since.
+    pub fn has_failed(&self, secret: &Key) -> bool {
+        self.results.lock().get(secret).is_some_and(|(_, found)| found.state.is_failure())
     }
 
     /// Names each Secret whose result changes.
@@ -158,12 +169,13 @@ impl Prober {
             .iter()
             .filter(|key| self.handles.index.entry(key).is_none())
             .for_each(|key| self.forget(key));
+        let interval = self.handles.policy.borrow().shortest_probe_interval().unwrap_or_default();
+        let spread = STAGGER.mul_f64(entries.len() as f64).min(interval);
         for entry in &entries {
             if self.due.lock().contains_key(&entry.key) {
                 self.queue.add(&Target::of(entry));
             } else {
-                let delay = STAGGER.mul_f64(entries.len() as f64 * fastrand::f64());
-                self.queue.add_after(&Target::of(entry), delay);
+                self.queue.add_after(&Target::of(entry), spread.mul_f64(fastrand::f64()));
             }
         }
     }
@@ -178,7 +190,7 @@ impl Prober {
         let key = &target.secret;
         // Under another owner, the Secret is in the queue already.
         self.handles.index.entry(key).filter(|entry| Target::of(entry) == target)?;
-        let is_wanted = self.handles.policy.borrow().probes_any();
+        let is_wanted = self.handles.policy.borrow().shortest_probe_interval().is_some();
         let due = self.due.lock().get(key).copied();
         let probe = || workload::on_behalf_of(&target.owner, self.probe_if_due(key, due));
         let due = if is_wanted { probe().await } else { None };
@@ -222,8 +234,15 @@ impl Prober {
                 tracing::info!(secret = %key, state, "the connection of Secret {key} changed: {message}");
             }
         }
-        let pause = if is_new_failure { interval.min(RECHECK) } else { interval };
-        Some(Instant::now() + jitter(pause))
+        Some(if is_new_failure {
+            Instant::now() + jitter(interval.min(RECHECK))
+        } else if due.is_none() {
+            Instant::now() + jitter(interval)
+        } else {
+            // Probes that have drifted apart stay so, and need no more jitter. A server that has
+            // used up the whole interval still gets a pause.
+            (now + interval.mul_f64(ON_TIME)).max(Instant::now() + interval / 2)
+        })
     }
 
     async fn show(&self, mut changes: mpsc::UnboundedReceiver<Key>) {

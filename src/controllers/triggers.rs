@@ -1,12 +1,14 @@
 //! Which registrations exist, what each depends on, and the queues by which controllers are woken.
 
 use std::collections::{HashMap, HashSet};
+use std::time::Duration;
 
+use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::queue::Queue;
-use crate::api::ClusterRegistration;
+use crate::api::{ClusterRegistration, Reason};
 use crate::cluster::Fingerprint;
 use crate::cluster::record::SourceRef;
 use crate::k8s::decode::Undecodable;
@@ -16,6 +18,11 @@ use crate::source::Tombstones;
 /// A reconcile holds credentials, and may wait for a workload cluster until its deadline.
 const RECONCILE_WORKERS: usize = 512;
 const DISCOVERY_WORKERS: usize = 8;
+/// A new leader takes one settled registration in this time, so that new work does not wait behind
+/// them all, and neither the hub nor the clusters see a burst.
+const DEFERRED_PACE: Duration = Duration::from_millis(20);
+/// A credential that ends this soon may be due for renewal.
+const EXPIRES_SOON: SignedDuration = SignedDuration::from_hours(1);
 
 pub struct Triggers {
     /// The registrations to reconcile.
@@ -34,6 +41,8 @@ struct State {
     by_secret: Links<Key>,
     /// The watches on registrations that have yet to list them all.
     unsynced: HashSet<usize>,
+    /// How long the last deferred registration waits.
+    last_deferral: Duration,
 }
 
 struct RegistrationEntry {
@@ -41,6 +50,14 @@ struct RegistrationEntry {
     /// A hash of what a person can change. Our own status writes leave it as it is.
     version: Fingerprint,
     secrets: Vec<Key>,
+    /// An earlier leader left it settled, and its first reconcile has not started.
+    is_deferred: bool,
+}
+
+impl RegistrationEntry {
+    fn new(source: Option<SourceRef>, version: Fingerprint) -> Self {
+        Self { source, version, secrets: Vec::new(), is_deferred: false }
+    }
 }
 
 impl Triggers {
@@ -50,6 +67,7 @@ impl Triggers {
             by_source: Links(HashMap::new()),
             by_secret: Links(HashMap::new()),
             unsynced: (0..scope.parts().len()).collect(),
+            last_deferral: Duration::ZERO,
         };
         Self {
             reconcile_queue: Queue::new(RECONCILE_WORKERS),
@@ -65,8 +83,27 @@ impl Triggers {
         self.reconcile_queue.add(registration);
     }
 
+    /// For what a new leader learns of every registration, changed or not.
+    pub fn request_unless_deferred(&self, registration: &Key) {
+        if !self.state.lock().is_deferred(registration) {
+            self.request(registration);
+        }
+    }
+
+    /// Notes that a reconcile starts, and returns whether the registration exists.
+    pub fn start(&self, registration: &Key) -> bool {
+        let mut state = self.state.lock();
+        state.registrations.get_mut(registration).map(|known| known.is_deferred = false).is_some()
+    }
+
     pub fn request_all(&self) {
         self.state.lock().registrations.keys().for_each(|key| self.request(key));
+    }
+
+    pub fn source_found(&self, source: &SourceRef) {
+        let state = self.state.lock();
+        let registrations = state.by_source.get(source).iter();
+        registrations.filter(|key| !state.is_deferred(key)).for_each(|key| self.request(key));
     }
 
     pub fn source_changed(&self, source: &SourceRef) {
@@ -119,21 +156,28 @@ impl Triggers {
         if state.registrations.get(&key).is_some_and(|known| known.version == version) {
             return;
         }
+        let is_deferred = !state.unsynced.is_empty()
+            && !state.registrations.contains_key(&key)
+            && is_settled(registration, Timestamp::now());
         let source = registration.source();
         if let Some(former) = state.forget(&key).filter(|former| Some(former) != source.as_ref()) {
             self.discovery_queue.add(&former);
         }
         source.iter().for_each(|source| state.by_source.add(source.clone(), &key));
-        state
-            .registrations
-            .insert(key.clone(), RegistrationEntry { source, version, secrets: Vec::new() });
-        self.request(&key);
+        let entry = RegistrationEntry { is_deferred, ..RegistrationEntry::new(source, version) };
+        state.registrations.insert(key.clone(), entry);
+        if is_deferred {
+            self.reconcile_queue.add_after(&key, state.last_deferral);
+            state.last_deferral += DEFERRED_PACE;
+        } else {
+            self.request(&key);
+        }
     }
 
     /// Notes a registration that we cannot decode. It goes on naming the source that it last did.
     pub fn put_undecodable(&self, object: &Undecodable) {
         let version = Fingerprint::of([format!("{object:?}")]);
-        let unknown = RegistrationEntry { source: None, version, secrets: Vec::new() };
+        let unknown = RegistrationEntry::new(None, version);
         self.state.lock().registrations.entry(object.key.clone()).or_insert(unknown).version =
             version;
         self.request(&object.key);
@@ -146,7 +190,20 @@ impl Triggers {
     }
 }
 
+/// Whether the status shows nothing left to do.
+fn is_settled(registration: &ClusterRegistration, now: Timestamp) -> bool {
+    let Some(status) = &registration.status else { return false };
+    let expiry = status.credential_expiry.as_ref();
+    status.observed_generation == registration.metadata.generation
+        && registration.ready().is_some_and(|it| it.reason == Reason::Registered.as_str())
+        && expiry.is_none_or(|end| end.0.duration_since(now) > EXPIRES_SOON)
+}
+
 impl State {
+    fn is_deferred(&self, key: &Key) -> bool {
+        self.registrations.get(key).is_some_and(|known| known.is_deferred)
+    }
+
     /// Returns the source that the registration named.
     fn forget(&mut self, key: &Key) -> Option<SourceRef> {
         let known = self.registrations.remove(key)?;
@@ -175,5 +232,75 @@ impl<K: std::hash::Hash + Eq> Links<K> {
 
     fn get(&self, from: &K) -> &[Key] {
         self.0.get(from).map_or(&[], Vec::as_slice)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use serde_json::{Value, json};
+    use tokio::time::{Instant, timeout};
+
+    use super::*;
+
+    fn registration(name: &str, change: &Value) -> ClusterRegistration {
+        let ready = json!({
+            "type": "Ready", "status": "True", "reason": "Registered", "message": "",
+            "lastTransitionTime": "2026-01-01T00:00:00Z",
+        });
+        let mut object = json!({
+            "metadata": {"namespace": "team", "name": name, "generation": 1},
+            "spec": {"source": {"secret": {"name": name}}},
+            "status": {"observedGeneration": 1, "conditions": [ready]},
+        });
+        json_patch::merge(&mut object, change);
+        serde_json::from_value(object).unwrap()
+    }
+
+    /// Runs the queue for a minute, and returns the millisecond at which each reconcile started.
+    async fn starts(triggers: &Triggers) -> Vec<(String, u128)> {
+        let (began, starts) = (Instant::now(), Arc::new(Mutex::new(Vec::new())));
+        let run = triggers.reconcile_queue.run(|key| {
+            assert!(triggers.start(&key));
+            starts.lock().push((key.name.to_string(), began.elapsed().as_millis()));
+            async { None }
+        });
+        let _ = timeout(Duration::from_mins(1), run).await;
+        std::mem::take(&mut starts.lock())
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_new_leader_paces_what_is_settled_and_takes_all_else_at_once() {
+        let triggers = Triggers::new(&Scope::default());
+        let settled: Vec<_> =
+            (0..100).map(|n| registration(&format!("settled-{n}"), &json!({}))).collect();
+        settled.iter().for_each(|it| triggers.put(it));
+        let soon = Timestamp::now() + EXPIRES_SOON / 2;
+        let unsettled = [
+            ("edited", json!({"metadata": {"generation": 2}})),
+            ("new", json!({"status": null})),
+            ("not-ready", json!({"status": {"conditions": []}})),
+            ("expiring", json!({"status": {"credentialExpiry": soon}})),
+        ];
+        unsettled.iter().for_each(|(name, change)| triggers.put(&registration(name, change)));
+        triggers.mark_synced(0);
+        triggers.put(&registration("restored", &json!({})));
+        for it in &settled {
+            triggers.source_found(&it.source().unwrap());
+            triggers.request_unless_deferred(&Key::of(it));
+        }
+        triggers.source_changed(&settled[98].source().unwrap());
+        triggers.put(&registration("settled-99", &json!({"metadata": {"generation": 2}})));
+
+        let at_once =
+            ["edited", "new", "not-ready", "expiring", "restored", "settled-98", "settled-99"];
+        let paced = (0..98).map(|n| (format!("settled-{n}"), n * DEFERRED_PACE.as_millis()));
+        let expected = at_once.into_iter().map(|name| (name.to_owned(), 0)).chain(paced);
+        assert_eq!(starts(&triggers).await, Vec::from_iter(expected));
+
+        triggers.request_unless_deferred(&Key::of(&settled[0]));
+        triggers.source_found(&settled[1].source().unwrap());
+        assert_eq!(starts(&triggers).await, [("settled-0".into(), 0), ("settled-1".into(), 0)]);
     }
 }

@@ -8,7 +8,7 @@ use kube::api::{ListParams, PartialObjectMeta};
 use kube::{Api, Client, ResourceExt};
 
 use super::probe::Connections;
-use super::registration::LastReasons;
+use super::registration::{LastReasons, secrets_in_status};
 use super::revocation::{IssuedToken, Revoker};
 use super::triggers::Triggers;
 use crate::api::ClusterRegistration;
@@ -70,7 +70,13 @@ impl Watches {
 
     fn on_registration(&self, part: usize, change: Change<ClusterRegistration>) {
         match change {
-            Change::Put(registration) => self.triggers.put(&registration),
+            Change::Put(registration) => {
+                self.triggers.put(&registration);
+                // Its status cannot show a Secret that was deleted while no replica led.
+                if !self.triggers.has_synced() && self.lacks_a_secret(&registration) {
+                    self.triggers.request(&Key::of(&registration));
+                }
+            }
             Change::Undecodable(object) => self.triggers.put_undecodable(&object),
             Change::Gone(key, last) => {
                 if key.namespace == join::NAMESPACE {
@@ -88,6 +94,10 @@ impl Watches {
         }
     }
 
+    fn lacks_a_secret(&self, registration: &ClusterRegistration) -> bool {
+        secrets_in_status(registration).any(|secret| self.index.entry(&secret).is_none())
+    }
+
     /// Whether a registration, or a Secret that outlives one, names a source of this kind.
     fn uses_kind(&self, group: &str, kind: &str) -> bool {
         self.triggers.names_kind(group, kind)
@@ -99,6 +109,10 @@ impl Watches {
 
     fn on_source(&self, event: SourceEvent) {
         match event {
+            SourceEvent::Found(source) => {
+                self.triggers.source_found(&source);
+                self.triggers.discovery_queue.add(&source);
+            }
             SourceEvent::Changed(source) => {
                 self.triggers.source_changed(&source);
                 self.triggers.discovery_queue.add(&source);
@@ -158,11 +172,14 @@ impl Watches {
     async fn probe_results(&self) {
         let mut changes = self.connections.subscribe();
         while let Some(secret) = changes.recv().await {
-            if let Some(entry) = self.index.entry(&secret) {
-                entry
-                    .generated
-                    .iter()
-                    .for_each(|generated| self.triggers.request(&generated.registration));
+            let entry = self.index.entry(&secret);
+            let Some(generated) = entry.as_ref().and_then(|it| it.generated.as_ref()) else {
+                continue;
+            };
+            if self.connections.has_failed(&secret) {
+                self.triggers.request(&generated.registration);
+            } else {
+                self.triggers.request_unless_deferred(&generated.registration);
             }
         }
     }

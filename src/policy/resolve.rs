@@ -291,8 +291,10 @@ impl Policy {
         settings.probes.then_some(settings.check_interval)
     }
 
-    pub fn probes_any(&self) -> bool {
-        self.spec.overrides.iter().map(Some).chain([None]).any(|chosen| self.overlay(chosen).probes)
+    /// `None` if no Secret is probed.
+    pub fn shortest_probe_interval(&self) -> Option<Duration> {
+        let all = self.spec.overrides.iter().map(Some).chain([None]).map(|it| self.overlay(it));
+        all.filter(|settings| settings.probes).map(|settings| settings.check_interval).min()
     }
 
     fn overlay<'a>(&'a self, chosen: Option<&'a Override>) -> RegistrationSettings<'a> {

@@ -27,6 +27,8 @@ use crate::policy::Policy;
 const PRUNE_EVERY: Duration = Duration::from_secs(5);
 
 pub enum SourceEvent<'a> {
+    /// It is new, or its kind is being listed for the first time.
+    Found(SourceRef),
     Changed(SourceRef),
     Undecodable {
         object: &'a Undecodable,
@@ -217,8 +219,10 @@ impl Watcher<'_> {
 
     fn store(&self, source: SourceRef, observed: Option<ObservedSource>) {
         let version = observed.as_ref().map(|observed| observed.version);
-        if self.index.store(&source, observed).map(|before| before.version) != version {
-            (self.report)(SourceEvent::Changed(source));
+        match self.index.store(&source, observed).map(|before| before.version) {
+            before if before == version => {}
+            None => (self.report)(SourceEvent::Found(source)),
+            Some(_) => (self.report)(SourceEvent::Changed(source)),
         }
     }
 

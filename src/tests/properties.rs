@@ -6,7 +6,7 @@ use proptest::sample::{Index, select};
 use super::support::*;
 use crate::cluster::{RawSecret, field, keys, text};
 use crate::fuzz;
-use crate::policy::{Policy, defaults};
+use crate::policy::defaults;
 
 const CONFIG: &str = r#"{"bearerToken":"t","proxyUrl":"http://u:p@[::1]:1","tlsClientConfig":
 {"insecure":true,"caData":"${CA}","certData":"${CERT}","keyData":"${KEY}"},
@@ -27,6 +27,22 @@ const POLICY: &str = "spec:
   custom: [{id: a, expression: \"cluster.labels.?a.orValue('é').matches('^a') || [1][0] > 0\"}]
   exemptions: [{rules: ['tls-*'], until: 2027-03-01}]
   audit: {interval: 1h30m}";
+
+const MANIFEST: &str = "apiVersion: v1
+kind: Secret
+metadata: &meta {name: a, labels: {argocd.argoproj.io/secret-type: cluster}}
+stringData: {server: 'https://{{ .host }}', config: '{\"bearerToken\": \"$(TOKEN)\"}'}
+---
+kind: Kustomization
+secretGenerator:
+  - {name: b, literals: [server=http://b], options: {labels: {argocd.argoproj.io/secret-type: cluster}}}";
+
+const EXPRESSION: &str = "cluster.labels.all(k, k.split('/')[0].size() < 64) && cidr('10.0.0.0/8').containsIP('10.0.0.1')";
+
+const APPLICATION_SET: &str = r#"{"spec": {"goTemplate": true, "generators": [{"matrix": {"generators": [
+{"clusters": {"selector": {"matchLabels": {"env": "prod"}}}}, {"list": {"elements": [{"app": "a"}]}}]}}],
+"template": {"metadata": {"name": "{{ .app }}-{{ .name | lower }}"},
+"spec": {"destination": {"server": "{{ .server }}"}}}}}"#;
 
 /// Random bytes rarely get past a parser's first check, so most cases damage a sound input.
 fn damaged(sound: &str) -> impl Strategy<Value = Vec<u8>> + use<> {
@@ -87,10 +103,22 @@ proptest! {
 
     #[test]
     fn any_policy_is_refused_in_one_line_or_works(bytes in damaged(POLICY)) {
-        match Policy::parse(&bytes) {
-            Ok(policy) => prop_assert!(admit(&secret(), None, &policy, &now()).is_sorted()),
-            Err(error) => prop_assert!(!error.to_string().contains(text::is_invisible), "{error}"),
-        }
+        fuzz::policy(&bytes);
+    }
+
+    #[test]
+    fn any_manifest_is_read_and_judged(bytes in damaged(MANIFEST)) {
+        fuzz::manifest(&bytes);
+    }
+
+    #[test]
+    fn any_expression_is_refused_or_repeatable(bytes in damaged(EXPRESSION)) {
+        fuzz::expression(&bytes);
+    }
+
+    #[test]
+    fn any_application_set_gives_a_forecast(bytes in damaged(APPLICATION_SET)) {
+        fuzz::application_set(&bytes);
     }
 
     #[test]

@@ -68,7 +68,7 @@ impl Admission {
 
         if !is_self_test {
             self.recorder.record(&decision, &write);
-        } else if !decision.is_denied() && decision.facts.is_our_write() {
+        } else if !decision.is_denied() {
             decision.findings = vec![self_test::echo()];
         }
         let mut verdict = Verdict::of(&decision.name, &decision.findings);

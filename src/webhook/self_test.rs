@@ -31,7 +31,7 @@ pub(super) fn is_self_test(review: &Review) -> bool {
     review.dry_run && review.new.as_ref().is_some_and(|new| new.name == NAME)
 }
 
-/// In a mode that denies nothing, this is how the self-test hears from us.
+/// In a mode that denies nothing, this is how the self-test and `doctor` hear from us.
 pub(super) fn echo() -> Finding {
     Finding::new(Action::Deny, ECHO, "metadata.name", "the webhook was reached", "none is needed")
 }

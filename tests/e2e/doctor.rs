@@ -114,6 +114,16 @@ fn a_wrong_ca_and_a_policy_that_does_not_load_are_found() {
 }
 
 #[test]
+fn a_mode_that_denies_nothing_is_no_fault() {
+    let stage = Stage::on(Hub::fresh());
+    let _warden = stage.serve(json!({"mode": "audit"}));
+    let _argocd = ArgoCd::server(&stage.hub, &stage.argocd);
+    store_policy(&stage, &stage.policy(json!({"mode": "audit"})));
+    let checks = await_failures(&stage, &[]);
+    assert!(checks.iter().any(|it| it.ends_with("in a mode that denies nothing")), "{checks:?}");
+}
+
+#[test]
 fn an_outage_is_explained_and_impersonation_breaks_glass() {
     let stage = Stage::new();
     let warden = stage.serve(json!({}));

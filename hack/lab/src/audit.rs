@@ -30,7 +30,7 @@ pub fn requests_by(log: &str, username: &str) -> Vec<Request> {
     // A watch is logged when it starts and again when it ends.
     let mut seen = HashSet::new();
     log.lines()
-        // The last line may be half written.
+        // The first and last lines may be cut.
         .filter_map(|line| serde_json::from_str::<Value>(line).ok())
         .filter(|event| event["user"]["username"] == username)
         .filter(|event| seen.insert(text(event, "/auditID").to_owned()))

@@ -4,6 +4,8 @@
 //! a lab that is kinder than a real cluster hides faults.
 
 use std::fs;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
@@ -150,8 +152,21 @@ impl ControlPlane {
 
     /// Every request so far by `system:serviceaccount:NAMESPACE:NAME`, oldest first.
     pub fn requests_by(&self, username: &str) -> Vec<Request> {
-        let log = fs::read(self.scratch.path().join("audit.log")).unwrap_or_default();
-        audit::requests_by(&String::from_utf8_lossy(&log), username)
+        self.requests_between(0..self.audit_position(), username)
+    }
+
+    /// How far the audit log has come.
+    pub fn audit_position(&self) -> u64 {
+        fs::metadata(self.scratch.path().join("audit.log")).map_or(0, |log| log.len())
+    }
+
+    /// [`Self::requests_by`], between two of [`Self::audit_position`].
+    pub fn requests_between(&self, positions: Range<u64>, username: &str) -> Vec<Request> {
+        let mut part = vec![0; (positions.end - positions.start) as usize];
+        if let Ok(log) = fs::File::open(self.scratch.path().join("audit.log")) {
+            log.read_exact_at(&mut part, positions.start).expect("the log only grows");
+        }
+        audit::requests_by(&String::from_utf8_lossy(&part), username)
     }
 
     /// Kills the controller manager, for good.

@@ -33,6 +33,7 @@ use kube::{Api, Client};
 use tracing::Instrument;
 
 pub use reasons::LastReasons;
+pub use target::in_status as secrets_in_status;
 
 use self::limits::{Limits, Slot};
 use self::outcome::Outcome;
@@ -85,7 +86,7 @@ impl Registrar {
             let span = tracing::info_span!("reconcile", registration = %key);
             async move {
                 // A Secret can name a registration that does not exist, or is out of our scope.
-                if registrar.triggers.exists(&key) { registrar.handle(&key).await } else { None }
+                if registrar.triggers.start(&key) { registrar.handle(&key).await } else { None }
             }
             .instrument(span)
         };

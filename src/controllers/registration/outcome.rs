@@ -25,6 +25,9 @@ pub const RETRY: Backoff =
 pub const RETRY_MINTING: Backoff =
     Backoff { first: Duration::from_secs(5), longest: Duration::from_mins(10) };
 
+/// Access that the probe finds working is still checked once in this many probe intervals.
+const SWEEP_INTERVALS: u32 = 60;
+
 #[derive(Default)]
 pub struct Outcome {
     /// The first gives the reason of `Ready`.
@@ -58,11 +61,15 @@ impl Outcome {
         desired: &Desired,
         tokens: &Tokens,
         written: Vec<Written>,
+        is_connected: impl Fn(&StoredSecret) -> bool,
     ) -> Self {
         let mut secrets: Vec<_> = written.iter().filter_map(|it| it.secret.clone()).collect();
         secrets.sort_by_key(StoredSecret::key);
         let problems = problems(desired, tokens, &written);
         let routed = desired.route().map(|route| route.endpoint.server.expose().clone());
+        let recheck = next_deadline(source, desired, &secrets, Timestamp::now())
+            .into_iter()
+            .chain(next_access_check(desired, tokens, &secrets, is_connected).map(jitter));
         Self {
             notes: notes(desired, tokens, &written),
             server: routed.or_else(|| source.server.clone()),
@@ -71,7 +78,7 @@ impl Outcome {
             writes: written.iter().filter_map(event).collect(),
             is_source_gone: matches!(desired.record, RecordUpdate::SourceGone { .. }),
             backoff: backoff(&problems, tokens),
-            recheck: recheck(source, desired, tokens, &secrets, Timestamp::now()),
+            recheck: recheck.min(),
             problems,
             secrets,
         }
@@ -131,10 +138,9 @@ fn backoff(problems: &[Problem], tokens: &Tokens) -> Option<Backoff> {
     }
 }
 
-fn recheck(
+fn next_deadline(
     source: &Reading,
     desired: &Desired,
-    tokens: &Tokens,
     secrets: &[StoredSecret],
     now: Timestamp,
 ) -> Option<Duration> {
@@ -154,11 +160,27 @@ fn recheck(
         .chain(rotations)
         .chain(validities.flat_map(|it| [it.notice(), it.end]));
     let delays = moments.filter_map(|moment| Duration::try_from(moment.duration_since(now)).ok());
-    let delays = delays.map(|delay| delay.min(Duration::from_hours(24)) + Duration::from_secs(1));
-    let mints =
-        tokens.access.is_some() && desired.route().is_some_and(|route| route.mint.is_some());
-    let has_token = secrets.iter().any(|stored| stored.record().grant.is_some());
-    delays.chain((mints && has_token).then(|| jitter(desired.settings.check_interval))).min()
+    delays.map(|delay| delay.min(Duration::from_hours(24)) + Duration::from_secs(1)).min()
+}
+
+/// When to look at a minted token's account with the source's credential again.
+fn next_access_check(
+    desired: &Desired,
+    tokens: &Tokens,
+    secrets: &[StoredSecret],
+    is_connected: impl Fn(&StoredSecret) -> bool,
+) -> Option<Duration> {
+    tokens.access.as_ref().and(desired.route()?.mint.as_ref())?;
+    let grants = secrets.iter().filter_map(|stored| Some((stored, stored.record().grant?)));
+    // The probe notices the loss of the shared account's token or binding. A dedicated account has
+    // several bindings, and the probe uses only one.
+    let intervals =
+        grants.map(
+            |(stored, grant)| {
+                if is_connected(stored) && !grant.dedicated { SWEEP_INTERVALS } else { 1 }
+            },
+        );
+    Some(desired.settings.check_interval.saturating_mul(intervals.min()?))
 }
 
 fn notes(desired: &Desired, tokens: &Tokens, written: &[Written]) -> Vec<String> {

@@ -5,6 +5,7 @@ use super::limits::Slot;
 use super::outcome::Outcome;
 use super::{Registrar, plan, source, status, target, token, write};
 use crate::api::{ClusterRegistration, Problem};
+use crate::k8s::StoredSecret;
 
 pub async fn reconcile(
     registrar: &Registrar,
@@ -32,7 +33,8 @@ pub async fn reconcile(
     let written = write::apply(registrar, &desired, &plans, &tokens).await;
     token::retire(registrar, &mut slot, &desired, &owned, &written, &tokens).await;
 
-    let outcome = Outcome::new(&source, &desired, &tokens, written);
+    let is_connected = |stored: &StoredSecret| registrar.connections.is_connected(&stored.secret);
+    let outcome = Outcome::new(&source, &desired, &tokens, written, is_connected);
     status::publish(registrar, registration, &outcome, &policy).await?;
     Ok(outcome)
 }

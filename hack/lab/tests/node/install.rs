@@ -40,7 +40,7 @@ fn run_the_gke_controller(node: &Node) {
     node.upgrade(&["--set=gke.enabled=true,gke.endpoint=http://127.0.0.1:1"]).ok();
     let key = format!("--from-literal=key.json={}", lab::Google::start().key_file());
     node.kubectl(&["create", "secret", "generic", "gcp", "--namespace=fleet", &key], "").ok();
-    let example = std::fs::read_to_string(lab::repository().join("manifests/examples/gke.yaml"));
+    let example = std::fs::read_to_string("manifests/examples/gke.yaml");
     for document in example.unwrap().split("---\n") {
         until("the kind is served", || node.create(&lab::yaml(document)).is_ok());
     }

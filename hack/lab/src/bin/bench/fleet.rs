@@ -15,9 +15,9 @@ pub const ARGOCD: &str = "argocd";
 /// A second instance, for the plain client.
 pub const PLAIN: &str = "plain";
 pub const SOURCES: &str = "fleet";
-const ACCOUNT: &str = "system:serviceaccount:clusterwarden:clusterwarden";
+pub const ACCOUNT: &str = "system:serviceaccount:clusterwarden:clusterwarden";
 const WRITERS: usize = 16;
-const PATIENCE: Duration = Duration::from_mins(20);
+const PATIENCE: Duration = Duration::from_mins(40);
 
 /// Every built-in rule is on, and each that needs a setting has one.
 const POLICY: &str = r#"
@@ -78,6 +78,12 @@ impl Fleet {
         let started = Instant::now();
         self.warden = Some(self.hub.serve(&self.launcher, POLICY, &["--shutdown-delay", "0s"]));
         started.elapsed()
+    }
+
+    /// Starts a second replica, and kills the leader once that one is ready.
+    pub fn fail_over(&mut self) {
+        let standby = self.hub.serve(&self.launcher, POLICY, &["--shutdown-delay", "0s"]);
+        self.warden.replace(standby).inspect(Warden::kill);
     }
 
     /// Creates ClusterProfiles up to `size`, and returns how long it took until all were registered.

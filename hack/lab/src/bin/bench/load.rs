@@ -77,20 +77,32 @@ impl Target {
     }
 
     async fn connect(&self) -> TlsStream<TcpStream> {
-        let mut roots = rustls::RootCertStore::empty();
-        roots.add_parsable_certificates(
-            CertificateDer::pem_slice_iter(self.ca.as_bytes()).flatten(),
-        );
-        let config = rustls::ClientConfig::builder_with_provider(crypto())
-            .with_safe_default_protocol_versions()
-            .expect("ring supports them")
-            .with_root_certificates(roots)
-            .with_no_client_auth();
-        let stream = TcpStream::connect(("127.0.0.1", self.port)).await.expect("it is listening");
-        stream.set_nodelay(true).expect("a TCP socket");
-        let name = ServerName::try_from(SERVICE).expect("a DNS name");
-        TlsConnector::from(Arc::new(config)).connect(name, stream).await.expect("a handshake")
+        connect(&connector(&self.ca), self.port, SERVICE).await
     }
+}
+
+/// Every connection makes a whole handshake.
+pub fn connector(ca: &str) -> TlsConnector {
+    let mut roots = rustls::RootCertStore::empty();
+    roots.add_parsable_certificates(CertificateDer::pem_slice_iter(ca.as_bytes()).flatten());
+    let mut config = rustls::ClientConfig::builder_with_provider(crypto())
+        .with_safe_default_protocol_versions()
+        .expect("ring supports them")
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    config.resumption = rustls::client::Resumption::disabled();
+    Arc::new(config).into()
+}
+
+pub async fn connect(
+    connector: &TlsConnector,
+    port: u16,
+    name: &'static str,
+) -> TlsStream<TcpStream> {
+    let stream = TcpStream::connect(("127.0.0.1", port)).await.expect("it is listening");
+    stream.set_nodelay(true).expect("a TCP socket");
+    let name = ServerName::try_from(name).expect("a name or an address");
+    connector.connect(name, stream).await.expect("a handshake")
 }
 
 pub fn runtime() -> tokio::runtime::Runtime {

@@ -10,6 +10,7 @@ mod latency;
 mod load;
 mod scale;
 mod table;
+mod upkeep;
 mod usage;
 
 use std::time::Duration;
@@ -80,7 +81,7 @@ fn main() {
         scale::churn(&mut Fleet::start(), size, &mut table);
     }
     if wants("upkeep") {
-        scale::upkeep(&Fleet::start(), size, &mut table);
+        upkeep::run(&mut Fleet::start(), size, &mut table);
     }
     if wants("others") {
         commands::check(size, &mut table);

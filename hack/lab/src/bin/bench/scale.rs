@@ -20,7 +20,7 @@ pub fn grow(fleet: &mut Fleet, size: Size, table: &mut Table) {
     table.at_most(
         "API writes for a new cluster",
         (fleet.writes() - written) as f64 / small as f64,
-        10.0,
+        7.0,
         "",
     );
     table.at_most(
@@ -38,7 +38,7 @@ pub fn grow(fleet: &mut Fleet, size: Size, table: &mut Table) {
         started.elapsed().as_secs_f64()
     };
     let beside = ("plain client", apply_all(fleet.hub.admin(), PLAIN));
-    table.ratio(&format!("{small} new clusters at once"), first, beside, 6.0, " s");
+    table.ratio(&format!("{small} new clusters at once"), first, beside, 2.5, " s");
     let beside = ("plain client", apply_all(&fleet.break_glass(), "default"));
     table.beside("The same, where that client skips the webhooks", first, beside, " s");
     fleet.settle();
@@ -187,24 +187,4 @@ pub fn churn(fleet: &mut Fleet, size: Size, table: &mut Table) {
         samples.len()
     );
     table.ratio(&work, fifth(4), ("the second fifth", fifth(1)), 1.05, " MiB");
-}
-
-/// Each cluster is the one real workload cluster, under a query of its own.
-pub fn upkeep(fleet: &Fleet, size: Size, table: &mut Table) {
-    let (workload, process, clusters) = (lab::workload(), fleet.warden().process(), size.small);
-    let kubeconfig = workload.kubeconfig_text();
-    in_parallel(0..clusters, |n| {
-        let own = kubeconfig.replace(&workload.url(), &format!("{}?cluster={n}", workload.url()));
-        fleet.register(&format!("minted-{n}"), &own);
-    });
-    let connected =
-        format!(r#"clusterwarden_cluster_connections{{argocd="{ARGOCD}",state="Connected"}}"#);
-    wait("each is connected", || fleet.warden().metric(&connected) == Some(clusters as f64));
-    std::thread::sleep(size.idle / 4);
-    let before = usage::cpu(process);
-    std::thread::sleep(size.idle);
-    let share = (usage::cpu(process) - before).div_duration_f64(size.idle);
-    let work = format!("{clusters} minted clusters, each checked and probed every minute");
-    table.figure(&format!("CPU for {work}"), share * 1e3, " millicores");
-    table.at_most(&format!("Peak memory, {work}"), usage::peak_mib(process), 32.0, " MiB");
 }

@@ -6,7 +6,13 @@ pub struct Table(Vec<String>);
 impl Table {
     /// A figure that must be at most `limit`.
     pub fn at_most(&mut self, work: &str, figure: f64, limit: f64, unit: &str) {
-        let digits = if unit.is_empty() && figure.fract() == 0.0 { 0 } else { 1 };
+        let digits = if unit.is_empty() && figure.fract() == 0.0 {
+            0
+        } else if figure < 5.0 {
+            2
+        } else {
+            1
+        };
         self.row(
             work,
             &format!("{figure:.digits$}{unit}"),

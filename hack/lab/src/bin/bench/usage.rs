@@ -10,7 +10,15 @@ const TICK: Duration = Duration::from_millis(10);
 
 /// User and system time together.
 pub fn cpu(process: &Process) -> Duration {
-    let stat = fs::read_to_string(format!("/proc/{}/stat", process.pid())).expect("it is running");
+    cpu_in(&format!("/proc/{}/stat", process.pid()))
+}
+
+pub fn cpu_of_this_thread() -> Duration {
+    cpu_in("/proc/thread-self/stat")
+}
+
+fn cpu_in(path: &str) -> Duration {
+    let stat = fs::read_to_string(path).expect("it is running");
     let (_, after_name) = stat.rsplit_once(") ").expect("stat names the program");
     let ticks =
         after_name.split(' ').skip(11).take(2).map(|field| field.parse::<u32>().expect("a number"));
@@ -18,9 +26,5 @@ pub fn cpu(process: &Process) -> Duration {
 }
 
 pub fn peak_mib(process: &Process) -> f64 {
-    let status =
-        fs::read_to_string(format!("/proc/{}/status", process.pid())).expect("it is running");
-    let line =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")).expect("status has a peak");
-    line.trim().trim_end_matches(" kB").parse::<f64>().expect("a number") / 1024.0
+    process.peak_rss_kib() as f64 / 1024.0
 }
