@@ -77,7 +77,9 @@ pub enum Reason {
     )]
     PolicyDenied,
     /// Another Secret has this server, name or inventory member.
-    #[strum(message = "Remove the other Secret, or hand it over with `clusterwarden adopt`")]
+    #[strum(
+        message = "Keep one of the two. To keep a hand-written Secret, hand it over with `clusterwarden adopt`"
+    )]
     Duplicate,
     /// A Secret of the same name is not this registration's.
     #[strum(message = "Set `spec.name`, or hand the Secret over with `clusterwarden adopt`")]

@@ -50,9 +50,9 @@ pub trait Operation {
 
 pub enum Plan<T> {
     Change(T, Review),
-    /// The text completes "cluster edge ...", as does the next.
+    /// The text follows the cluster's name, as in "is already paused".
     Unchanged(&'static str),
-    /// The command is not for this kind of cluster. A selector passes it over.
+    /// The command is not for this kind of cluster. A selector skips it. The text follows its name.
     NotApplicable(String),
 }
 

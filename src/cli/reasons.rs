@@ -3,6 +3,7 @@
 use strum::{EnumMessage, VariantArray};
 
 use crate::api::{self, gke};
+use crate::cluster::record::Hold;
 use crate::workload::probe::State;
 
 pub const TYPE_LABEL_MISSING: &str = "TypeLabelMissing";
@@ -16,11 +17,12 @@ pub struct Explained {
 }
 
 /// The reasons by where they appear.
-pub fn all() -> [(&'static str, Vec<Explained>); 4] {
+pub fn all() -> [(&'static str, Vec<Explained>); 5] {
     [
         ("ClusterRegistration", of::<api::Reason>()),
         ("Missing cluster", of_missing()),
         ("Connection", of::<State>()),
+        ("Held removal", of_holds()),
         ("GKECluster", of::<gke::Reason>()),
     ]
 }
@@ -38,13 +40,25 @@ fn of<T: Copy + VariantArray + EnumMessage + Into<&'static str>>() -> Vec<Explai
     T::VARIANTS.iter().map(explain).collect()
 }
 
+fn of_holds() -> Vec<Explained> {
+    let explain = |hold: &Hold| Explained {
+        reason: hold.into(),
+        meaning: format!("The Secret is kept, because {}.", hold.explanation()),
+        next_step: Some(match hold {
+            Hold::Protected => "Set the annotation `clusterwarden.io/protected` to `false`",
+            _ => "Run `clusterwarden release`, or bring the source back",
+        }),
+    };
+    Hold::VARIANTS.iter().map(explain).collect()
+}
+
 /// `get` and `list` give these where no status has a reason.
 fn of_missing() -> Vec<Explained> {
     let reasons = [
         (
             TYPE_LABEL_MISSING,
             "A Secret has a cluster's keys, but Argo CD ignores it without the type label.",
-            "Label the Secret `argocd.argoproj.io/secret-type=cluster`, or delete it",
+            "Label the Secret `argocd.argoproj.io/secret-type=cluster`, or delete it with kubectl",
         ),
         (
             NOT_DISCOVERED,

@@ -114,6 +114,40 @@ fn a_wrong_ca_and_a_policy_that_does_not_load_are_found() {
 }
 
 #[test]
+fn a_webhook_that_is_edited_so_that_it_is_not_called_is_found() {
+    let stage = Stage::on(Hub::fresh());
+    let _warden = stage.serve(json!({}));
+    let _argocd = ArgoCd::server(&stage.hub, &stage.argocd);
+    store_policy(&stage, &stage.policy(json!({})));
+    let nothing = json!({"matchExpressions": [{"key": "absent", "operator": "Exists"}]});
+    let service = json!({"service": {"namespace": US, "name": "absent"}});
+    for (kind, index, edit, expected) in [
+        (kind::MUTATING_WEBHOOK, 0, json!({"namespaceSelector": nothing}), "mutating: leaves out"),
+        (kind::MUTATING_WEBHOOK, 0, json!({"objectSelector": nothing}), "mutating: does not match"),
+        (kind::VALIDATING_WEBHOOK, 1, json!({"rules": []}), "validating: does not match deletions"),
+        (
+            kind::VALIDATING_WEBHOOK,
+            1,
+            json!({"clientConfig": service}),
+            "validating: absent, does not exist",
+        ),
+    ] {
+        let webhooks = stage.get(kind, "", US).unwrap()["webhooks"].take();
+        let mut edited = webhooks.clone();
+        json_patch::merge(&mut edited[index], &edit);
+        stage.patch(kind, "", US, &json!({"webhooks": edited})).ok();
+        await_failures(&stage, &[expected]);
+        stage.patch(kind, "", US, &json!({"webhooks": webhooks})).ok();
+    }
+
+    let mut role = stage.get(kind::CLUSTER_ROLE, "", US).unwrap();
+    let rules = role["rules"].as_array_mut().unwrap();
+    rules.retain(|rule| rule["resources"] != json!(["clusterregistrations/status"]));
+    stage.replace(&role).ok();
+    await_failures(&stage, &["rbac: may not patch the status of clusterregistrations"]);
+}
+
+#[test]
 fn a_mode_that_denies_nothing_is_no_fault() {
     let stage = Stage::on(Hub::fresh());
     let _warden = stage.serve(json!({"mode": "audit"}));

@@ -492,6 +492,40 @@ fn the_policy_can_require_approval_and_the_inviter_can_name_the_ca() {
 }
 
 #[test]
+fn a_cluster_that_joins_again_keeps_its_secret_and_loses_its_old_token() {
+    let stage = Stage::new();
+    let mut policy = policy(&stage);
+    policy["registration"] = json!({"removal": {"grace": "0s"}});
+    let _warden = stage.serve(policy);
+    let first = Invited::new(&stage, &[]);
+    let name = &*first.name;
+    first.join(&[]).ok();
+    first.await_reason("Registered");
+    let before = first.secret().unwrap();
+    assert_ends(
+        stage.cli(&["rotate", name]),
+        1,
+        "`pause` the cluster, delete its ClusterRegistration",
+    );
+    assert_ends(run(&stage, &["invite", name], ""), 1, "has already joined");
+    assert_ends(run(&stage, &["approve", &format!("{name}x"), "abc"], ""), 2, "did you mean");
+
+    stage.cli(&["pause", name]).ok();
+    stage.delete(kind::REGISTRATION, JOIN, name).ok();
+    stage.await_event(&stage.argocd, &format!("cluster-{name}"), "RemovalHeld");
+    let second = Invited::named(&stage, name, &[]);
+    second.join(&[]).ok();
+    stage.cli(&["resume", name]).ok();
+    let after = eventually("the Secret has a new token", || {
+        second.secret().filter(|now| token_of(now) != token_of(&before))
+    });
+    assert_eq!(after["metadata"]["uid"], before["metadata"]["uid"]);
+    assert!(accepts(lab::workload(), &token_of(&after)));
+    until("the old token is refused", || !accepts(lab::workload(), &token_of(&before)));
+    stage.delete(kind::REGISTRATION, JOIN, name).ok();
+}
+
+#[test]
 fn rm_withdraws_an_invitation_and_a_refused_one_leaves_nothing() {
     let stage = Stage::new();
     let warden = stage.serve(json!({}));

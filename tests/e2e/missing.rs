@@ -48,10 +48,21 @@ fn each_missing_cluster_has_a_reason_and_a_next_step() {
         for part in [reason, words, "Next step: "] {
             assert!(output.stdout.contains(part) && !output.stdout.contains(CANARY), "{output:?}");
         }
+        for command in ["rm", "rotate"] {
+            let said = stage.cli(&[command, name, "--yes"]).stderr;
+            assert!(said.contains(&format!("does not have cluster {name}: {reason}")), "{said}");
+        }
         assert!(table.lines().any(|row| row.starts_with(name) && row.contains(reason)), "{table}");
         let mut missing = listed["missing"].as_array().unwrap().iter();
         assert!(missing.any(|it| it["name"] == name && it["reason"] == reason), "{listed}");
     }
+    let mut list = Command::new(binary());
+    list.args(["list", "-n", "argcd"]).env("KUBECONFIG", stage.kubeconfig());
+    let mistyped = lab::run(list, "");
+    assert!(
+        mistyped.stdout.is_empty() && mistyped.stderr.contains("no namespace argcd"),
+        "{mistyped:?}"
+    );
     assert_eq!(stage.cli(&["list", "-o", "name"]).ok(), "sound\n");
     for (command, typed, meant) in
         [("get", "suond", "sound"), ("get", "denid", "denied"), ("pause", "suond", "sound")]

@@ -52,6 +52,10 @@ fn generated_and_added_clusters_rotate_together() {
     let status = |namespace| scoped.request("GET", &kind::SECRET.collection(namespace), None).code;
     assert_eq!((status("apps"), status("default")), (200, 403));
 
+    let suspend = json!({"spec": {"suspend": true}});
+    stage.patch(kind::REGISTRATION, &stage.team, "capi-generated", &suspend).ok();
+    stage.await_reason("capi-generated", "Suspended");
+    assert_fails(desk.run("rotate generated --dry-run"), 1, "spec.suspend is set");
     desk.run("pause generated").ok();
     assert_fails(desk.run("rotate generated"), 1, "is paused");
 }

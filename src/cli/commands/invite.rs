@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, bail};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ServiceAccount;
-use kube::api::{DeleteParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, ListParams, PostParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep};
 
@@ -124,6 +124,11 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     let opened = interrupt::or_fail(async {
         let (registration, state) = await_status(&api, name, args.timeout.0).await?;
         let Some(file) = join_file(client, &registration, &ca).await? else {
+            if registration.ready().is_some_and(|it| it.reason == Reason::Registered.as_str()) {
+                refuse!(
+                    "cluster {name} has already joined; to invite it again, `pause` it and delete its ClusterRegistration first"
+                );
+            }
             refuse!("invitation {name} is not open: {state}");
         };
         output::print(file.render())?;
@@ -197,9 +202,10 @@ pub async fn await_status(
 ) -> anyhow::Result<(ClusterRegistration, String)> {
     let deadline = Instant::now() + timeout;
     loop {
-        let found = api.get(name).await;
+        let found = api.get_opt(name).await;
         let found =
             found.map_err(failed(format!("read ClusterRegistration {NAMESPACE}/{name}")))?;
+        let Some(found) = found else { return Err(no_such_invitation(api, name).await) };
         let ready = found.ready().filter(|r| r.observed_generation == found.metadata.generation);
         let late = Instant::now() >= deadline;
         match ready.filter(|ready| late || ready.reason != Reason::HubError.as_str()) {
@@ -211,6 +217,17 @@ pub async fn await_status(
                 "the reconciler has not looked at registration {NAMESPACE}/{name}; is clusterwarden running, and watching that namespace? `clusterwarden doctor` tells"
             ),
             None => sleep(POLL).await,
+        }
+    }
+}
+
+async fn no_such_invitation(api: &Api<ClusterRegistration>, name: &str) -> anyhow::Error {
+    let all = api.list_metadata(&ListParams::default()).await;
+    let names: Vec<_> = all.into_iter().flatten().map(|it| it.name_any()).collect();
+    match text::closest(name, names.iter().map(String::as_str)) {
+        Some(meant) => anyhow!("there is no invitation {name}; did you mean {meant}?"),
+        None => {
+            anyhow!("there is no invitation {name}; `clusterwarden list` shows those that wait")
         }
     }
 }

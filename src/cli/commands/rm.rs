@@ -101,10 +101,13 @@ fn what_to_delete(secret: &RawSecret, record: &Record, policy: &Policy) -> Strin
     let source = &record.source;
     let registration = secret.annotation(keys::REGISTRATION).unwrap_or_default();
     let advice = if record.gone_since.is_some() {
-        format!(
-            "that is gone, so wait for its removal, or run {}",
-            release_command(secret, record, policy)
-        )
+        let release = release_command(secret, record, policy);
+        match policy::is_protected(secret, policy).then_some(Hold::Protected).or(record.held) {
+            Some(hold) => {
+                format!("its removal is held, because {}; run {release}", hold.explanation())
+            }
+            None => format!("it is already leaving, so wait for its removal, or run {release}"),
+        }
     } else if record.discovered {
         // Deleting a CAPI Cluster destroys the cluster, which is more than `rm` was asked for.
         format!(

@@ -22,7 +22,7 @@ pub struct Instance {
 
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct NotFound(String);
+pub struct NotFound(pub String);
 
 #[derive(clap::Args)]
 pub struct InstanceArgs {

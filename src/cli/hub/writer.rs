@@ -15,8 +15,9 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use crate::cli::choose_policy::PolicyArgs;
-use crate::cli::hub::instance::{Instance, InstanceArgs, explain_outage, failed};
+use crate::cli::hub::instance::{Instance, InstanceArgs, NotFound, explain_outage, failed};
 use crate::cli::hub::{HubArgs, live};
+use crate::cli::summary::missing::{self, Missing};
 use crate::cli::terminal::output;
 use crate::cli::{Refusal, choose_policy, summary};
 use crate::cluster::grant::{AddedGrant, Grant};
@@ -88,7 +89,22 @@ impl WriterArgs {
 impl Writer {
     /// By name, server or Secret.
     pub async fn find(&self, cluster: &str) -> anyhow::Result<StoredSecret> {
-        self.read(&self.instance.find(&self.secrets, cluster)?.name).await
+        match self.instance.find(&self.secrets, cluster) {
+            Ok(secret) => self.read(&secret.name).await,
+            Err(error) if error.is::<NotFound>() => {
+                Err(self.why_missing(cluster).await.map_or(error, Into::into))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn why_missing(&self, cluster: &str) -> Option<NotFound> {
+        let Instance { client, namespace } = &self.instance;
+        let all = missing::find(client, Some(namespace), &self.secrets, &self.policy).await;
+        let Missing { name, reason, .. } = all.iter().find(|it| it.is_called(cluster))?;
+        Some(NotFound(format!(
+            "Argo CD does not have cluster {name}: {reason}; `clusterwarden get` says what to do"
+        )))
     }
 
     pub async fn read(&self, name: &str) -> anyhow::Result<StoredSecret> {

@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::api::core::v1::{Namespace, Secret};
 use kube::api::{ListParams, PartialObjectMeta};
 use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
@@ -63,6 +63,13 @@ pub async fn find(
     clusters: &[RawSecret],
     policy: &Policy,
 ) -> Vec<Missing> {
+    // A mistyped namespace must not seem to be an Argo CD that waits for its clusters.
+    if let Some(name) = instance.filter(|it| clusters.is_empty() && policy.instance(it).is_none())
+        && let Ok(None) = Api::<Namespace>::all(client.clone()).get_metadata_opt(name).await
+    {
+        output::note(format_args!("there is no namespace {name}"));
+        return Vec::new();
+    }
     let stored: HashSet<_> = clusters.iter().map(RawSecret::id).collect();
     let mut missing = Vec::new();
     let mut named = HashSet::new();

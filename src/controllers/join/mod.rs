@@ -190,7 +190,7 @@ fn connection(
         return Ok(connection);
     }
     Err(Reason::AwaitingApproval.because(format!(
-        "a cluster has joined. If status.server is right, ask the joiner for the digest that `join` \
+        "a cluster has joined. If its server is right, ask the joiner for the digest that `join` \
          printed, and run `clusterwarden approve {} DIGEST`",
         invitation.name
     )))

@@ -51,6 +51,16 @@ fn the_tutorial_works_and_doctor_finds_what_breaks() {
             (output.code == 1 && output.stdout.lines().any(is_found)).then_some(())
         });
     };
+    let elsewhere = r#"--patch={"spec": {"selector": {"app.kubernetes.io/name": "other"}}}"#;
+    node.kubectl(&["patch", "service", US, "--namespace", US, elsewhere], "").ok();
+    finds("validating-webhook", "does not select");
+    let said = program("clusterwarden", &["doctor"], "").stdout;
+    let fix = said.split('`').find(|it| it.starts_with("helm upgrade")).expect(&said);
+    program("bash", &["-c", fix], "").ok();
+    eventually("the fix works", || {
+        (program("clusterwarden", &["doctor"], "").code == 0).then_some(())
+    });
+
     node.delete(kind::VALIDATING_WEBHOOK, "", US).ok();
     finds("validating-webhook", "does not exist");
     node.delete(kind::CLUSTER_ROLE_BINDING, "", US).ok();

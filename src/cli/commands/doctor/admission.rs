@@ -1,22 +1,28 @@
 //! Whether the API server calls the webhooks, trusts them, and is told to deny.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhook;
-use k8s_openapi::api::core::v1::{Secret, Service};
-use kube::Api;
+use k8s_openapi::api::core::v1::{Namespace, Secret, Service};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::{Api, ResourceExt};
 use serde::Deserialize;
+use serde_json::json;
 
-use super::install::Install;
+use super::install::{Component, Install};
 use super::verdict::{
-    REINSTALL, Verdict, Verdicts, failed, ok, or_ok, unchecked, unchecked_because, warning,
+    Status, Verdict, Verdicts, failed, ok, or_ok, unchecked, unchecked_because, warning,
 };
+use crate::cluster::selector::Selector;
 use crate::cluster::validity::{self, Validity};
-use crate::cluster::{RawSecret, keys};
+use crate::cluster::{Metadata, RawSecret, keys};
 use crate::config::Mode;
-use crate::k8s::api_error;
+use crate::k8s::{Key, api_error};
 use crate::webhook::pki;
 use crate::webhook::self_test::{self, Answer};
 
+const DELETE_WEBHOOK: &str = "delete.clusterwarden.io";
 const RENEW: &str = "clusterwarden renews its own while a replica runs, so repair the replicas. A certificate from cert-manager or from files is renewed there";
 
 /// One of the two configurations.
@@ -36,7 +42,7 @@ const VALIDATING: Configuration = Configuration {
     kind: "ValidatingWebhookConfiguration",
     webhooks: &[
         "validate.clusterwarden.io",
-        "delete.clusterwarden.io",
+        DELETE_WEBHOOK,
         "policy.clusterwarden.io",
         "guardrail.clusterwarden.io",
     ],
@@ -76,57 +82,90 @@ impl Configuration {
         let Some(webhooks) = self.read(install).await? else {
             return Err(failed(
                 format!("the {kind} {name} does not exist, so {without_it}"),
-                REINSTALL,
+                install.reinstall(),
             ));
         };
         let find = |name: &str| webhooks.iter().find(|it| it.name == name);
-        let Some(main) = find(self.webhooks[0]).filter(|it| is_called_for_secrets(it)) else {
+        let main = find(self.webhooks[0]);
+        let Some(main) = main.filter(|it| is_called_for_secrets(it, &["CREATE", "UPDATE"])) else {
             let message = format!(
                 "{} is missing or does not match cluster Secrets, so {without_it}",
                 self.webhooks[0]
             );
-            return Err(failed(message, REINSTALL));
+            return Err(failed(message, install.reinstall()));
         };
         let absent = self.webhooks.iter().filter(|name| find(name).is_none());
         let mut faults: Vec<_> = absent
-            .map(|name| warning(format!("the webhook {name} is missing"), REINSTALL))
+            .map(|name| warning(format!("the webhook {name} is missing"), install.reinstall()))
             .collect();
-        if let Some(service) = &main.client_config.service {
-            let services = Api::<Service>::namespaced(install.client.clone(), &service.namespace);
-            if let Ok(None) = services.get_metadata_opt(&service.name).await {
-                let message =
-                    format!("its Service {}/{} does not exist", service.namespace, service.name);
-                faults.push(failed(message, REINSTALL));
-            }
+        let mut breaks = service_faults(install, &webhooks).await;
+        if find(DELETE_WEBHOOK).is_some_and(|it| !is_called_for_secrets(it, &["DELETE"])) {
+            breaks.push(format!("{DELETE_WEBHOOK} does not match deletions of cluster Secrets"));
         }
+        for webhook in find(DELETE_WEBHOOK).into_iter().chain([main]) {
+            breaks.extend(namespace_faults(install, webhook).await);
+        }
+        faults.extend(breaks.into_iter().map(|message| failed(message, install.reinstall())));
         let policy = install.known_policy();
         let enforces =
             policy.is_some_and(|it| it.instances().iter().any(|it| it.mode == Mode::Enforce));
         if enforces && main.failure_policy.as_deref() == Some("Ignore") {
             faults.push(warning(
                 "failurePolicy is Ignore, so an outage admits what the policy denies",
-                REINSTALL,
+                install.reinstall(),
             ));
         }
         or_ok(faults, format!("{} is called for cluster Secrets", main.name))
     }
 }
 
-fn is_called_for_secrets(webhook: &ValidatingWebhook) -> bool {
+fn is_called_for_secrets(webhook: &ValidatingWebhook, operations: &[&str]) -> bool {
     let has = |list: &Option<Vec<String>>, item: &str| {
         list.iter().flatten().any(|it| it == item || it == "*")
     };
-    let is_ruled = |operation| {
-        webhook
-            .rules
-            .iter()
-            .flatten()
-            .any(|it| has(&it.resources, "secrets") && has(&it.operations, operation))
+    let has_rule_for = |operation: &&str| {
+        let mut rules = webhook.rules.iter().flatten();
+        rules.any(|it| has(&it.resources, "secrets") && has(&it.operations, operation))
     };
-    let mut labels = webhook.object_selector.iter().flat_map(|it| it.match_labels.iter().flatten());
-    is_ruled("CREATE")
-        && is_ruled("UPDATE")
-        && labels.all(|(key, value)| key == keys::TYPE && value == keys::TYPE_CLUSTER)
+    let type_label = [(keys::TYPE.into(), keys::TYPE_CLUSTER.into())].into();
+    operations.iter().all(has_rule_for) && selects(webhook.object_selector.as_ref(), &type_label)
+}
+
+fn selects(selector: Option<&LabelSelector>, labels: &Metadata) -> bool {
+    Selector::deserialize(json!(selector)).unwrap_or_default().matches(labels)
+}
+
+async fn namespace_faults(install: &Install, webhook: &ValidatingWebhook) -> Vec<String> {
+    let mut faults = Vec::new();
+    for name in &install.instances {
+        let found = Api::<Namespace>::all(install.client.clone()).get_metadata(name).await;
+        if found.is_ok_and(|it| !selects(webhook.namespace_selector.as_ref(), it.labels())) {
+            faults.push(format!("the namespaceSelector of {} leaves out {name}", webhook.name));
+        }
+    }
+    faults
+}
+
+async fn service_faults(install: &Install, webhooks: &[ValidatingWebhook]) -> Vec<String> {
+    let services = webhooks.iter().filter_map(|it| it.client_config.service.as_ref());
+    let services = BTreeSet::from_iter(services.map(|it| Key::new(&it.namespace, &it.name)));
+    let pod_labels = install.component("webhook").and_then(Component::pod_labels);
+    let mut faults = Vec::new();
+    for key in services {
+        let api = Api::<Service>::namespaced(install.client.clone(), &key.namespace);
+        match api.get_opt(&key.name).await {
+            Ok(None) => faults.push(format!("a webhook's Service, {key}, does not exist")),
+            Ok(Some(service)) => {
+                let match_labels = service.spec.and_then(|it| it.selector).unwrap_or_default();
+                let selector = Selector { match_labels, ..Selector::default() };
+                if pod_labels.is_some_and(|labels| !selector.matches(labels)) {
+                    faults.push(format!("the Service {key} does not select the webhook's Pods"));
+                }
+            }
+            Err(_) => {}
+        }
+    }
+    faults
 }
 
 pub async fn certificates(install: &Install) -> Verdicts {
@@ -170,7 +209,7 @@ pub async fn certificates(install: &Install) -> Verdicts {
     });
     let verdicts: Vec<_> = verdicts.collect();
     if verdicts.is_empty() {
-        Err(warning("there is no webhook whose CA could be checked", REINSTALL))
+        Err(warning("there is no webhook whose CA could be checked", install.reinstall()))
     } else {
         Ok(verdicts)
     }
@@ -210,6 +249,10 @@ pub async fn denial(install: &Install) -> Verdicts {
                     keys::BREAK_GLASS_GROUP
                 ),
             ),
+            Answer::Failed(error) if api_error::status(&error) == Some(404) => Verdict {
+                status: Status::Unchecked,
+                ..warning(format!("there is no namespace {instance} to try a Secret in"), "see the part argocd")
+            },
             Answer::Failed(error) => unchecked_because(&format!("create secrets in {instance}, as a dry run does"), &error),
         });
     }

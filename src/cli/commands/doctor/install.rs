@@ -6,22 +6,23 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use kube::api::ListParams;
-use kube::{Api, Client};
+use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep};
 
 use super::verdict::{Verdict, unchecked};
 use crate::cli::hub::installed::{self, Installed, NoPolicy};
 use crate::cli::hub::leader;
-use crate::cluster::keys;
+use crate::cluster::{Metadata, keys, text};
 use crate::k8s::lease::RENEWAL_DEADLINE;
 use crate::policy::Policy;
 
 const DEPLOYMENTS: &str = "app.kubernetes.io/name=clusterwarden";
+const HELM_RELEASE: &str = "meta.helm.sh/release-name";
 const POLL: Duration = Duration::from_millis(250);
 
 pub struct Install {
     pub client: Client,
-    /// Our own.
+    /// Where clusterwarden is installed.
     pub namespace: String,
     /// The namespaces of Argo CD that are checked.
     pub instances: Vec<String>,
@@ -72,6 +73,21 @@ impl Install {
         install
     }
 
+    /// How to put back what was changed or deleted. The plain manifests would overwrite the image
+    /// and the policy of a Helm release.
+    pub fn reinstall(&self) -> String {
+        let Some(Component(deployment)) = self.deployments.iter().flatten().next() else {
+            return "install clusterwarden again, in the way that it was installed before".into();
+        };
+        match deployment.annotations().get(HELM_RELEASE).filter(|it| text::is_dns_subdomain(it)) {
+            Some(release) => format!(
+                "run `helm upgrade {release} manifests/chart -n {} --reuse-values --force-conflicts` (Helm 3 has no --force-conflicts)",
+                self.namespace
+            ),
+            None => "apply your manifests again, or sync the Application that has them".into(),
+        }
+    }
+
     pub fn known_policy(&self) -> Option<&Policy> {
         Some(&self.policy.as_ref().ok()?.as_ref()?.policy)
     }
@@ -100,6 +116,10 @@ impl Component {
         self.0.spec.as_ref()?.template.spec.as_ref()
     }
 
+    pub fn pod_labels(&self) -> Option<&Metadata> {
+        self.0.spec.as_ref()?.template.metadata.as_ref()?.labels.as_ref()
+    }
+
     pub fn container(&self) -> Option<&Container> {
         self.pod()?.containers.first()
     }
@@ -111,7 +131,7 @@ impl Component {
     }
 }
 
-/// Waits for a renewal, which no difference between clocks can feign or hide.
+/// Waits for a renewal, since the time in the Lease is by another machine's clock.
 async fn watch_leader(leases: Api<Lease>) -> kube::Result<Leader> {
     let read = async || {
         let lease = leases.get_opt(keys::LEADER_LEASE).await?;

@@ -7,9 +7,7 @@ use kube::{Api, ResourceExt};
 use strum::VariantArray;
 
 use super::install::Install;
-use super::verdict::{
-    REINSTALL, Verdict, Verdicts, failed, ok, or_ok, unchecked, unchecked_because, warning,
-};
+use super::verdict::{Verdict, Verdicts, failed, ok, or_ok, unchecked, unchecked_because, warning};
 use crate::api::{ClusterRegistration, Reason};
 use crate::cli::hub::installed::{self, Installed, NoPolicy};
 use crate::cluster::{keys, text};
@@ -31,7 +29,7 @@ pub fn policy(install: &Install) -> Verdicts {
         }
         Ok(None) => Err(failed(
             format!("the ConfigMap {namespace}/{} does not exist", keys::POLICY_CONFIG_MAP),
-            REINSTALL,
+            install.reinstall(),
         )),
         Ok(Some(Installed { rejection: Some(cause), .. })) => Err(failed(
             format!("the Policy does not load, so the last good one is in force: {cause}"),
@@ -143,7 +141,7 @@ pub async fn registrations(install: &Install) -> Verdicts {
     Ok(vec![match stuck.first() {
         None => ok(format!("{total}, and none reports a problem")),
         Some(first) => warning(
-            format!("{} of {total} need attention: {first}", stuck.len()),
+            format!("{total}, with a problem in {}: {first}", stuck.len()),
             "run `clusterwarden list`, then `clusterwarden get NAME`",
         ),
     }])

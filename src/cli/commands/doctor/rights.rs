@@ -7,7 +7,7 @@ use kube::Api;
 use kube::api::PostParams;
 
 use super::install::Install;
-use super::verdict::{REINSTALL, Verdict, Verdicts, failed, ok, or_ok, unchecked, warning};
+use super::verdict::{Verdict, Verdicts, failed, ok, or_ok, unchecked, warning};
 use crate::cluster::keys;
 use crate::index::argo::ARGO_GROUP;
 use crate::k8s::kinds;
@@ -21,7 +21,13 @@ struct Need {
     resource: String,
     /// `None` for all.
     namespace: Option<String>,
-    fix: &'static str,
+    fix: String,
+}
+
+impl Need {
+    fn resource_and_subresource(&self) -> (&str, Option<&str>) {
+        self.resource.split_once('/').map_or((&self.resource, None), |(it, sub)| (it, Some(sub)))
+    }
 }
 
 pub async fn check(install: &Install) -> Verdicts {
@@ -38,19 +44,22 @@ pub async fn check(install: &Install) -> Verdicts {
     let (needs, mut faults) = needs(install, &watched).await?;
     for need in &needs {
         if let Some(verb) = first_denied(install, account, need).await? {
-            let resource = format!("{}.{}", need.resource, need.group);
+            let (resource, subresource) = need.resource_and_subresource();
+            let resource = format!("{resource}.{}", need.group);
+            let of = subresource.map(|it| format!("the {it} of ")).unwrap_or_default();
             let place = need
                 .namespace
                 .as_ref()
                 .map_or("all namespaces".into(), |it| format!("namespace {it}"));
             let message = format!(
-                "ServiceAccount {account} may not {verb} {} in {place}",
+                "ServiceAccount {account} may not {verb} {of}{} in {place}",
                 resource.trim_end_matches('.')
             );
-            faults.push(failed(message, need.fix));
+            faults.push(failed(message, &need.fix));
         }
     }
-    let mut resources: Vec<_> = needs.iter().map(|need| &*need.resource).collect();
+    let mut resources: Vec<_> =
+        needs.iter().map(|need| need.resource_and_subresource().0).collect();
     resources.sort_unstable();
     resources.dedup();
     or_ok(faults, format!("ServiceAccount {account} may use {}", resources.join(", ")))
@@ -61,31 +70,35 @@ async fn needs(
     install: &Install,
     watched: &[Option<String>],
 ) -> Result<(Vec<Need>, Vec<Verdict>), Verdict> {
-    let need = |verbs, group: &str, resource: &str, namespace, fix| Need {
+    let need = |verbs, group: &str, resource: &str, namespace, fix: &str| Need {
         verbs,
         group: group.into(),
         resource: resource.into(),
         namespace,
-        fix,
+        fix: fix.into(),
     };
+    let reinstall = &install.reinstall();
     let (mut needs, mut warnings) = (Vec::new(), Vec::new());
     for instance in &install.instances {
         let writes = &["get", "list", "watch", "create", "update", "delete"];
-        let fix = "list the namespace in the chart's watchNamespaces if that is set, and upgrade the release";
+        let fix = if watched.iter().any(|it| it.as_ref().is_none_or(|it| it == instance)) {
+            reinstall
+        } else {
+            "list the namespace in the chart's watchNamespaces, and upgrade the release"
+        };
         needs.push(need(writes, "", "secrets", Some(instance.clone()), fix));
         for resource in ["applications", "applicationsets"] {
             needs.push(need(&["list", "watch"], ARGO_GROUP, resource, Some(instance.clone()), fix));
         }
     }
     for namespace in watched {
-        needs.push(need(READ, "", "secrets", namespace.clone(), REINSTALL));
-        needs.push(need(
-            &["get", "list", "watch", "create"],
-            "clusterwarden.io",
-            "clusterregistrations",
-            namespace.clone(),
-            REINSTALL,
-        ));
+        needs.push(need(READ, "", "secrets", namespace.clone(), reinstall));
+        for (verbs, resource) in [
+            (&["get", "list", "watch", "create"][..], "clusterregistrations"),
+            (&["patch"], "clusterregistrations/status"),
+        ] {
+            needs.push(need(verbs, "clusterwarden.io", resource, namespace.clone(), reinstall));
+        }
     }
     let policy = install.policy_or_default();
     for source in registry::all(policy) {
@@ -112,7 +125,7 @@ async fn needs(
                 _ if source.definition().is_some() => {
                     "unless it is a preset, list the kind under the chart's `customSources` value; then upgrade the release"
                 }
-                _ => REINSTALL,
+                _ => reinstall,
             };
             let places = if served.namespaced { watched } else { &[None] };
             needs.extend(
@@ -134,6 +147,7 @@ async fn first_denied(
         "system:serviceaccounts".into(),
         format!("system:serviceaccounts:{namespace}"),
     ];
+    let (resource, subresource) = need.resource_and_subresource();
     for &verb in need.verbs {
         let spec = SubjectAccessReviewSpec {
             user: Some(format!("system:serviceaccount:{namespace}:{account}")),
@@ -141,7 +155,8 @@ async fn first_denied(
             resource_attributes: Some(ResourceAttributes {
                 verb: Some(verb.into()),
                 group: Some(need.group.clone()),
-                resource: Some(need.resource.clone()),
+                resource: Some(resource.into()),
+                subresource: subresource.map(String::from),
                 namespace: need.namespace.clone(),
                 ..ResourceAttributes::default()
             }),

@@ -6,9 +6,6 @@ use serde::Serialize;
 use crate::cli::terminal::output;
 use crate::k8s::api_error;
 
-pub const REINSTALL: &str =
-    "run `helm upgrade --install` with your values again, or apply manifests/install.yaml";
-
 /// The error is the one verdict that ended the check early.
 pub type Verdicts = Result<Vec<Verdict>, Verdict>;
 

@@ -9,7 +9,7 @@ use kube::{Api, CustomResourceExt, ResourceExt};
 use serde_json::{Value, json};
 
 use super::install::{Component, Install, Leader};
-use super::verdict::{REINSTALL, Verdict, Verdicts, failed, ok, or_ok, unchecked, warning};
+use super::verdict::{Verdict, Verdicts, failed, ok, or_ok, unchecked, warning};
 use crate::api::{ClusterRegistration, gke, guardrail};
 use crate::cli::hub::leader;
 use crate::cluster::keys;
@@ -34,7 +34,7 @@ pub async fn crds(install: &Install) -> Verdicts {
             ["/metadata/name", "/spec/group", "/spec/names/kind"].map(|it| text(crd, it));
         let served = kinds::discover(&install.client, &group, &kind, &[]).await;
         if served.map_err(unchecked("discover the hub's API"))?.is_none() {
-            faults.push(failed(format!("the CRD {name} is not installed"), REINSTALL));
+            faults.push(failed(format!("the CRD {name} is not installed"), install.reinstall()));
             continue;
         }
         // Few may read a CRD, and discovery has shown what matters most.
@@ -43,7 +43,7 @@ pub async fn crds(install: &Install) -> Verdicts {
         if !stored["metadata"]["deletionTimestamp"].is_null() {
             faults.push(failed(
                 format!("the CRD {name} is being deleted"),
-                format!("once it is gone, {REINSTALL}"),
+                format!("once it is gone, {}", install.reinstall()),
             ));
         } else if let Some(field) = spec_fields(crd).difference(&spec_fields(&stored)).next() {
             let message =
@@ -65,13 +65,14 @@ pub async fn replicas(install: &Install) -> Verdicts {
     let namespace = &install.namespace;
     // A process that runs elsewhere, as in development, does the Deployment's work.
     let has_leader = matches!(install.leader, Ok(Leader::Alive(_)));
-    let is_elsewhere = has_leader && components.iter().all(|it| counts(it).1 == 0);
+    let runs_outside_pods = has_leader && components.iter().all(|it| Replicas::of(it).ready == 0);
     let fault = |message: String, fix: String| {
-        if is_elsewhere { warning(message, fix) } else { failed(message, fix) }
+        if runs_outside_pods { warning(message, fix) } else { failed(message, fix) }
     };
     if components.is_empty() {
         let fix = format!(
-            "if it is in another namespace, pass --install-namespace; otherwise {REINSTALL}"
+            "if it is in another namespace, pass --install-namespace; otherwise {}",
+            install.reinstall()
         );
         return Err(fault(
             format!("namespace {namespace} has no Deployment of clusterwarden"),
@@ -81,10 +82,14 @@ pub async fn replicas(install: &Install) -> Verdicts {
     let mut verdicts = Vec::new();
     for component in components {
         let name = component.0.name_any();
-        let (wanted, ready, updated) = counts(component);
+        let Replicas { wanted, ready, updated } = Replicas::of(component);
         let image = image(component).unwrap_or_default();
-        let mut message =
-            format!("{ready} of {wanted} replicas of {name} are ready, with image {image}");
+        let mut message = format!("{ready} of {wanted} replicas of {name} are ready, ");
+        message += &if updated < wanted && ready > 0 {
+            format!("but the rollout of image {image} is not finished")
+        } else {
+            format!("with image {image}")
+        };
         let look =
             format!("see `kubectl -n {namespace} describe pods -l app.kubernetes.io/name={name}`");
         if ready < wanted || updated < wanted {
@@ -98,22 +103,31 @@ pub async fn replicas(install: &Install) -> Verdicts {
                 format!("run `kubectl -n {namespace} scale deployment {name} --replicas=2`"),
             ),
             (_, 0) => fault(message, look),
-            _ if ready < wanted => warning(message, look),
-            _ if updated < wanted => warning(format!("{message}; a rollout is not finished"), look),
+            _ if ready < wanted || updated < wanted => warning(message, look),
             _ => ok(message),
         });
     }
     if BTreeSet::from_iter(components.iter().map(image)).len() > 1 {
-        verdicts.push(warning("the Deployments run different images", REINSTALL));
+        verdicts.push(warning("the Deployments run different images", install.reinstall()));
     }
     Ok(verdicts)
 }
 
-/// The replicas that are wanted, ready and up to date.
-fn counts(Component(deployment): &Component) -> (i32, i32, i32) {
-    let status = deployment.status.clone().unwrap_or_default();
-    let wanted = deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1);
-    (wanted, status.ready_replicas.unwrap_or(0), status.updated_replicas.unwrap_or(0))
+struct Replicas {
+    wanted: i32,
+    ready: i32,
+    updated: i32,
+}
+
+impl Replicas {
+    fn of(Component(deployment): &Component) -> Self {
+        let status = deployment.status.clone().unwrap_or_default();
+        Self {
+            wanted: deployment.spec.as_ref().and_then(|spec| spec.replicas).unwrap_or(1),
+            ready: status.ready_replicas.unwrap_or(0),
+            updated: status.updated_replicas.unwrap_or(0),
+        }
+    }
 }
 
 fn image(component: &Component) -> Option<&str> {

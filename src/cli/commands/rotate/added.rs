@@ -43,15 +43,15 @@ pub async fn rotate(
     let old_token = &stored.secret.reading.config.token;
     let mut route = interrupt.or_fail(route(command, stored, &old)).await?;
     let new = with_new_name(&old.grant);
-    let mut announced = old.clone();
-    announced.unused.push(new.clone());
-    let stored = store(command, stored, &announced, old_token).await?;
+    let mut before_minting = old.clone();
+    before_minting.unused.push(new.clone());
+    let stored = store(command, stored, &before_minting, old_token).await?;
 
     let minted = interrupt.or_fail(mint(command, &route, &new, &stored)).await;
     let new_token = match minted {
         Ok(token) => token,
         Err(error) => {
-            let cleaned = revoke_unused(command, &route, &stored, announced, old_token).await;
+            let cleaned = revoke_unused(command, &route, &stored, before_minting, old_token).await;
             cleaned.unwrap_or_else(|also| output::warning(format_args!("{also:#}")));
             return Err(error.context("the old token stays"));
         }
@@ -61,7 +61,7 @@ pub async fn rotate(
     let stored = match store(command, &stored, &replaced, &new_token).await {
         Ok(stored) => stored,
         Err(error) if error.is::<Refusal>() => {
-            revoke_unused(command, &route, &stored, announced, old_token).await?;
+            revoke_unused(command, &route, &stored, before_minting, old_token).await?;
             return Err(error);
         }
         // A write that got no answer may yet land, so neither token can be revoked now.
@@ -77,7 +77,8 @@ pub async fn rotate(
     Ok(route.endpoint)
 }
 
-/// The token spares the user's credential plugin, but only the shared account may mint for itself.
+/// Prefers the Secret's own token, which needs no kubeconfig. A dedicated account may not mint, so it
+/// takes an admin's context.
 async fn route(command: &Rotate<'_>, stored: &StoredSecret, added: &AddedGrant) -> Result<Route> {
     let secret = &stored.secret;
     let own = command.address_that_answers(secret).await;
@@ -132,18 +133,20 @@ async fn revoke_unused(
     old_token: &Redacted<String>,
 ) -> Result<()> {
     let own_token = &stored.secret.reading.config.token;
-    let copy = if own_token == old_token { &Redacted::default() } else { old_token };
+    let possible_copy = if own_token == old_token { &Redacted::default() } else { old_token };
     for grant in std::mem::take(&mut added.unused) {
         if let Some(other) = command.writer.other_user_of(&grant, &stored.secret) {
             output::note(format_args!("the old token stays: Secret {other} uses it too"));
             continue;
         }
-        within_deadline(DEADLINE, revoke(&route.admin, &grant, copy)).await.with_context(|| {
-            format!(
-                "an unused token is not revoked; run `rotate` again, or {}",
-                grant.how_to_revoke(copy.expose())
-            )
-        })?;
+        within_deadline(DEADLINE, revoke(&route.admin, &grant, possible_copy)).await.with_context(
+            || {
+                format!(
+                    "an unused token is not revoked; run `rotate` again, or {}",
+                    grant.how_to_revoke(possible_copy.expose())
+                )
+            },
+        )?;
     }
     store(command, stored, &added, own_token).await.map(drop)
 }

@@ -1,13 +1,14 @@
-//! Asks the reconciler for a new token. Its journal accounts for both tokens, whoever is stopped.
+//! Asks the reconciler for a new token. It finishes the rotation even if this command is stopped.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::Api;
 use tokio::time::{Instant, sleep};
 
 use super::Rotate;
-use crate::api::ClusterRegistration;
+use crate::api::{ClusterRegistration, Reason};
 use crate::cli::terminal::interrupt::Interrupt;
 use crate::cluster::grant::Grant;
 use crate::cluster::{ClusterSecret, keys};
@@ -34,7 +35,10 @@ pub async fn rotate(
             }
             sleep(POLL).await;
         }
-        bail!("{}", state(command, stored).await)
+        match describe_if(command, stored, |ready| ready.status != "True").await {
+            Some(state) => bail!("{state}"),
+            None => bail!("the reconciler has not acted; run `clusterwarden doctor`"),
+        }
     };
     interrupt.or_fail(replaced).await.with_context(|| {
         format!(
@@ -44,15 +48,20 @@ pub async fn rotate(
     })
 }
 
-/// Why the reconciler may not have acted.
-async fn state(command: &Rotate<'_>, stored: &StoredSecret) -> String {
-    let read = async {
-        let key = stored.registration()?;
-        let client = command.writer.instance.client.clone();
-        let found =
-            Api::<ClusterRegistration>::namespaced(client, &key.namespace).get(&key.name).await;
-        let ready = found.ok()?.ready().filter(|ready| ready.status != "True")?.clone();
-        Some(format!("registration {key} is {}: {}", ready.reason, ready.message))
-    };
-    read.await.unwrap_or_else(|| "the reconciler has not acted; run `clusterwarden doctor`".into())
+/// The reason and the message, if the reconciler has been told to leave the Secret alone.
+pub async fn why_stopped(command: &Rotate<'_>, stored: &StoredSecret) -> Option<String> {
+    let stopped = [Reason::Suspended, Reason::Ignored, Reason::Observed].map(Reason::as_str);
+    describe_if(command, stored, |ready| stopped.contains(&&*ready.reason)).await
+}
+
+async fn describe_if(
+    command: &Rotate<'_>,
+    stored: &StoredSecret,
+    is_wanted: impl Fn(&Condition) -> bool,
+) -> Option<String> {
+    let key = stored.registration()?;
+    let client = command.writer.instance.client.clone();
+    let found = Api::<ClusterRegistration>::namespaced(client, &key.namespace).get(&key.name).await;
+    let ready = found.ok()?.ready().filter(|ready| is_wanted(ready))?.clone();
+    Some(format!("registration {key} is {}: {}", ready.reason, ready.message))
 }

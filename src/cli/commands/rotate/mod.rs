@@ -75,10 +75,11 @@ fn minter(stored: &StoredSecret) -> Result<Minter, String> {
             Err("is paused; run `clusterwarden resume` first".into())
         }
         _ if record.gone_since.is_some() => Err(format!("is leaving, because {source} is gone")),
-        Some(grant) if source.namespace == join::NAMESPACE && grant.made_with.is_none() => {
-            Err("has the token that it joined with; to replace that, invite the cluster again"
-                .into())
-        }
+        Some(grant) if source.namespace == join::NAMESPACE && grant.made_with.is_none() => Err(
+            "has the token that it joined with. To replace it, `pause` the cluster, delete its \
+                 ClusterRegistration, `invite` and `join` again, and `resume` it"
+                .into(),
+        ),
         Some(grant) => Ok(Minter::Reconciler(grant)),
         None => Err(format!(
             "has no minted token; rotate the credential of {source}, or set `credentials: ServiceAccount` in its registration"
@@ -98,6 +99,9 @@ impl Operation for Rotate<'_> {
             Ok(minter) => minter,
             Err(why) => return Ok(Plan::NotApplicable(why)),
         };
+        if let Some(why) = generated::why_stopped(self, stored).await {
+            return Ok(Plan::NotApplicable(format!("cannot be rotated while {why}")));
+        }
         // The dry run shows whether the hub would take a write, before anything is minted.
         let review = self.writer.review_silently(Change::Update(stored, &stored.secret)).await?;
         Ok(Plan::Change(minter, review))
