@@ -91,7 +91,7 @@ pub fn application_set(bytes: &[u8]) {
     after.set(field::NAME, "beta");
     // The hub has no Application, so none can be lost.
     for after in [Some(&after), None] {
-        assert!(!apps.forecast(&before, after, &[]).deletes_applications());
+        assert_eq!(apps.forecast(&before, after, &[]).affected, []);
     }
 }
 
