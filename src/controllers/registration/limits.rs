@@ -18,11 +18,18 @@ pub struct Limits {
     /// A namespace's own permits come first, so only a few of its reconciles are ever ahead of
     /// another namespace's in the queue for the hub.
     namespaces: Shares,
+    /// Only one new reconcile of a namespace waits for permits at a time. Those that come back from
+    /// a workload cluster hold memory, and so get to finish before many more start.
+    entrances: Shares,
 }
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { hub: Arc::new(Semaphore::new(HUB_PERMITS)), namespaces: Shares::new(HUB_PERMITS) }
+        Self {
+            hub: Arc::new(Semaphore::new(HUB_PERMITS)),
+            namespaces: Shares::new(HUB_PERMITS),
+            entrances: Shares::new(1),
+        }
     }
 }
 
@@ -30,6 +37,7 @@ impl Limits {
     pub async fn slot(&self, namespace: &str) -> Slot {
         let semaphores = [self.namespaces.of(namespace), self.hub.clone()];
         let mut slot = Slot { semaphores, permits: Vec::new(), kept_while_waiting: 0 };
+        let _turn = self.entrances.of(namespace).acquire_owned().await;
         slot.acquire().await;
         slot
     }
@@ -85,5 +93,23 @@ mod tests {
         );
         held.pop();
         assert!(newcomer.now_or_never().is_some());
+    }
+
+    #[tokio::test]
+    async fn a_reconcile_that_resumes_does_not_wait_behind_the_backlog() {
+        let limits = Limits::default();
+        let mut held = Vec::new();
+        for _ in 0..HUB_PERMITS {
+            held.push(limits.slot("busy").await);
+        }
+        let mut backlog = Vec::from_iter((0..50).map(|_| limits.slot("busy").boxed()));
+        assert!(backlog.iter_mut().all(|slot| slot.now_or_never().is_none()));
+        let mut slot = held.pop().unwrap();
+        let mut resuming = slot.release_during(async {}).boxed();
+        assert!((&mut resuming).now_or_never().is_none());
+        held.pop();
+        // A task may take only so many permits between two yields.
+        tokio::task::yield_now().await;
+        assert!(resuming.now_or_never().is_some());
     }
 }
