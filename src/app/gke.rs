@@ -25,30 +25,38 @@ pub struct Options {
     pub scope: Scope,
 }
 
-pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
+pub async fn run(
+    connect: impl Fn() -> anyhow::Result<Client> + Clone + Send + 'static,
+    options: Options,
+) -> anyhow::Result<()> {
+    let client = connect()?;
     // Google's crates panic without a default. An error only says that there already is one.
     let _ = tls::crypto().install_default();
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let metrics = Arc::new(Metrics::default());
-    let supervisor = Supervisor::start();
+    let supervisor = Supervisor::default();
     let replica = super::replica_name();
-    let handles = gke::Handles {
-        events: Events { client: client.clone(), instance: replica.clone() },
-        client: client.clone(),
-        scope: options.scope,
-        settings: options.settings,
-        metrics: metrics.clone(),
-    };
     metrics.gke_leader.get_or_create(&[]).set(0);
     let listener = super::bind(options.metrics_address, &Handle::current()).await?;
     let supervised = supervisor.clone();
-    tokio::spawn(health::serve(listener, metrics, move || supervised.fault(), || None));
+    tokio::spawn(health::serve(listener, metrics.clone(), move || supervised.fault(), || None));
     info!(version = env!("CARGO_PKG_VERSION"), "started the GKE controller");
 
     let stop = CancellationToken::new();
     let leases = Api::namespaced(client, &options.namespace);
-    let work = move || supervisor.clone().supervise("gke", lead(handles.clone()));
+    let (Options { scope, settings, .. }, instance) = (options, replica.clone());
+    let work = move || {
+        supervisor.supervise("gke", async move {
+            // A client's tasks run on the thread that made it, so these end with the term.
+            let client = match connect() {
+                Ok(client) => client,
+                Err(error) => return tracing::error!(%error, "cannot do the leader's work"),
+            };
+            let events = Events { client: client.clone(), instance };
+            lead(gke::Handles { client, events, scope, settings, metrics }).await;
+        })
+    };
     let election = Election::new(leases, keys::GKE_LEASE, replica).run(stop.clone(), work);
     let election = tokio::spawn(election);
     tokio::select! {
@@ -57,7 +65,7 @@ pub async fn run(client: Client, options: Options) -> anyhow::Result<()> {
     }
     info!("shutting the GKE controller down");
     stop.cancel();
-    Ok(election.await?)
+    Ok(election.await??)
 }
 
 /// The gauge `leader` stays 0, or this process would hide that the reconciler is down.

@@ -1,9 +1,14 @@
 //! Wires the parts of `serve` together, and takes them down in order.
+//!
+//! The main thread renews the Lease, and keeps the index, the policy and the certificate current.
+//! The webhook has a thread of its own, and so has the leader's work, so neither waits for the other.
 
 pub mod gke;
 mod identity;
+mod leader;
 mod settings;
 mod supervisor;
+mod threads;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -11,20 +16,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use futures::future::{BoxFuture, OptionFuture};
+use futures::future::OptionFuture;
 use kube::{Api, Client};
 use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{SetOnce, watch};
-use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
 
 use self::settings::Settings;
 use self::supervisor::Supervisor;
 use crate::cluster::{Requester, keys};
-use crate::controllers;
 use crate::index::guardrails::{self, Guardrails};
 use crate::index::{self, Index};
 use crate::k8s::Scope;
@@ -32,12 +35,10 @@ use crate::k8s::events::Events;
 use crate::k8s::lease::Election;
 use crate::k8s::reload::Current;
 use crate::policy::Policy;
-use crate::source::ProviderFile;
 use crate::telemetry::health;
 use crate::telemetry::metrics::Metrics;
 use crate::webhook::claims::Claims;
 use crate::webhook::{self, pki};
-use crate::workload::Network;
 
 pub struct Options {
     pub policy: Vec<PathBuf>,
@@ -58,14 +59,16 @@ pub struct Options {
 /// The handles that outlive a term as leader. Each part is given those that it uses.
 #[derive(Clone)]
 struct App {
+    /// The main thread's.
     client: Client,
+    /// Makes a client for another thread.
+    connect: Arc<dyn Fn() -> anyhow::Result<Client> + Send + Sync>,
     /// Our own namespace.
     namespace: String,
     scope: Scope,
     policy: Current<Policy>,
     guardrails: watch::Receiver<Guardrails>,
     index: Arc<Index>,
-    connections: Arc<controllers::probe::Connections>,
     metrics: Arc<Metrics>,
     events: Events,
     /// Who the API server says we are.
@@ -75,14 +78,14 @@ struct App {
 }
 
 pub async fn run(
-    connect: impl Fn() -> anyhow::Result<Client>,
+    connect: impl Fn() -> anyhow::Result<Client> + Send + Sync + 'static,
     options: Options,
 ) -> anyhow::Result<()> {
     let client = connect()?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let metrics = Arc::new(Metrics::default());
-    let supervisor = Supervisor::start();
+    let supervisor = Supervisor::default();
     let replica = replica_name();
     let events = Events { client: client.clone(), instance: replica.clone() };
     let settings = Settings {
@@ -109,12 +112,12 @@ pub async fn run(
         supervisor: supervisor.clone(),
         reconciler_user: options.reconciler_user,
         client,
+        connect: Arc::new(connect),
         namespace: options.namespace,
         scope: options.scope,
         policy,
         guardrails,
         index: Arc::default(),
-        connections: Arc::default(),
         identity: Arc::default(),
         metrics,
     };
@@ -132,10 +135,10 @@ pub async fn run(
             metrics: app.metrics.clone(),
         };
         supervisor.spawn("certificate", pki::start(mode, handles, served.clone())?);
-        thread = own_thread("webhook")?;
+        thread = threads::single("webhook")?;
         let listener = bind(address, &thread).await?;
         let _on_that_thread = thread.enter();
-        let reviewer = app.admission(connect()?);
+        let reviewer = app.admission((app.connect)()?);
         let server = webhook::Server::new(served.clone(), reviewer, shutdown_started.clone())?;
         serving = Some(thread.spawn(server.run(listener, stop_listening.clone())));
     }
@@ -166,14 +169,22 @@ pub async fn run(
     let lease =
         if app.reconciler_user.is_some() { keys::WEBHOOK_LEASE } else { keys::LEADER_LEASE };
     let supervisor = app.supervisor.clone();
-    let work = move || app.clone().lead(runs_webhook, options.reconcile.then(|| providers.clone()));
+    let work = async move || {
+        let reconcile = options.reconcile.then_some(providers);
+        if let Err(error) = leader::lead(app, runs_webhook, reconcile).await {
+            tracing::error!(%error, "cannot do the leader's work");
+        }
+    };
     let election = Election::new(leases, lease, replica).run(shutdown_started.clone(), work);
     let (handed_over, has_handed_over) = tokio::sync::oneshot::channel();
-    supervisor.spawn("election", async {
-        election.await;
-        let _ = handed_over.send(());
-        // It ends at shutdown, or after a task of the leader whose fault is already known.
-        std::future::pending().await
+    let is_shutting_down = shutdown_started.clone();
+    supervisor.spawn("election", async move {
+        let ended = election.await;
+        let _ = handed_over.send(ended);
+        // Before a shutdown, it ends only on a fault of the leader's.
+        if is_shutting_down.is_cancelled() {
+            std::future::pending().await
+        }
     });
 
     // A person at a terminal has no Service to wait for.
@@ -187,7 +198,7 @@ pub async fn run(
     tokio::time::sleep(delay).await;
     stop_listening.cancel();
     OptionFuture::from(serving).await.transpose()?;
-    Ok(has_handed_over.await?)
+    has_handed_over.await?.context("cannot start the leader's thread")
 }
 
 impl App {
@@ -222,92 +233,12 @@ impl App {
             std::future::pending().await
         });
     }
-
-    /// The leader's work. Dropping it stops every write.
-    async fn lead(self, runs_webhook: bool, reconcile: Option<Current<ProviderFile>>) {
-        struct Leading(Arc<Metrics>);
-        impl Drop for Leading {
-            fn drop(&mut self) {
-                self.0.leader.set(0);
-                self.0.clear_leaders();
-            }
-        }
-        let _leading = Leading(self.metrics.clone());
-        // A webhook that leads beside a reconciler would hide that the reconciler is down.
-        self.metrics.leader.set(self.reconciler_user.is_none().into());
-        self.index.loaded().await;
-        let _ = self.guardrails.clone().wait_for(|guardrails| guardrails.is_loaded).await;
-        let identity = self.identity.wait().await.clone();
-        let mut tasks = JoinSet::new();
-        let mut spawn = |name, task: BoxFuture<'static, ()>| {
-            tasks.spawn(self.supervisor.clone().supervise(name, task));
-        };
-        // A reconciler in another process audits too, and one is enough.
-        if self.reconciler_user.is_none() {
-            let handles = controllers::audit::Handles {
-                guardrails: self.guardrails.clone(),
-                client: self.client.clone(),
-                policy: self.policy.clone(),
-                index: self.index.clone(),
-                events: self.events.clone(),
-                metrics: self.metrics.clone(),
-            };
-            spawn("audit", Box::pin(controllers::audit::run(handles)));
-        }
-        if runs_webhook {
-            let claims = Claims::new(&self.client, &self.namespace, self.index.clone());
-            spawn("claims", Box::pin(webhook::claims::sweep(claims)));
-            let handles = webhook::self_test::Handles {
-                client: self.client.clone(),
-                namespace: self.namespace.clone(),
-                policy: self.policy.clone(),
-                metrics: self.metrics.clone(),
-            };
-            spawn("self-test", Box::pin(webhook::self_test::run(handles, reconcile.is_some())));
-        }
-        if let Some(providers) = reconcile {
-            let handles = controllers::probe::Handles {
-                client: self.client.clone(),
-                policy: self.policy.clone(),
-                index: self.index.clone(),
-                connections: self.connections.clone(),
-                metrics: self.metrics.clone(),
-            };
-            spawn("probe", Box::pin(controllers::probe::run(handles)));
-            let handles = controllers::Handles {
-                identity,
-                client: self.client,
-                namespace: self.namespace,
-                scope: self.scope,
-                policy: self.policy,
-                providers,
-                index: self.index,
-                connections: self.connections,
-                dial: Arc::new(Network),
-                events: self.events,
-                metrics: self.metrics,
-            };
-            spawn("reconciler", Box::pin(controllers::run(handles)));
-        }
-        // Leading without one of them would look healthy, so another replica takes over.
-        tasks.join_next().await;
-    }
 }
 
 /// Unique even where a Pod's container restarts.
 fn replica_name() -> String {
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "local".into());
     format!("{host}_{:08x}", fastrand::u32(..))
-}
-
-/// With a thread and connections of its own, admission never queues behind the reconciler. It is
-/// also cheaper than a pool, whose threads would wake each other for every review.
-fn own_thread(name: &str) -> std::io::Result<Handle> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let handle = runtime.handle().clone();
-    let drive = move || runtime.block_on(std::future::pending::<()>());
-    std::thread::Builder::new().name(name.into()).spawn(drive)?;
-    Ok(handle)
 }
 
 async fn bind(address: SocketAddr, thread: &Handle) -> anyhow::Result<TcpListener> {

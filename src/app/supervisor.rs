@@ -2,38 +2,33 @@
 //!
 //! The process stays up, so that the webhook goes on answering until the kubelet replaces it.
 
+use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
+use std::thread::{self, Thread};
 use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-const HEARTBEAT: Duration = Duration::from_secs(1);
+const HEARTBEAT: Duration = Duration::from_secs(3);
 const STUCK_AFTER: Duration = Duration::from_secs(30);
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Supervisor {
     /// The first task to end.
     ended: Arc<OnceLock<&'static str>>,
-    last_heartbeat: Arc<Mutex<Instant>>,
+    /// One for each task that still runs.
+    heartbeats: Arc<Mutex<Vec<Weak<Heartbeat>>>>,
+}
+
+struct Heartbeat {
+    thread: Thread,
+    last: Mutex<Instant>,
 }
 
 impl Supervisor {
-    /// Watches over the thread that calls this.
-    pub fn start() -> Self {
-        let last_heartbeat = Arc::new(Mutex::new(Instant::now()));
-        let supervisor = Self { ended: Arc::default(), last_heartbeat: last_heartbeat.clone() };
-        tokio::spawn(async move {
-            loop {
-                tokio::time::sleep(HEARTBEAT).await;
-                *last_heartbeat.lock() = Instant::now();
-            }
-        });
-        supervisor
-    }
-
     /// Starts a task that is meant to run for ever.
     pub fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
         tokio::spawn(self.clone().supervise(name, task));
@@ -41,16 +36,34 @@ impl Supervisor {
 
     /// Resolves if the task ends or panics. Dropping it stops the task, and is no fault.
     pub async fn supervise(self, name: &'static str, task: impl Future<Output = ()>) {
-        let _ = AssertUnwindSafe(task).catch_unwind().await;
+        tokio::select! {
+            _ = AssertUnwindSafe(task).catch_unwind() => {}
+            never = self.beat() => match never {},
+        }
         tracing::error!(task = name, "the task {name} has stopped; /healthz fails until a restart");
         let _ = self.ended.set(name);
     }
 
+    async fn beat(&self) -> Infallible {
+        let heartbeat =
+            Arc::new(Heartbeat { thread: thread::current(), last: Mutex::new(Instant::now()) });
+        self.heartbeats.lock().push(Arc::downgrade(&heartbeat));
+        loop {
+            tokio::time::sleep(HEARTBEAT).await;
+            *heartbeat.last.lock() = Instant::now();
+        }
+    }
+
     /// Why this process should be restarted.
     pub fn fault(&self) -> Option<String> {
-        let is_stuck = self.last_heartbeat.lock().elapsed() > STUCK_AFTER;
-        let ended = self.ended.get().map(|name| format!("the task \"{name}\" has stopped"));
-        ended.or(is_stuck.then(|| "the thread of the watches and the reconciler is stuck".into()))
+        if let Some(name) = self.ended.get() {
+            return Some(format!("the task \"{name}\" has stopped"));
+        }
+        let mut heartbeats = self.heartbeats.lock();
+        heartbeats.retain(|heartbeat| heartbeat.strong_count() > 0);
+        let mut running = heartbeats.iter().filter_map(Weak::upgrade);
+        let stuck = running.find(|heartbeat| heartbeat.last.lock().elapsed() > STUCK_AFTER)?;
+        Some(format!("the thread \"{}\" is stuck", stuck.thread.name().unwrap_or_default()))
     }
 }
 
@@ -61,7 +74,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_task_that_ends_or_panics_is_a_fault_and_one_that_is_dropped_is_not() {
         for panics in [false, true] {
-            let supervisor = Supervisor::start();
+            let supervisor = Supervisor::default();
             let dropped = supervisor.clone().supervise("leader", std::future::pending());
             assert_eq!(dropped.now_or_never(), None);
             tokio::time::sleep(STUCK_AFTER * 2).await;
@@ -70,5 +83,17 @@ mod tests {
             tokio::time::sleep(HEARTBEAT).await;
             assert_eq!(supervisor.fault().unwrap(), "the task \"audit\" has stopped");
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_task_whose_thread_never_comes_back_to_it_is_a_fault_while_others_run() {
+        let supervisor = Supervisor::default();
+        supervisor.spawn("index", std::future::pending());
+        let mut starved = supervisor.clone().supervise("audit", std::future::pending()).boxed();
+        assert_eq!((&mut starved).now_or_never(), None);
+        tokio::time::sleep(STUCK_AFTER * 2).await;
+        assert!(supervisor.fault().unwrap().ends_with("is stuck"));
+        drop(starved);
+        assert_eq!(supervisor.fault(), None);
     }
 }

@@ -101,8 +101,6 @@ pub struct Handles {
 }
 
 pub async fn run(handles: Handles) {
-    // What an earlier term as leader found is out of date.
-    handles.connections.results.lock().clear();
     let results = handles.connections.subscribe();
     let prober = Arc::new(Prober {
         handles,
@@ -188,8 +186,15 @@ impl Prober {
     /// Says when to visit again.
     async fn visit(self: Arc<Self>, target: Target) -> Option<Duration> {
         let key = &target.secret;
+        let Some(entry) = self.handles.index.entry(key) else {
+            // It may have been forgotten on another thread just before the last visit noted it.
+            self.forget(key);
+            return None;
+        };
         // Under another owner, the Secret is in the queue already.
-        self.handles.index.entry(key).filter(|entry| Target::of(entry) == target)?;
+        if Target::of(&entry) != target {
+            return None;
+        }
         let is_wanted = self.handles.policy.borrow().shortest_probe_interval().is_some();
         let due = self.due.lock().get(key).copied();
         let probe = || workload::on_behalf_of(&target.owner, self.probe_if_due(key, due));

@@ -3,6 +3,7 @@
 //! The leader stops at its renewal deadline, which comes well before another replica may take
 //! over. Both count on their own monotonic clocks, so skew between nodes does not matter.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -10,11 +11,13 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use kube::Api;
 use kube::api::PostParams;
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tracing::{info, warn};
 
 use super::api_error;
+use super::term::{self, Ended};
 use crate::cluster::keys;
 
 const DURATION: Duration = Duration::from_secs(15);
@@ -77,45 +80,61 @@ impl Election {
         Self { api, name, candidate: Candidate { identity, observed: None } }
     }
 
-    /// Runs `work` whenever we lead, and drops it when we stop. On `stop`, or if the work
-    /// ends, hands the lease over and returns.
+    /// Runs `work` on a thread of its own whenever we lead, and drops it when we stop. On `stop`,
+    /// or if the work ends, hands the lease over and returns.
     pub async fn run<F: Future<Output = ()>>(
         mut self,
         stop: CancellationToken,
-        work: impl Fn() -> F,
-    ) {
-        let campaign = async {
-            loop {
-                let Some(since) = self.try_to_hold().await else {
-                    sleep(RETRY).await;
-                    continue;
-                };
-                info!(lease = self.name, "this replica is now leading");
-                tokio::select! {
-                    biased;
-                    () = self.renew(since) => warn!("this replica stopped leading: the Lease was not renewed"),
-                    () = work() => return,
-                }
+        work: impl FnOnce() -> F + Clone + Send + 'static,
+    ) -> std::io::Result<()> {
+        let mut ended = Ok(Ended::Term);
+        while matches!(ended, Ok(Ended::Term))
+            && let Some(since) = stop.run_until_cancelled(self.acquire()).await
+        {
+            info!(lease = self.name, "this replica is now leading");
+            let (renewals, deadline) = watch::channel(since + RENEWAL_DEADLINE);
+            let mut term = pin!(term::run(deadline, work.clone()));
+            ended = tokio::select! {
+                ended = &mut term => ended,
+                // Neither the next term nor the handover comes before the work has stopped.
+                _ = stop.run_until_cancelled(self.renew(renewals)) => term.await,
+            };
+            if matches!(ended, Ok(Ended::Term)) && !stop.is_cancelled() {
+                warn!("this replica stopped leading: the Lease was not renewed");
             }
-        };
-        stop.run_until_cancelled(campaign).await;
+        }
         if !matches!(timeout(CALL_DEADLINE, self.release()).await, Ok(Ok(()))) {
             warn!("cannot hand the Lease over; another replica takes it when it expires");
         }
+        ended.map(drop)
     }
 
-    async fn renew(&mut self, mut renewed: Instant) {
+    async fn acquire(&mut self) -> Instant {
+        loop {
+            match self.try_to_hold().await {
+                Some(since) => return since,
+                None => sleep(RETRY).await,
+            }
+        }
+    }
+
+    /// Moves the term's deadline on for as long as it can.
+    async fn renew(&mut self, deadline: watch::Sender<Instant>) {
         let mut pause = RENEW_EVERY;
         loop {
+            let until = *deadline.borrow();
             let attempt = async {
                 sleep(pause).await;
                 self.try_to_hold().await
             };
-            match timeout_at(renewed + RENEWAL_DEADLINE, attempt).await {
-                Ok(Some(at)) => (renewed, pause) = (at, RENEW_EVERY),
-                Ok(None) if self.candidate.is_holder() => pause = RETRY,
+            pause = match timeout_at(until, attempt).await {
+                Ok(Some(renewed)) => {
+                    deadline.send_replace(renewed + RENEWAL_DEADLINE);
+                    RENEW_EVERY
+                }
+                Ok(None) if self.candidate.is_holder() => RETRY,
                 _ => return,
-            }
+            };
         }
     }
 

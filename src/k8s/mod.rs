@@ -14,6 +14,7 @@ pub mod objects;
 pub mod reload;
 mod secret;
 pub mod shares;
+mod term;
 pub mod tls;
 pub mod watch;
 pub mod weight;

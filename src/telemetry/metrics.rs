@@ -213,6 +213,12 @@ impl<const N: usize> Snapshot<N> {
     }
 }
 
+impl<const N: usize> Drop for Snapshot<N> {
+    fn drop(&mut self) {
+        self.show(HashMap::new());
+    }
+}
+
 pub fn tally<K: Hash + Eq>(items: impl IntoIterator<Item = K>) -> HashMap<K, i64> {
     let mut counts = HashMap::new();
     for item in items {

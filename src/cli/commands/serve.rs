@@ -137,7 +137,7 @@ pub async fn run(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         scope: Scope::new(args.watch_namespaces),
         shutdown_delay: args.shutdown_delay.0,
     };
-    app::run(|| hub::client(config.clone()), options).await?;
+    app::run(move || hub::client(config.clone()), options).await?;
     Ok(Outcome::Fine)
 }
 
@@ -145,7 +145,7 @@ async fn run_gke(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
     if args.dry_run {
         return Ok(Outcome::Fine);
     }
-    let client = hub::client(hub_config(hub).await?)?;
+    let config = hub_config(hub).await?;
     logging::init(args.log_format);
     let options = app::gke::Options {
         settings: gke::Settings {
@@ -156,7 +156,7 @@ async fn run_gke(args: Args, hub: &HubArgs) -> anyhow::Result<Outcome> {
         namespace: args.install_namespace,
         scope: Scope::new(args.watch_namespaces),
     };
-    app::gke::run(client, options).await?;
+    app::gke::run(move || hub::client(config.clone()), options).await?;
     Ok(Outcome::Fine)
 }
 

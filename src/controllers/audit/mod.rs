@@ -174,7 +174,7 @@ impl Auditor {
                 let Ok(secret) = secret else { continue };
                 unlisted.remove(&Key::of(&secret));
                 self.judge(secret, &policy).await;
-                // A page of costly rules must not keep this thread from renewing the Lease.
+                // A page of costly rules must not hold up the reconciler, which shares this thread.
                 tokio::task::yield_now().await;
             }
         }
