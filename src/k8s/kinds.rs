@@ -7,11 +7,14 @@ use kube::api::{ApiResource, GroupVersionKind, ListParams};
 use kube::core::DynamicResourceScope;
 use kube::{Api, Client, Resource};
 
+use super::backoff::Backoff;
 use super::decode::Decodable;
 use super::mirror::{Change, Mirror};
 use super::{api_error, watch};
 
 const DISCOVER_EVERY: Duration = Duration::from_secs(2);
+/// A CRD that is not installed along with us is mostly never installed.
+const WHILE_ABSENT: Backoff = Backoff { first: DISCOVER_EVERY, longest: Duration::from_secs(10) };
 /// Rights are granted more rarely than CRDs arrive, and each refusal fills the audit log.
 const FORBIDDEN_RETRY: Duration = Duration::from_secs(10);
 
@@ -87,7 +90,7 @@ pub async fn watch_when_served<K>(
     K: Decodable + Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
 {
     let mut mirror = Mirror::default();
-    let mut unavailable = false;
+    let mut times_absent = 0_u32;
     let mut logged = None;
     loop {
         let mut pause = DISCOVER_EVERY;
@@ -102,9 +105,9 @@ pub async fn watch_when_served<K>(
                     apply(Change::Unavailable);
                     pause = FORBIDDEN_RETRY;
                 }
-                unavailable = false;
+                times_absent = 0;
             }
-            Ok(None) if !unavailable => {
+            Ok(None) if times_absent == 0 => {
                 tracing::info!(
                     group,
                     kind,
@@ -112,9 +115,12 @@ pub async fn watch_when_served<K>(
                 );
                 mirror.forget_all(&mut |change| apply(None, change));
                 apply(None, Change::Unavailable);
-                unavailable = true;
+                times_absent = 1;
             }
-            Ok(None) => {}
+            Ok(None) => {
+                pause = WHILE_ABSENT.delay(times_absent - 1);
+                times_absent = times_absent.saturating_add(1);
+            }
             Err(error) => {
                 let error = api_error::describe(&error);
                 if logged.as_ref() != Some(&error) {
@@ -122,7 +128,7 @@ pub async fn watch_when_served<K>(
                     logged = Some(error);
                 }
                 apply(None, Change::Behind);
-                unavailable = false;
+                times_absent = 0;
             }
         }
         tokio::time::sleep(pause).await;
