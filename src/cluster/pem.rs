@@ -1,5 +1,7 @@
 //! PEM and base64, accepting what Go accepts.
 
+use std::borrow::Cow;
+
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 
@@ -17,8 +19,10 @@ pub fn encode_base64(bytes: impl AsRef<[u8]>) -> String {
 
 /// Decodes standard base64, skipping line breaks.
 pub fn decode_base64(text: impl AsRef<[u8]>) -> Option<Vec<u8>> {
-    let mut text = text.as_ref().to_vec();
-    text.retain(|byte| !b"\r\n".contains(byte));
+    let mut text = Cow::from(text.as_ref());
+    if text.contains(&b'\n') || text.contains(&b'\r') {
+        text.to_mut().retain(|byte| !b"\r\n".contains(byte));
+    }
     GO_BASE64.decode(text).ok()
 }
 
