@@ -1,10 +1,11 @@
 //! A kind that the code has never heard of is registered by policy alone.
 
+use lab::kind::ACME;
 use lab::{Hub, Kind, kind, secret_text, until, workload};
 use serde_json::{Value, json};
 
 use crate::support::guardrails::await_metric;
-use crate::support::kinds::{self, ACME, grant_acme, object, state_series};
+use crate::support::kinds::{grant_acme, object, state_series};
 use crate::support::registrations::{assert_says, neighbour};
 use crate::support::removals::{
     assert_intact, await_hold, await_record, await_settled, remove_a_control,
@@ -31,7 +32,7 @@ fn policy(definition: Value, mut rest: Value) -> Value {
 
 fn stage_with_acme() -> Stage {
     let stage = Stage::on(Hub::fresh());
-    kinds::install(&stage, ACME);
+    lab::install_schemaless(&stage, ACME);
     grant_acme(&stage);
     stage
 }
@@ -60,7 +61,7 @@ fn a_new_kind_is_registered_relabelled_and_removed() {
     let settings = json!({"registration": {"computed": computed}, "probe": {"enabled": true}});
     let warden = stage.serve(policy(acme(), settings));
     await_metric(&warden, &state_series(ACME, "NotServed"), 1.0);
-    kinds::install(&stage, ACME);
+    lab::install_schemaless(&stage, ACME);
     await_metric(&warden, &state_series(ACME, "Unreadable"), 1.0);
     grant_acme(&stage);
     await_metric(&warden, &state_series(ACME, "Watching"), 1.0);
@@ -206,7 +207,7 @@ fn a_cluster_scoped_kind_reaches_only_the_listed_namespaces() {
     const GLOBAL: Kind = Kind { namespaced: false, ..ACME };
     let stage = Stage::on(Hub::fresh());
     let other = neighbour(&stage, lab::unique("other"));
-    kinds::install(&stage, GLOBAL);
+    lab::install_schemaless(&stage, GLOBAL);
     grant_acme(&stage);
     let definition = json!({
         "name": "acme", "group": "acme.example.com", "kind": "Cluster",
@@ -247,9 +248,7 @@ fn a_cluster_scoped_kind_reaches_only_the_listed_namespaces() {
 #[test]
 fn a_kind_that_kubernetes_itself_serves_can_be_a_source() {
     let stage = Stage::on(Hub::fresh());
-    kinds::grant(
-        &stage,
-        json!({"customSources": [{"apiGroups": ["", "coordination.k8s.io"], "resources": ["configmaps", "leases"]}]}),
+    stage.hub.grant(&json!({"customSources": [{"apiGroups": ["", "coordination.k8s.io"], "resources": ["configmaps", "leases"]}]}),
     );
     let definition = |name: &str, group: &str, kind: &str| {
         let selector = json!({"matchLabels": {"cluster": "true"}});

@@ -8,7 +8,7 @@ use lab::{Authority, Call, ControlPlane, Gateway, Hub, Kind, Reply, kind, until}
 use serde_json::{Value, json};
 
 use crate::support::guardrails::await_metric;
-use crate::support::kinds::{self, object, state_series};
+use crate::support::kinds::{object, state_series};
 use crate::support::registrations::{assert_says, edit};
 use crate::support::removals::{assert_intact, await_hold, await_settled, remove_a_control};
 use crate::support::stage::{Stage, accepts, await_refusal, base64, token_of, token_secret_of};
@@ -48,7 +48,7 @@ impl Garden {
         });
         let metadata = json!({"name": "v1beta1.core.gardener.cloud"});
         stage.create(&json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": metadata, "spec": spec})).ok();
-        kinds::await_served(stage, SHOOT);
+        lab::await_served(stage, SHOOT);
         Self { gateway, shoot, outage }
     }
 
@@ -90,7 +90,7 @@ fn a_credential_is_requested_only_to_mint_and_an_outage_removes_nothing() {
     let (stage, cluster) = (Stage::on(Hub::fresh()), ControlPlane::start());
     let policy =
         json!({"sources": {"gardener": {"namespaces": [stage.team]}}, "probe": {"interval": "1s"}});
-    kinds::grant(&stage, json!({"policy": policy}));
+    stage.hub.grant(&json!({"policy": policy}));
     let ca = json!({"data": {"ca.crt": cluster.ca_pem()}});
     stage.create(&object(&stage, kind::CONFIG_MAP, "shop.ca-cluster", ca)).ok();
     let shoot = json!({

@@ -3,7 +3,6 @@
 use lab::{Hub, Silent, eventually, kind, unique, until};
 use serde_json::{Value, json};
 
-use crate::support::kinds;
 use crate::support::registrations::{assert_says, edit, neighbour, register};
 use crate::support::stage::{ACCOUNT, Stage, condition, copying, kubeconfig, made_up_kubeconfig};
 
@@ -163,10 +162,9 @@ fn an_instance_that_we_may_not_read_stops_neither_readiness_nor_the_audit_of_ano
         .create(&plaintext)
         .ok();
     let instances = json!([{"namespace": stage.argocd}]);
-    kinds::grant(
-        &stage,
-        json!({"watchNamespaces": [stage.argocd], "policy": {"instances": instances}}),
-    );
+    stage
+        .hub
+        .grant(&json!({"watchNamespaces": [stage.argocd], "policy": {"instances": instances}}));
     let us = stage.hub.as_service_account("clusterwarden", "clusterwarden");
     until("we are refused", || {
         us.request("GET", &kind::SECRET.collection("typo"), None).code == 403

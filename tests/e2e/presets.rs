@@ -3,7 +3,6 @@
 use lab::{Hub, Kind, kind, secret_text};
 use serde_json::{Value, json};
 
-use crate::support::kinds;
 use crate::support::removals::await_settled;
 use crate::support::stage::{Stage, base64, binary, kubeconfig};
 
@@ -44,13 +43,13 @@ fn kind_of(case: &Value) -> Kind {
 
 fn install(stage: &Stage, case: &Value) {
     let Some(file) = case["crd"].as_str().and_then(lab::upstream_crd) else {
-        return kinds::install(stage, kind_of(case));
+        return lab::install_schemaless(stage, kind_of(case));
     };
     let mut crd = lab::yaml(&std::fs::read_to_string(file).unwrap());
     // Its project's conversion webhook is not running.
     crd["spec"]["conversion"] = json!({"strategy": "None"});
     stage.apply(&json!({"apiVersion": crd["apiVersion"], "kind": crd["kind"], "metadata": {"name": crd["metadata"]["name"]}, "spec": crd["spec"]})).ok();
-    kinds::await_served(stage, kind_of(case));
+    lab::await_served(stage, kind_of(case));
 }
 
 #[test]
@@ -73,7 +72,7 @@ fn every_preset_registers_and_removes_its_kind() {
             "removal": {"budget": {"percent": 100}},
         },
     });
-    kinds::grant(&stage, json!({"policy": policy}));
+    stage.hub.grant(&json!({"policy": policy}));
     for case in cases.iter().filter(|case| kind_of(case) != kind::SECRET) {
         install(&stage, case);
     }

@@ -5,6 +5,8 @@
 
 use std::path::PathBuf;
 
+use serde_json::json;
+
 use crate::{Api, Kind, kind, repository, until};
 
 /// Two versions of one kind cannot be installed together.
@@ -97,6 +99,27 @@ impl Crd {
 pub fn upstream_crd(name: &str) -> Option<PathBuf> {
     let folder = std::env::var_os("CLUSTERWARDEN_UPSTREAM_CRDS")?;
     Some(repository().join(folder).join(format!("{name}.yaml"))).filter(|file| file.exists())
+}
+
+/// Installs a CRD that accepts any object.
+#[track_caller]
+pub fn install_schemaless(api: &Api, kind: Kind) {
+    let (group, version) = kind.api_version.split_once('/').expect("a CRD has a group");
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let spec = json!({
+        "group": group,
+        "names": {"kind": kind.kind, "plural": kind.plural},
+        "scope": if kind.namespaced { "Namespaced" } else { "Cluster" },
+        "versions": [{"name": version, "served": true, "storage": true, "schema": schema}],
+    });
+    let metadata = json!({"name": format!("{}.{group}", kind.plural)});
+    api.apply(&json!({"apiVersion": kind::CRD.api_version, "kind": kind::CRD.kind, "metadata": metadata, "spec": spec})).ok();
+    await_served(api, kind);
+}
+
+#[track_caller]
+pub fn await_served(api: &Api, kind: Kind) {
+    until("the kind is served", || api.request("GET", &kind.collection(""), None).is_ok());
 }
 
 /// Applies manifests, and waits until every CRD is served.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::object::address;
 use crate::{Api, ControlPlane, Crd, Kind, NAME, Warden, crd, kind, repository};
@@ -51,6 +51,18 @@ impl Hub {
     pub fn install_crd(&self, crd: Crd) {
         self.0.reusable.store(false, SeqCst);
         crd::install(self.admin(), &[crd], &[]);
+    }
+
+    /// Gives clusterwarden's account the rights that the chart renders with these values.
+    #[track_caller]
+    pub fn grant(&self, values: &Value) {
+        let mut helm = crate::tool("helm");
+        helm.current_dir(repository()).args(["template", "manifests/chart", "--values=-"]);
+        helm.args(["--namespace=clusterwarden", "--show-only=templates/rbac.yaml"]);
+        let roles = crate::run(helm, &values.to_string()).ok();
+        self.admin()
+            .kubectl(&["apply", "--server-side", "--force-conflicts", "-f", "-"], &roles)
+            .ok();
     }
 
     /// Runs `clusterwarden serve` with its ServiceAccount's rights, until it takes traffic.

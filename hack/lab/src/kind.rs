@@ -69,6 +69,8 @@ pub const EKS_CLUSTER_AUTH: Kind =
 pub const EKS_CLUSTER_AUTH_CLUSTER_SCOPED: Kind =
     global("eks.aws.upbound.io/v1beta1", "ClusterAuth", "clusterauths");
 
+/// A kind that clusterwarden has never heard of.
+pub const ACME: Kind = namespaced("acme.example.com/v1", "Cluster", "clusters");
 pub const APPLICATION: Kind = namespaced("argoproj.io/v1alpha1", "Application", "applications");
 pub const APPLICATION_SET: Kind =
     namespaced("argoproj.io/v1alpha1", "ApplicationSet", "applicationsets");

@@ -46,7 +46,7 @@ pub use argocd::{ArgoCd, ArgoCdServer};
 pub use audit::Request;
 pub use authority::{Authority, KeyPair};
 pub use control_plane::{ControlPlane, workload};
-pub use crd::{Crd, upstream_crd};
+pub use crd::{Crd, await_served, install_schemaless, upstream_crd};
 pub use endpoint::Reply;
 pub use gateway::{Call, Gateway};
 pub use google::{Fault, GkeController, Google, GoogleMethod};

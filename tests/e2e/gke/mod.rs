@@ -9,7 +9,7 @@ mod spec;
 use lab::{GkeController, Google, Hub, eventually, kind, until};
 use serde_json::{Value, json};
 
-use crate::support::kinds::{self, object};
+use crate::support::kinds::object;
 use crate::support::stage::{Stage, binary, condition};
 
 const RECORD: &str = "clusterwarden.io/gke-record";
@@ -37,7 +37,7 @@ impl Project {
         helm.arg("--show-only=templates/gke.yaml");
         project.kubectl(&["apply", "--server-side", "-f", "-"], &lab::run(helm, "").ok()).ok();
         for kind in [kind::GCP_PROVIDER, kind::GKE_CLUSTER] {
-            kinds::await_served(&project, kind);
+            lab::await_served(&project, kind);
         }
         project.put_secret("gcp", json!({"key.json": project.google.key_file().to_string()}));
         project.put_provider("prod", json!({"secretRef": {"name": "gcp"}}));

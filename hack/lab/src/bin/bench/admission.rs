@@ -10,16 +10,24 @@ use crate::constant::{self, Constant};
 use crate::fleet::{self, Fleet};
 use crate::load::{SERVICE, Target};
 use crate::table::{Table, millis, quantile};
-use crate::{inputs, usage};
+use crate::{guardrails, inputs, usage};
 
 const ROUNDS: usize = 3;
 const ROUND: Duration = Duration::from_secs(3);
 const DRY_RUNS: usize = 1000;
 
-pub fn beside_opa(fleet: &Fleet, indexed: usize, table: &mut Table) {
+/// The rules that both servers have.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rules {
+    BuiltIn,
+    WithGuardrails,
+}
+
+pub fn beside_opa(fleet: &Fleet, indexed: usize, rules: Rules, table: &mut Table) {
     let (authority, scratch) = (Authority::new(), Scratch::new());
     let pair = authority.server(&[SERVICE]);
-    let (constant, (opa, opa_port)) = (Constant::start(&pair), start_opa(&pair, indexed, &scratch));
+    let constant = Constant::start(&pair);
+    let (opa, opa_port) = start_opa(&pair, indexed, rules, &scratch);
     let stored = fleet
         .hub
         .admin()
@@ -37,11 +45,20 @@ pub fn beside_opa(fleet: &Fleet, indexed: usize, table: &mut Table) {
         (&opa, Target { port: opa_port, ca: authority.pem(), path: "/" }),
         (&constant.process, Target { port: constant.port, ca: authority.pem(), path: "/" }),
     ];
-    for (name, secret) in inputs::secrets() {
-        // Both must really be looking at their index.
-        let mut duplicate = secret.clone();
-        duplicate["data"]["server"] = json!(inputs::base64(fleet::server("c00007")));
-        assert!(sides[..2].iter().all(|(_, target)| !target.allows(&inputs::review(&duplicate))));
+    let (suffix, times_cheaper) = match rules {
+        Rules::BuiltIn => (String::new(), [18.0, 13.0]),
+        Rules::WithGuardrails => (format!(", {} Guardrails", guardrails::COUNT), [10.0, 10.0]),
+    };
+    for ((name, secret), times_cheaper) in inputs::secrets().into_iter().zip(times_cheaper) {
+        // Both must really be looking at their index, and running their rules.
+        let mut bad = vec![secret.clone()];
+        bad[0]["data"]["server"] = json!(inputs::base64(fleet::server("c00007")));
+        if rules == Rules::WithGuardrails {
+            bad.extend(guardrails::violations(&secret));
+        }
+        for review in bad.iter().map(inputs::review) {
+            assert!(sides[..2].iter().all(|(_, target)| !target.allows(&review)));
+        }
 
         let review = inputs::review(&secret);
         let rounds = [(); ROUNDS]
@@ -49,8 +66,9 @@ pub fn beside_opa(fleet: &Fleet, indexed: usize, table: &mut Table) {
         let [ours, opa, floor] = [0, 1, 2].map(|side| {
             [0, 1].map(|figure| quantile(rounds.map(|round| round[side][figure]), 0.5))
         });
+        let name = format!("{name}{suffix}");
         let work = format!("CPU per `/validate`, {name} (a constant answer: {:.0} µs)", floor[0]);
-        table.ratio(&work, ours[0], ("OPA", opa[0]), 0.1, " µs");
+        table.ratio(&work, ours[0], ("OPA", opa[0]), 1.0 / times_cheaper, " µs");
         table.ratio(&format!("p99 of `/validate`, {name}"), ours[1], ("OPA", opa[1]), 0.1, " ms");
     }
     let [ours, opa] = [sides[0].0, sides[1].0].map(usage::peak_mib);
@@ -65,12 +83,13 @@ fn measure(server: &Process, target: &Target, review: &str) -> [f64; 2] {
     [cpu, quantile(latencies.into_iter().map(millis), 0.99)]
 }
 
-fn start_opa(pair: &KeyPair, indexed: usize, scratch: &Scratch) -> (Process, u16) {
+fn start_opa(pair: &KeyPair, indexed: usize, rules: Rules, scratch: &Scratch) -> (Process, u16) {
     let clusters: Value = (0..indexed)
         .map(|n| (fleet::server(&format!("c{n:05}")), format!("cluster-{n:05}")))
         .collect();
     scratch.write("data.json", json!({"clusters": clusters}).to_string());
-    scratch.write("peer.rego", include_str!("peer.rego"));
+    let more = if rules == Rules::WithGuardrails { guardrails::rego() } else { String::new() };
+    scratch.write("peer.rego", [include_str!("peer.rego"), &more].concat());
     let (mut opa, port) =
         (Command::new(std::env::var_os("OPA").expect("hack/bench sets OPA")), free_port());
     opa.current_dir(scratch.path())

@@ -18,6 +18,7 @@ pub const SOURCES: &str = "fleet";
 pub const ACCOUNT: &str = "system:serviceaccount:clusterwarden:clusterwarden";
 const WRITERS: usize = 16;
 const PATIENCE: Duration = Duration::from_mins(40);
+const NOTICE_EVERY: Duration = Duration::from_mins(1);
 
 /// Every built-in rule is on, and each that needs a setting has one.
 const POLICY: &str = r#"
@@ -30,6 +31,13 @@ spec:
   exemptions: [{rules: [server-loopback], secrets: ["*"], reason: the lab is on loopback}]
   exec: {allowed: [{command: argocd-k8s-auth}]}
   probe: {interval: 1h}
+  sources:
+    custom:
+      - name: acme
+        group: acme.example.com
+        kind: Cluster
+        ready: object.?status.?phase.orValue("") == "Running"
+        kubeconfig: {secret: object.status.secretName, key: '"value"'}
   registration:
     credentials: Copy
     cloud: {servers: ["https://127.0.0.1:*/*"]}
@@ -56,6 +64,9 @@ impl Fleet {
         for namespace in [ARGOCD, PLAIN, SOURCES] {
             hub.admin().create_namespace(namespace).ok();
         }
+        lab::install_schemaless(hub.admin(), kind::ACME);
+        let rule = json!({"apiGroups": ["acme.example.com"], "resources": ["clusters"]});
+        hub.grant(&json!({"customSources": [rule]}));
         // The lab would have it log every request.
         let launcher = scratch.write(
             "serve",
@@ -238,9 +249,13 @@ pub fn in_parallel(numbers: std::ops::Range<usize>, work: impl Fn(usize) + Sync)
 
 /// The lab's own wait is too impatient for ten thousand clusters.
 pub fn wait(what: &str, holds: impl Fn() -> bool) {
-    let started = Instant::now();
+    let (started, mut notice) = (Instant::now(), NOTICE_EVERY);
     while !holds() {
         assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        if started.elapsed() > notice {
+            eprintln!("after {} s, still waiting until {what}", notice.as_secs());
+            notice += NOTICE_EVERY;
+        }
         std::thread::sleep(Duration::from_millis(100));
     }
 }

@@ -17,8 +17,7 @@ pub fn from_source_to_secret(fleet: &Fleet, samples: usize, table: &mut Table) {
         let create = || drop(admin.create(&fleet::profile(&format!("late-{n}"))).ok());
         time(fleet, &format!("{SOURCES}.late-{n}"), "", create)
     });
-    let work = "p99 from a ready ClusterProfile to its Secret";
-    table.at_most(work, quantile(profiles, 0.99), 100.0, " ms");
+    report(table, "a ready ClusterProfile", profiles, 50.0);
 
     let put_token = |name: &str, token: &str| {
         let cluster = json!({"server": fleet::server(name)});
@@ -35,22 +34,43 @@ pub fn from_source_to_secret(fleet: &Fleet, samples: usize, table: &mut Table) {
         let make_ready = || drop(admin.patch_status(kind::CAPI_CLUSTER, SOURCES, &name, &ready).ok());
         time(fleet, &format!("cluster-{name}"), "", make_ready)
     });
-    let work = "p99 from a ready CAPI Cluster to its Secret";
-    table.at_most(work, quantile(clusters, 0.99), 100.0, " ms");
+    report(table, "a ready CAPI Cluster", clusters, 50.0);
+
+    let custom = (0..samples).map(|n| {
+        let name = format!("custom-{n}");
+        put_token(&name, "first");
+        let metadata = json!({"namespace": SOURCES, "name": name, "labels": fleet::labels()});
+        let api_version = kind::ACME.api_version;
+        admin
+            .create(&json!({"apiVersion": api_version, "kind": "Cluster", "metadata": metadata}))
+            .ok();
+        let ready =
+            json!({"status": {"phase": "Running", "secretName": format!("{name}-kubeconfig")}});
+        let make_ready = || drop(admin.patch(kind::ACME, SOURCES, &name, &ready).ok());
+        time(fleet, &format!("cluster-{name}"), "", make_ready)
+    });
+    report(table, "a ready custom source", custom, 50.0);
 
     let rotations = (0..samples).map(|n| {
         let rotate = || put_token(&format!("capi-{n}"), "rotated");
         time(fleet, &format!("cluster-capi-{n}"), "rotated", rotate)
     });
-    let work = "p99 from a rotated kubeconfig to its Secret";
-    table.at_most(work, quantile(rotations, 0.99), 1000.0, " ms");
+    report(table, "a rotated kubeconfig", rotations, 1000.0);
 
     in_parallel(0..samples, |n| {
         admin.delete(kind::CLUSTER_PROFILE, SOURCES, &format!("late-{n}")).ok();
         admin.delete(kind::CAPI_CLUSTER, SOURCES, &format!("capi-{n}")).ok();
+        admin.delete(kind::ACME, SOURCES, &format!("custom-{n}")).ok();
     });
     wait("the samples are gone", || fleet.registered() == before);
     fleet.settle();
+}
+
+fn report(table: &mut Table, from: &str, times: impl Iterator<Item = f64>, limit: f64) {
+    let times: Vec<_> = times.collect();
+    let median = quantile(times.clone(), 0.5);
+    let work = format!("p99 from {from} to its Secret (the median: {median:.0} ms)");
+    table.at_most(&work, quantile(times, 0.99), limit, " ms");
 }
 
 pub fn among_silent_clusters(fleet: &Fleet, table: &mut Table) {

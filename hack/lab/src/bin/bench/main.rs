@@ -5,6 +5,7 @@ mod admission;
 mod commands;
 mod constant;
 mod fleet;
+mod guardrails;
 mod inputs;
 mod latency;
 mod load;
@@ -15,6 +16,7 @@ mod usage;
 
 use std::time::Duration;
 
+use admission::Rules;
 use fleet::Fleet;
 use table::Table;
 
@@ -70,8 +72,13 @@ fn main() {
         }
         if wants("admission") {
             fleet.index(size.large);
-            admission::beside_opa(&fleet, size.large, &mut table);
+            admission::beside_opa(&fleet, size.large, Rules::BuiltIn, &mut table);
             admission::through_the_api_server(&fleet, &mut table);
+        }
+        guardrails::apply(&fleet);
+        fleet.settle();
+        if wants("admission") {
+            admission::beside_opa(&fleet, size.large, Rules::WithGuardrails, &mut table);
         }
         if wants("scale") {
             scale::restart(&mut fleet, size, &mut table);

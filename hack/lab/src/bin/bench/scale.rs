@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use lab::{Api, kind};
+use lab::{Api, Crd, kind};
 use serde_json::json;
 
 use crate::fleet::{self, ARGOCD, Fleet, PLAIN, SOURCES, in_parallel, wait};
 use crate::table::{Table, quantile};
-use crate::{Size, latency, usage};
+use crate::{Size, guardrails, latency, usage};
 
 const LATENCY_SAMPLES: usize = 200;
 /// Each step adds one cluster, relabels one and removes one.
@@ -26,7 +26,7 @@ pub fn grow(fleet: &mut Fleet, size: Size, table: &mut Table) {
     table.at_most(
         &format!("Peak memory, {small} clusters"),
         usage::peak_mib(fleet.warden().process()),
-        32.0,
+        40.0,
         " MiB",
     );
 
@@ -67,7 +67,22 @@ pub fn grow(fleet: &mut Fleet, size: Size, table: &mut Table) {
     );
 }
 
+/// A Guardrail finds fault with one cluster in a hundred, so that there is something to report.
+fn turn_reports_on(fleet: &Fleet) {
+    fleet.hub.install_crd(Crd::Report);
+    let rule = json!({"id": "some", "expression": r#"!cluster.server.endsWith("07")"#});
+    guardrails::put_in_force(fleet, "reported", &json!({"mode": "warn", "custom": [rule]}));
+    wait("the reports and the Guardrail's status are written", || {
+        let reports = fleet.hub.admin().list(kind::REPORT, ARGOCD);
+        let guardrail = fleet.hub.admin().get(kind::GUARDRAIL, "", "reported");
+        reports.iter().any(|report| report["results"].to_string().contains("reported"))
+            && guardrail.is_some_and(|it| it["status"]["violating"].as_u64() > Some(0))
+    });
+    fleet.settle();
+}
+
 pub fn restart(fleet: &mut Fleet, size: Size, table: &mut Table) {
+    turn_reports_on(fleet);
     let (registered, written) = (fleet.registered(), fleet.writes());
     let restart = |fleet: &mut Fleet| {
         let ready_after = fleet.restart();
@@ -86,7 +101,7 @@ pub fn restart(fleet: &mut Fleet, size: Size, table: &mut Table) {
     table.at_most("Restart: writes", (after_restart - written) as f64, 0.0, "");
     std::thread::sleep(size.idle);
     table.at_most(
-        &format!("Writes in {} idle seconds", size.idle.as_secs()),
+        &format!("Writes in {} idle seconds, with reports and Guardrails", size.idle.as_secs()),
         (fleet.writes() - after_restart) as f64,
         0.0,
         "",

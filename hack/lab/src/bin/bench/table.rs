@@ -38,7 +38,7 @@ impl Table {
             &format!("{ours:.2}{unit}"),
             &beside,
             &format!("{ratio:.3}"),
-            &limit.to_string(),
+            &format!("{limit:.3}"),
             Some(ratio <= limit),
         );
     }
