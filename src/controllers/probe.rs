@@ -31,12 +31,15 @@ const PROBE: Probe =
 const WORKERS: usize = 256;
 /// Each read of the hub takes a connection, whose buffers stay for as long as it is pooled.
 const HUB_READS: usize = 4;
-/// A new leader spreads its first visits over this much time for each Secret, up to an interval.
+/// A new leader or policy spreads its visits over this much time for each Secret, up to an interval.
 const STAGGER: Duration = Duration::from_millis(10);
 /// A new failure is looked at again this soon, in case it was a blip.
 const RECHECK: Duration = Duration::from_secs(5);
-/// A probe is due this far into its interval, which leaves it time to be answered.
-const ON_TIME: f64 = 0.98;
+/// Probes start together this many times in an interval. Woken one by one, the threads would spend
+/// as long on waking as on probing.
+const TICKS: u32 = 100;
+/// A probe is due this many ticks after the last, which leaves it time to be answered.
+const TICKS_APART: u32 = 98;
 const DEBOUNCE: Duration = Duration::from_millis(250);
 /// Bounds the metric that has a series for each Secret.
 const FAILURES_SHOWN: usize = 100;
@@ -107,6 +110,7 @@ pub async fn run(handles: Handles) {
         queue: Queue::new(WORKERS),
         due: Mutex::default(),
         hub_reads: Semaphore::new(HUB_READS),
+        started: Instant::now(),
     });
     let visits = prober.queue.run(|target| prober.clone().visit(target));
     tokio::join!(visits, prober.watch_index(), prober.show(results));
@@ -139,6 +143,8 @@ struct Prober {
     /// When each Secret is next dialled, unless its connection changes before.
     due: Mutex<HashMap<Key, Instant>>,
     hub_reads: Semaphore,
+    /// When the first tick was.
+    started: Instant,
 }
 
 impl Prober {
@@ -170,11 +176,7 @@ impl Prober {
         let interval = self.handles.policy.borrow().shortest_probe_interval().unwrap_or_default();
         let spread = STAGGER.mul_f64(entries.len() as f64).min(interval);
         for entry in &entries {
-            if self.due.lock().contains_key(&entry.key) {
-                self.queue.add(&Target::of(entry));
-            } else {
-                self.queue.add_after(&Target::of(entry), spread.mul_f64(fastrand::f64()));
-            }
+            self.queue.add_within(&Target::of(entry), spread.mul_f64(fastrand::f64()));
         }
     }
 
@@ -242,11 +244,12 @@ impl Prober {
         Some(if is_new_failure {
             Instant::now() + jitter(interval.min(RECHECK))
         } else if due.is_none() {
-            Instant::now() + jitter(interval)
+            tick_before(self.started, now + jitter(interval), interval)
         } else {
             // Probes that have drifted apart stay so, and need no more jitter. A server that has
             // used up the whole interval still gets a pause.
-            (now + interval.mul_f64(ON_TIME)).max(Instant::now() + interval / 2)
+            tick_before(self.started, now + interval / TICKS * TICKS_APART, interval)
+                .max(Instant::now() + interval / 2)
         })
     }
 
@@ -274,5 +277,25 @@ impl Prober {
             }
             sleep(DEBOUNCE).await;
         }
+    }
+}
+
+fn tick_before(first_tick: Instant, due: Instant, interval: Duration) -> Instant {
+    let past_tick = (due - first_tick).as_nanos().checked_rem((interval / TICKS).as_nanos());
+    due - Duration::from_nanos_u128(past_tick.unwrap_or(0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn probes_that_are_due_within_one_tick_start_together_and_never_later() {
+        let first = Instant::now();
+        let at = |millis| first + Duration::from_millis(millis);
+        for (due, start) in [(0, 0), (58_800, 58_800), (59_399, 58_800), (59_400, 59_400)] {
+            assert_eq!(tick_before(first, at(due), Duration::from_mins(1)), at(start));
+        }
+        assert_eq!(tick_before(first, at(7), Duration::from_nanos(1)), at(7));
     }
 }

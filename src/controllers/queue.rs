@@ -48,13 +48,10 @@ impl<K: Item> Queue<K> {
         self.added.notify_one();
     }
 
-    /// Leaves a key that is already in the queue as it is.
-    pub fn add_after(&self, key: &K, delay: Duration) {
-        let mut schedule = self.schedule.lock();
-        if !schedule.states.contains_key(key) {
-            schedule.delay(key, Instant::now() + delay);
-            self.added.notify_one();
-        }
+    /// Has a key done after `delay`, unless it is due sooner.
+    pub fn add_within(&self, key: &K, delay: Duration) {
+        self.schedule.lock().add_by(key, Instant::now() + delay);
+        self.added.notify_one();
     }
 
     /// Runs for ever. `work` says when to do the key again if nobody asks sooner.
@@ -139,6 +136,17 @@ impl<K: Item> Schedule<K> {
         namespace.waiting.push_back(key.clone());
     }
 
+    fn add_by(&mut self, key: &K, latest: Instant) {
+        match self.states.get(key) {
+            Some(&State::Delayed(due)) => {
+                self.timers.remove(&(due, key.clone()));
+                self.delay(key, due.min(latest));
+            }
+            Some(_) => self.add(key),
+            None => self.delay(key, latest),
+        }
+    }
+
     fn add_due(&mut self, now: Instant) {
         while let Some((_, key)) = self.timers.first().filter(|(due, _)| *due <= now).cloned() {
             self.add(&key);
@@ -218,6 +226,24 @@ mod tests {
         schedule.finish(&key, None);
         schedule.add_due(due);
         assert_eq!(start_all(&mut schedule), []);
+    }
+
+    #[test]
+    fn the_earlier_of_two_timers_counts_and_a_running_key_is_done_again() {
+        let (key, now) = (Key::new("team", "a"), Instant::now());
+        let at = |seconds| now + Duration::from_secs(seconds);
+        for timers in [[10, 20], [20, 10]] {
+            let mut schedule = Schedule::new(2);
+            timers.into_iter().for_each(|seconds| schedule.add_by(&key, at(seconds)));
+            schedule.add_due(at(9));
+            assert_eq!(start_all(&mut schedule), []);
+            schedule.add_due(at(10));
+            assert_eq!(start_all(&mut schedule).len(), 1);
+            assert!(schedule.timers.is_empty());
+            schedule.add_by(&key, at(30));
+            schedule.finish(&key, None);
+            assert_eq!(start_all(&mut schedule).len(), 1);
+        }
     }
 
     #[test]

@@ -18,8 +18,8 @@ use crate::source::Tombstones;
 /// A reconcile holds credentials, and may wait for a workload cluster until its deadline.
 const RECONCILE_WORKERS: usize = 512;
 const DISCOVERY_WORKERS: usize = 8;
-/// A new leader takes one settled registration in this time, so that new work does not wait behind
-/// them all, and neither the hub nor the clusters see a burst.
+/// A new leader or policy takes one registration in this time, so that new work does not wait
+/// behind them all, and neither the hub nor the clusters see a burst.
 const DEFERRED_PACE: Duration = Duration::from_millis(20);
 /// A credential that ends this soon may be due for renewal.
 const EXPIRES_SOON: SignedDuration = SignedDuration::from_hours(1);
@@ -56,7 +56,7 @@ struct RegistrationEntry {
 
 impl RegistrationEntry {
     fn new(source: Option<SourceRef>, version: Fingerprint) -> Self {
-        Self { source, version, secrets: Vec::new(), is_deferred: false }
+        Self { source, version, secrets: Vec::with_capacity(1), is_deferred: false }
     }
 }
 
@@ -97,7 +97,9 @@ impl Triggers {
     }
 
     pub fn request_all(&self) {
-        self.state.lock().registrations.keys().for_each(|key| self.request(key));
+        for (earlier, key) in (0..).zip(self.state.lock().registrations.keys()) {
+            self.reconcile_queue.add_within(key, DEFERRED_PACE * earlier);
+        }
     }
 
     pub fn source_found(&self, source: &SourceRef) {
@@ -167,7 +169,7 @@ impl Triggers {
         let entry = RegistrationEntry { is_deferred, ..RegistrationEntry::new(source, version) };
         state.registrations.insert(key.clone(), entry);
         if is_deferred {
-            self.reconcile_queue.add_after(&key, state.last_deferral);
+            self.reconcile_queue.add_within(&key, state.last_deferral);
             state.last_deferral += DEFERRED_PACE;
         } else {
             self.request(&key);
@@ -218,7 +220,8 @@ struct Links<K>(HashMap<K, Vec<Key>>);
 
 impl<K: std::hash::Hash + Eq> Links<K> {
     fn add(&mut self, from: K, registration: &Key) {
-        self.0.entry(from).or_default().push(registration.clone());
+        // Most have only one, and a list's usual first size is four.
+        self.0.entry(from).or_insert_with(|| Vec::with_capacity(1)).push(registration.clone());
     }
 
     fn remove(&mut self, from: &K, registration: &Key) {
@@ -302,5 +305,18 @@ mod tests {
         triggers.request_unless_deferred(&Key::of(&settled[0]));
         triggers.source_found(&settled[1].source().unwrap());
         assert_eq!(starts(&triggers).await, [("settled-0".into(), 0), ("settled-1".into(), 0)]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_new_policy_is_paced_and_delays_no_new_registration() {
+        let triggers = Triggers::new(&Scope::default());
+        triggers.mark_synced(0);
+        (0..100).for_each(|n| triggers.put(&registration(&format!("old-{n}"), &json!({}))));
+        starts(&triggers).await;
+        triggers.request_all();
+        triggers.put(&registration("new", &json!({"status": null})));
+        let (names, times): (Vec<_>, Vec<_>) = starts(&triggers).await.into_iter().unzip();
+        assert_eq!(names[0], "new");
+        assert_eq!(times[1..], Vec::from_iter((0..100).map(|n| n * DEFERRED_PACE.as_millis())));
     }
 }

@@ -139,7 +139,8 @@ impl Instance {
     fn insert(&mut self, entry: Arc<Entry>) {
         self.uniqueness.insert(&entry.identity);
         for link in entry.links() {
-            self.links.entry(link).or_default().push(entry.key.name.clone());
+            let names = self.links.entry(link).or_insert_with(|| Vec::with_capacity(1));
+            names.push(entry.key.name.clone());
         }
         self.secrets.insert(entry.key.name.clone(), entry);
     }
