@@ -13,7 +13,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, NamedGroup, RootCertStore,
+    SignatureScheme,
 };
 use x509_parser::certificate::X509Certificate;
 use x509_parser::x509::X509Version;
@@ -34,7 +35,10 @@ static SYSTEM_ROOTS: LazyLock<RootCertStore> = LazyLock::new(|| {
     reason = "ring has no post-quantum key exchange, but kube and rcgen use it too"
 )]
 pub fn crypto() -> CryptoProvider {
-    rustls::crypto::ring::default_provider()
+    let mut provider = rustls::crypto::ring::default_provider();
+    // As in Go, X25519 is offered first. P-384 would be half the cost of a probe.
+    provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
+    provider
 }
 
 /// `None` if the client certificate or its key is damaged, or of a kind that ring cannot sign with.
