@@ -133,7 +133,10 @@ pub fn through_the_api_server(fleet: &Fleet, table: &mut Table) {
         };
         let mut twin = calling(constant.port);
         twin["metadata"] = json!({"name": TWIN});
-        for webhook in webhooks(&mut twin) {
+        // The others are not about Secrets.
+        let all = twin["webhooks"].as_array_mut().expect("it has webhooks");
+        all.retain(|webhook| webhook["rules"][0]["resources"][0] == "secrets");
+        for webhook in all {
             webhook["clientConfig"]["caBundle"] = json!(inputs::base64(authority.pem()));
             let condition = &mut webhook["matchConditions"][0]["expression"];
             *condition = json!(format!("!({})", condition.as_str().expect("an expression")));
