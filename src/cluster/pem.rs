@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+use bstr::ByteSlice;
 
 use super::Redacted;
 
@@ -20,7 +21,7 @@ pub fn encode_base64(bytes: impl AsRef<[u8]>) -> String {
 /// Decodes standard base64, skipping line breaks.
 pub fn decode_base64(text: impl AsRef<[u8]>) -> Option<Vec<u8>> {
     let mut text = Cow::from(text.as_ref());
-    if text.contains(&b'\n') || text.contains(&b'\r') {
+    if text.find_byteset("\r\n").is_some() {
         text.to_mut().retain(|byte| !b"\r\n".contains(byte));
     }
     GO_BASE64.decode(text).ok()
@@ -46,10 +47,10 @@ impl Block {
 
 /// The well-formed blocks. Text between blocks, and any damaged block, is skipped.
 pub fn blocks(pem: &[u8]) -> Vec<Block> {
-    let text = String::from_utf8_lossy(pem);
+    let text = pem.to_str_lossy();
     let mut blocks = Vec::new();
     let mut open = None;
-    let mut body = String::new();
+    let mut body = String::with_capacity(text.len());
     let mut has_headers = false;
     for line in text.lines().map(|line| line.trim_end_matches([' ', '\t'])) {
         if let Some(label) = marker(line, "-----BEGIN ") {
@@ -94,7 +95,7 @@ pub fn bundle_of(certificates: &[Vec<u8>]) -> Vec<u8> {
 }
 
 pub fn mentions_pem(bytes: &[u8]) -> bool {
-    bytes.windows(10).any(|window| window == b"-----BEGIN")
+    bytes.contains_str("-----BEGIN")
 }
 
 /// Why `bytes` holds no usable block, as the end of a sentence that begins with the field's name.
@@ -106,7 +107,7 @@ pub fn diagnose(bytes: &[u8]) -> &'static str {
         "holds a certificate"
     } else if !blocks.is_empty() {
         "holds PEM of another kind"
-    } else if mentions_pem(bytes) && bytes.windows(2).any(|pair| pair == b"\\n") {
+    } else if mentions_pem(bytes) && bytes.contains_str("\\n") {
         "holds PEM with \\n written out in place of its line breaks"
     } else if mentions_pem(bytes) {
         "holds PEM that is cut short, indented or has lost its line breaks"

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::OnceLock;
 
+use bstr::ByteSlice;
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
@@ -106,7 +107,7 @@ impl RawSecret {
     }
 
     pub fn text(&self, path: &str) -> Cow<'_, str> {
-        String::from_utf8_lossy(self.bytes(path))
+        self.bytes(path).to_str_lossy()
     }
 
     /// Stores a value; an empty one removes the key.
@@ -159,6 +160,7 @@ pub struct ClusterSecret {
     pub reading: Reading,
     /// Fields that a manifest does not hold in the clear. Nothing is reported about their values.
     pub unseen: BTreeSet<String>,
+    is_in_cluster: bool,
     // Several rules need these, and most readers need none of them.
     leaf: OnceLock<Option<Result<Leaf, KeyPairError>>>,
     authorities: OnceLock<Vec<Validity>>,
@@ -182,8 +184,10 @@ impl From<RawSecret> for ClusterSecret {
 
 impl ClusterSecret {
     fn new(raw: RawSecret, reading: Reading, unseen: BTreeSet<String>) -> Self {
+        let server = raw.server();
         Self {
-            address: Server::parse(&raw.server()),
+            address: Server::parse(&server),
+            is_in_cluster: server == address::IN_CLUSTER,
             raw,
             reading,
             unseen,
@@ -231,7 +235,7 @@ impl ClusterSecret {
 
     /// Here Argo CD drops the TLS, exec and AWS settings, and falls back on its own identity.
     pub fn is_in_cluster(&self) -> bool {
-        self.server() == address::IN_CLUSTER
+        self.is_in_cluster
     }
 
     /// The config, where its TLS, exec and AWS settings take effect.

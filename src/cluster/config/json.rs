@@ -2,15 +2,18 @@
 
 use std::fmt;
 
+use bstr::ByteSlice;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 /// Go replaces each invalid byte, where `from_utf8_lossy` replaces each run.
 pub fn replace_invalid(bytes: &[u8]) -> String {
-    let replaced = |chunk: std::str::Utf8Chunk| {
-        chunk.valid().to_owned() + &"\u{fffd}".repeat(chunk.invalid().len())
-    };
-    bytes.utf8_chunks().map(replaced).collect()
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in ByteSlice::utf8_chunks(bytes) {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().map(|_| char::REPLACEMENT_CHARACTER));
+    }
+    text
 }
 
 /// The Kelvin sign and the long s are the only characters that Go folds into ASCII letters.
@@ -55,7 +58,7 @@ impl Visitor<'_> for Lossy {
     fn visit_bytes<E>(self, bytes: &[u8]) -> Result<String, E> {
         const SURROGATE_LEAD: u8 = 0xed;
         let mut text = String::new();
-        for chunk in bytes.utf8_chunks() {
+        for chunk in ByteSlice::utf8_chunks(bytes) {
             text.push_str(chunk.valid());
             if chunk.invalid().first() == Some(&SURROGATE_LEAD) {
                 text.push(char::REPLACEMENT_CHARACTER);

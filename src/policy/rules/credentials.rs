@@ -50,7 +50,7 @@ fn invalid_static(config: &Config, report: &mut Report) {
         Some("is only spaces".into())
     } else {
         text::locate(token, |c| {
-            c.is_ascii() && !c.is_ascii_graphic() || c.is_whitespace() || text::is_invisible(c)
+            !c.is_ascii_graphic() && (c.is_ascii() || c.is_whitespace() || text::is_invisible(c))
         })
     };
     // The problem, not the token, is the value: a rotation with the same flaw is not new.
