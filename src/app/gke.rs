@@ -46,8 +46,9 @@ pub async fn run(
     let stop = CancellationToken::new();
     let leases = Api::namespaced(client, &options.namespace);
     let (Options { scope, settings, .. }, instance) = (options, replica.clone());
+    let supervised = supervisor.clone();
     let work = move || {
-        supervisor.supervise("gke", async move {
+        supervised.supervise("gke", async move {
             // A client's tasks run on the thread that made it, so these end with the term.
             let client = match connect() {
                 Ok(client) => client,
@@ -58,14 +59,14 @@ pub async fn run(
         })
     };
     let election = Election::new(leases, keys::GKE_LEASE, replica).run(stop.clone(), work);
-    let election = tokio::spawn(election);
+    let has_handed_over = supervisor.spawn_until("election", stop.clone(), election);
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
     info!("shutting the GKE controller down");
     stop.cancel();
-    Ok(election.await??)
+    Ok(has_handed_over.await?)
 }
 
 /// The gauge `leader` stays 0, or this process would hide that the reconciler is down.

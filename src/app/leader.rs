@@ -82,6 +82,7 @@ pub async fn lead(
             events,
             metrics: app.metrics.clone(),
         };
+        // The reconciler starts first, so that it hears of every probe's result.
         spawn("reconciler", Box::pin(controllers::run(handles)));
         spawn("probe", Box::pin(probe_in_pool(app.clone(), connections)));
     }
@@ -90,12 +91,13 @@ pub async fn lead(
     Ok(())
 }
 
-/// Probes write nothing, and are all that an idle fleet costs, so they get every core.
+/// Probes write nothing, and are all that an idle fleet costs, so they get a pool of threads.
 async fn probe_in_pool(app: App, connections: Arc<Connections>) {
-    let App { connect, policy, index, metrics, .. } = app;
+    let App { connect, policy, index, metrics, supervisor, .. } = app;
     let probes = threads::in_pool("probe", async move {
-        probe::run(probe::Handles { client: connect()?, policy, index, connections, metrics })
-            .await;
+        let handles = probe::Handles { client: connect()?, policy, index, connections, metrics };
+        // Its heartbeat has to come from the pool.
+        supervisor.supervise("probe", probe::run(handles)).await;
         Ok(())
     });
     if let Err(error) = probes.await {

@@ -1,7 +1,7 @@
 //! Wires the parts of `serve` together, and takes them down in order.
 //!
 //! The main thread renews the Lease, and keeps the index, the policy and the certificate current.
-//! The webhook has a thread of its own, and so has the leader's work, so neither waits for the other.
+//! The webhook has a thread of its own, and so has the leader's work, so neither queues behind the other.
 
 pub mod gke;
 mod identity;
@@ -176,16 +176,7 @@ pub async fn run(
         }
     };
     let election = Election::new(leases, lease, replica).run(shutdown_started.clone(), work);
-    let (handed_over, has_handed_over) = tokio::sync::oneshot::channel();
-    let is_shutting_down = shutdown_started.clone();
-    supervisor.spawn("election", async move {
-        let ended = election.await;
-        let _ = handed_over.send(ended);
-        // Before a shutdown, it ends only on a fault of the leader's.
-        if is_shutting_down.is_cancelled() {
-            std::future::pending().await
-        }
-    });
+    let has_handed_over = supervisor.spawn_until("election", shutdown_started.clone(), election);
 
     // A person at a terminal has no Service to wait for.
     let delay = tokio::select! {
@@ -198,7 +189,7 @@ pub async fn run(
     tokio::time::sleep(delay).await;
     stop_listening.cancel();
     OptionFuture::from(serving).await.transpose()?;
-    has_handed_over.await?.context("cannot start the leader's thread")
+    Ok(has_handed_over.await?)
 }
 
 impl App {

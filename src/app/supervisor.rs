@@ -10,7 +10,9 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
+use tokio::sync::oneshot;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 const HEARTBEAT: Duration = Duration::from_secs(3);
 const STUCK_AFTER: Duration = Duration::from_secs(30);
@@ -32,6 +34,24 @@ impl Supervisor {
     /// Starts a task that is meant to run for ever.
     pub fn spawn(&self, name: &'static str, task: impl Future<Output = ()> + Send + 'static) {
         tokio::spawn(self.clone().supervise(name, task));
+    }
+
+    /// Starts a task that is meant to run until `stop`. The receiver tells when it has ended.
+    pub fn spawn_until(
+        &self,
+        name: &'static str,
+        stop: CancellationToken,
+        task: impl Future<Output = ()> + Send + 'static,
+    ) -> oneshot::Receiver<()> {
+        let (ended, has_ended) = oneshot::channel();
+        self.spawn(name, async move {
+            task.await;
+            let _ = ended.send(());
+            if stop.is_cancelled() {
+                std::future::pending().await
+            }
+        });
+        has_ended
     }
 
     /// Resolves if the task ends or panics. Dropping it stops the task, and is no fault.
@@ -82,6 +102,18 @@ mod tests {
             supervisor.spawn("audit", async move { assert!(!panics) });
             tokio::time::sleep(HEARTBEAT).await;
             assert_eq!(supervisor.fault().unwrap(), "the task \"audit\" has stopped");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_task_may_end_only_once_it_is_told_to_stop() {
+        for is_told in [false, true] {
+            let (supervisor, stop) = (Supervisor::default(), CancellationToken::new());
+            if is_told {
+                stop.cancel();
+            }
+            supervisor.spawn_until("election", stop, async {}).await.unwrap();
+            assert_eq!(supervisor.fault().is_none(), is_told);
         }
     }
 

@@ -18,7 +18,7 @@ pub fn single(name: &str) -> io::Result<Handle> {
     Ok(handle)
 }
 
-/// Runs `work` with a thread for each core. Dropping the future stops all of its tasks.
+/// Runs `work` with a thread for each core, up to a limit. Dropping the future stops all of its tasks.
 pub async fn in_pool(
     name: &str,
     work: impl Future<Output = anyhow::Result<()>> + Send + 'static,

@@ -189,7 +189,7 @@ impl Prober {
     async fn visit(self: Arc<Self>, target: Target) -> Option<Duration> {
         let key = &target.secret;
         let Some(entry) = self.handles.index.entry(key) else {
-            // It may have been forgotten on another thread just before the last visit noted it.
+            // The last visit may have stored its result just after `forget` ran on another thread.
             self.forget(key);
             return None;
         };
@@ -227,8 +227,10 @@ impl Prober {
         let interval = policy.probe_interval(&raw)?;
         let now = Instant::now();
         let before = connections.of(&raw);
-        if let Some(due) = due.filter(|due| *due > now && before.is_some()) {
-            return Some(due.min(now + interval));
+        // A later time is from before the interval was shortened.
+        let is_to_come = |due: &Instant| now < *due && *due <= now + interval;
+        if let Some(due) = due.filter(|due| is_to_come(due) && before.is_some()) {
+            return Some(due);
         }
         let tested = connection(&raw);
         let found = PROBE.secret(&ClusterSecret::from(raw)).await;

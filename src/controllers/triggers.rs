@@ -18,7 +18,7 @@ use crate::source::Tombstones;
 /// A reconcile holds credentials, and may wait for a workload cluster until its deadline.
 const RECONCILE_WORKERS: usize = 512;
 const DISCOVERY_WORKERS: usize = 8;
-/// A new leader or policy takes one registration in this time, so that new work does not wait
+/// A new leader or Guardrail takes one registration in this time, so that new work does not wait
 /// behind them all, and neither the hub nor the clusters see a burst.
 const DEFERRED_PACE: Duration = Duration::from_millis(20);
 /// A credential that ends this soon may be due for renewal.
@@ -97,8 +97,12 @@ impl Triggers {
     }
 
     pub fn request_all(&self) {
-        for (earlier, key) in (0..).zip(self.state.lock().registrations.keys()) {
-            self.reconcile_queue.add_within(key, DEFERRED_PACE * earlier);
+        self.state.lock().registrations.keys().for_each(|key| self.request(key));
+    }
+
+    pub fn request_all_paced(&self) {
+        for (position, key) in (0..).zip(self.state.lock().registrations.keys()) {
+            self.reconcile_queue.add_within(key, DEFERRED_PACE * position);
         }
     }
 
@@ -308,12 +312,12 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_new_policy_is_paced_and_delays_no_new_registration() {
+    async fn a_paced_pass_over_all_delays_no_new_registration() {
         let triggers = Triggers::new(&Scope::default());
         triggers.mark_synced(0);
         (0..100).for_each(|n| triggers.put(&registration(&format!("old-{n}"), &json!({}))));
         starts(&triggers).await;
-        triggers.request_all();
+        triggers.request_all_paced();
         triggers.put(&registration("new", &json!({"status": null})));
         let (names, times): (Vec<_>, Vec<_>) = starts(&triggers).await.into_iter().unzip();
         assert_eq!(names[0], "new");

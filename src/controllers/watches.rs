@@ -187,12 +187,20 @@ impl Watches {
     async fn reloads(&self) {
         let mut policy = self.policy.clone();
         let mut providers = self.providers.clone();
+        let mut spec = policy.borrow().spec.clone();
         loop {
-            tokio::select! {
-                () = reload::changed(&mut policy) => {}
-                () = reload::changed(&mut providers) => {}
+            let is_providers = tokio::select! {
+                () = reload::changed(&mut policy) => false,
+                () = reload::changed(&mut providers) => true,
+            };
+            let former = std::mem::replace(&mut spec, policy.borrow().spec.clone());
+            // A Guardrail changes no setting. The Policy can, and an override that retains clusters
+            // must be noted on their Secrets before their sources go.
+            if is_providers || !Arc::ptr_eq(&former, &spec) {
+                self.triggers.request_all();
+            } else {
+                self.triggers.request_all_paced();
             }
-            self.triggers.request_all();
             self.sources.all().iter().for_each(|source| self.triggers.discovery_queue.add(source));
             self.triggers.wake_removal.notify_one();
         }

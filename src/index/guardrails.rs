@@ -41,7 +41,7 @@ pub struct NotReady {
 
 pub type State<'a> = Result<&'a Arc<Guardrail>, NotReady>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Guardrails {
     /// They have all been read, or their CRD is not installed. Once true it stays so.
     pub is_loaded: bool,

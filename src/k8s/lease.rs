@@ -11,13 +11,13 @@ use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta};
 use kube::Api;
 use kube::api::PostParams;
-use tokio::sync::watch;
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
-use tracing::{info, warn};
+use tracing::{error, info, warn};
 
 use super::api_error;
-use super::term::{self, Ended};
+use super::term::{Ended, Term};
 use crate::cluster::keys;
 
 const DURATION: Duration = Duration::from_secs(15);
@@ -86,27 +86,31 @@ impl Election {
         mut self,
         stop: CancellationToken,
         work: impl FnOnce() -> F + Clone + Send + 'static,
-    ) -> std::io::Result<()> {
-        let mut ended = Ok(Ended::Term);
-        while matches!(ended, Ok(Ended::Term))
-            && let Some(since) = stop.run_until_cancelled(self.acquire()).await
-        {
+    ) {
+        while let Some(since) = stop.run_until_cancelled(self.acquire()).await {
             info!(lease = self.name, "this replica is now leading");
-            let (renewals, deadline) = watch::channel(since + RENEWAL_DEADLINE);
-            let mut term = pin!(term::run(deadline, work.clone()));
-            ended = tokio::select! {
-                ended = &mut term => ended,
-                // Neither the next term nor the handover comes before the work has stopped.
-                _ = stop.run_until_cancelled(self.renew(renewals)) => term.await,
+            let deadline = since + RENEWAL_DEADLINE;
+            let (term, renewals) = Term::until(deadline);
+            let mut working = pin!(term.run(work.clone()));
+            let ended = tokio::select! {
+                ended = &mut working => ended,
+                // `renewals` is dropped, which ends the term. The next term or the handover waits.
+                _ = stop.run_until_cancelled(self.renew(deadline, renewals)) => working.await,
             };
-            if matches!(ended, Ok(Ended::Term)) && !stop.is_cancelled() {
-                warn!("this replica stopped leading: the Lease was not renewed");
+            match ended {
+                Ok(Ended::Term) if !stop.is_cancelled() => {
+                    warn!("this replica stopped leading: the Lease was not renewed");
+                }
+                Ok(_) => break,
+                Err(error) => {
+                    error!(%error, "the leader's thread failed");
+                    break;
+                }
             }
         }
         if !matches!(timeout(CALL_DEADLINE, self.release()).await, Ok(Ok(()))) {
             warn!("cannot hand the Lease over; another replica takes it when it expires");
         }
-        ended.map(drop)
     }
 
     async fn acquire(&mut self) -> Instant {
@@ -118,23 +122,21 @@ impl Election {
         }
     }
 
-    /// Moves the term's deadline on for as long as it can.
-    async fn renew(&mut self, deadline: watch::Sender<Instant>) {
+    /// Moves the term's deadline on for as long as it can, and the work is not stuck.
+    async fn renew(&mut self, mut deadline: Instant, renewals: mpsc::Sender<Instant>) {
         let mut pause = RENEW_EVERY;
         loop {
-            let until = *deadline.borrow();
             let attempt = async {
                 sleep(pause).await;
                 self.try_to_hold().await
             };
-            pause = match timeout_at(until, attempt).await {
-                Ok(Some(renewed)) => {
-                    deadline.send_replace(renewed + RENEWAL_DEADLINE);
-                    RENEW_EVERY
+            match timeout_at(deadline, attempt).await {
+                Ok(Some(at)) if renewals.try_send(at + RENEWAL_DEADLINE).is_ok() => {
+                    (deadline, pause) = (at + RENEWAL_DEADLINE, RENEW_EVERY);
                 }
-                Ok(None) if self.candidate.is_holder() => RETRY,
+                Ok(None) if self.candidate.is_holder() => pause = RETRY,
                 _ => return,
-            };
+            }
         }
     }
 

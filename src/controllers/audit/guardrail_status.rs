@@ -29,7 +29,8 @@ pub async fn run(
     loop {
         let changed: Vec<_> = {
             let results = results.borrow_and_update();
-            let all = guardrails.borrow_and_update();
+            // A copy, or the watch on the main thread would wait while every Secret is counted.
+            let all = guardrails.borrow_and_update().clone();
             let changed = all.all().into_iter().filter_map(|(name, observed, state)| {
                 let status = status(observed, state, &results, Timestamp::now());
                 (status != observed.status).then(|| (name.to_owned(), observed.uid.clone(), status))

@@ -40,6 +40,8 @@ impl<'a> Judge<'a> {
         let previous = stored.map(|stored| &stored.secret).filter(|secret| secret.is_cluster());
         let before = previous.map(ClusterSecret::raw);
         defaults::apply(&mut next, before, self.policy, Some(self.identity));
+        // Asked first, since Applications that are listed after this are missing from the facts.
+        let awaits_apps = self.index.awaits_argo_apps(&next.namespace);
         let facts = self.facts(before, &next);
         let secret = ClusterSecret::from(next);
         let findings = policy::evaluate(&secret, previous, self.policy, &facts);
@@ -47,8 +49,8 @@ impl<'a> Judge<'a> {
         self.check(&secret, previous, &facts, &denials)?;
 
         let relabels = stored.is_some_and(|stored| secret.labels != stored.secret.labels);
-        let deletes_applications = (relabels && self.index.awaits_argo_apps(&secret.namespace))
-            || facts.impact.is_some_and(|impact| impact.may_delete());
+        let deletes_applications =
+            (relabels && awaits_apps) || facts.impact.is_some_and(|impact| impact.may_delete());
         Ok(Admitted { secret, warnings, deletes_applications })
     }
 
