@@ -18,14 +18,14 @@ impl Shares {
         Self { permits_each, in_use: Mutex::default() }
     }
 
-    pub fn of(&self, namespace: &str) -> Arc<Semaphore> {
+    pub fn of(&self, owner: &str) -> Arc<Semaphore> {
         let mut all = self.in_use.lock();
-        if let Some(share) = all.get(namespace).and_then(Weak::upgrade) {
+        if let Some(share) = all.get(owner).and_then(Weak::upgrade) {
             return share;
         }
         all.retain(|_, share| share.strong_count() > 0);
         let share = Arc::new(Semaphore::new(self.permits_each));
-        all.insert(namespace.into(), Arc::downgrade(&share));
+        all.insert(owner.into(), Arc::downgrade(&share));
         share
     }
 }

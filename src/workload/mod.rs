@@ -5,6 +5,7 @@
 
 mod account;
 mod client;
+mod connectivity;
 mod failure;
 pub mod probe;
 mod proxy;

@@ -1,17 +1,23 @@
-//! Bounds the reconciles that use the hub at once. Those that wait for a workload cluster, which
-//! can hang, do not count.
+//! Bounds the reconciles that use the hub at once, and those that mint at one address. Those that
+//! wait for a workload cluster, which can hang, do not count against the hub.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::api::ClusterRegistration;
+use crate::cluster::address::Url;
 use crate::k8s::shares::Shares;
 use crate::k8s::weight;
 
 const HUB_PERMITS: usize = 8;
 /// A usual registration weighs a twentieth of this.
 const LARGE_WEIGHT: usize = 64 << 10;
+/// A cluster fills in tokens with five workers. Asked for hundreds, it fills in none before we give up.
+const MINTS_AT_ONE_ADDRESS: usize = 16;
+/// Clusters behind one gateway share an address, and those that hang must not stop the others.
+const LONGEST_WAIT_TO_MINT: Duration = Duration::from_mins(1);
 
 pub struct Limits {
     hub: Arc<Semaphore>,
@@ -21,6 +27,8 @@ pub struct Limits {
     /// Only one new reconcile of a namespace waits for permits at a time. Those that come back from
     /// a workload cluster hold memory, and so get to finish before many more start.
     entrances: Shares,
+    /// For each namespace and address, so that no tenant waits for another.
+    mints: Shares,
 }
 
 impl Default for Limits {
@@ -29,6 +37,7 @@ impl Default for Limits {
             hub: Arc::new(Semaphore::new(HUB_PERMITS)),
             namespaces: Shares::new(HUB_PERMITS),
             entrances: Shares::new(1),
+            mints: Shares::new(MINTS_AT_ONE_ADDRESS),
         }
     }
 }
@@ -40,6 +49,16 @@ impl Limits {
         let _turn = self.entrances.of(namespace).acquire_owned().await;
         slot.acquire().await;
         slot
+    }
+
+    pub async fn turn_to_mint(
+        &self,
+        namespace: &str,
+        server: &str,
+    ) -> Option<OwnedSemaphorePermit> {
+        let url = Url::parse(server).ok()?;
+        let turns = self.mints.of(&format!("{namespace}/{}:{}", url.host, url.effective_port()));
+        tokio::time::timeout(LONGEST_WAIT_TO_MINT, turns.acquire_owned()).await.ok()?.ok()
     }
 }
 
@@ -93,6 +112,24 @@ mod tests {
         );
         held.pop();
         assert!(newcomer.now_or_never().is_some());
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_mint_waits_only_for_its_namespace_at_its_address_and_not_for_ever() {
+        let limits = Limits::default();
+        let mut held = Vec::new();
+        for n in 0..MINTS_AT_ONE_ADDRESS {
+            held.push(limits.turn_to_mint("team", &format!("https://a.example/{n}")).await);
+        }
+        for (namespace, server, wait) in [
+            ("other", "https://a.example", Duration::ZERO),
+            ("team", "https://a.example:6443", Duration::ZERO),
+            ("team", "https://a.example:443?cluster=1", LONGEST_WAIT_TO_MINT),
+        ] {
+            let asked = tokio::time::Instant::now();
+            limits.turn_to_mint(namespace, server).await;
+            assert_eq!(asked.elapsed(), wait, "{namespace} at {server}");
+        }
     }
 
     #[tokio::test]

@@ -11,13 +11,15 @@ use kube::{Api, Client, ResourceExt};
 use super::{Token, Untried, renewal, secrets};
 use crate::cluster::grant::Grant;
 use crate::cluster::{Metadata, RawSecret, Redacted, token};
+use crate::k8s::backoff::Backoff;
 use crate::workload::account::{self, Request, failed};
 use crate::workload::{Failure, rights};
 
 const ACCOUNT_NAME: &str = "kubernetes.io/service-account.name";
 const ACCOUNT_UID: &str = "kubernetes.io/service-account.uid";
-const POLL: Duration = Duration::from_millis(25);
-const POLLS: u32 = 16;
+/// Together the polls take up to 6.6 s, which leaves their answers time within the caller's deadline.
+const POLL: Backoff = Backoff { first: Duration::from_millis(25), longest: Duration::from_secs(1) };
+const POLLS: u32 = 11;
 
 /// The same account, with a token Secret that has never existed.
 pub fn with_new_name(grant: &Grant) -> Grant {
@@ -131,12 +133,12 @@ impl Issuer<'_> {
 
     /// The cluster's controller manager fills in a token that never expires.
     pub(super) async fn await_token(&self, grant: &Grant) -> Result<Untried, Failure> {
-        for earlier in 1..=POLLS {
+        for earlier in 0..POLLS {
             let secret = self.read(grant).await?.map(RawSecret::from);
             if let Some(token) = secret.and_then(|secret| filled_in(&secret, grant)) {
                 return Ok(token);
             }
-            tokio::time::sleep(POLL * earlier).await;
+            tokio::time::sleep(POLL.delay(earlier)).await;
         }
         Err(Failure::Unusable(
             "the cluster's controller manager has not filled in the token Secret; set tokenTTL if it never does",

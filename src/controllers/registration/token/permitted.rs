@@ -81,6 +81,13 @@ impl<'a> PermittedCalls<'a> {
             let config = self.route.endpoint.with_token(token.value).config;
             Access::Ready(Credential { config, grant: Some(grant) }.into())
         };
+        // Taken before dialling, so that the reconciles that wait hold no connection.
+        let _turn = if self.stored_tokens(mint, wanted).is_empty() {
+            let server = self.route.endpoint.server.expose();
+            self.registrar.limits.turn_to_mint(&self.desired.key().namespace, server).await
+        } else {
+            None
+        };
         let mut admin = &mint.admin;
         if let Some(issuer) = &mint.issuer {
             match within_deadline(DEADLINE, self.working_token(mint, wanted)).await {
@@ -284,7 +291,7 @@ impl<'a> PermittedCalls<'a> {
         let namespaces =
             self.desired.settings.namespaces(&self.desired.registration.spec.namespaces);
         let probe = Probe { dial: self.dial, from: ProbeFrom::Hub, deadline: DEADLINE };
-        let found = probe.run_settled(&endpoint, &namespaces).await;
+        let found = probe.run_waiting_for_rbac(&endpoint, &namespaces).await;
         if found.state.is_success() {
             return Ok(());
         }
