@@ -1,11 +1,21 @@
 //! What the targets in `tests/fuzz` run. Each panics if a property does not hold.
 
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
 use crate::cel::{Budget, Inputs, Returns, Scope, view};
-use crate::cluster::{ClusterSecret, RawSecret, config, field, keys, kubeconfig, text};
-use crate::forecast::{ApplicationSet, ArgoApps};
+use crate::cluster::grant::AddedGrant;
+use crate::cluster::{ClusterSecret, RawSecret, config, field, keys, kubeconfig, text, token};
+use crate::controllers::preview;
+use crate::forecast::{Application, ApplicationSet, ArgoApps, Project};
+use crate::index::guardrails::Guardrails;
+use crate::k8s::decode::decode;
 use crate::manifest::{self, Contents, Coverage};
 use crate::policy::{Facts, Policy, defaults, evaluate};
+use crate::source::join::Submission;
 use crate::webhook::review::Review;
+use crate::webhook::{guardrail_review, policy_review};
 
 /// Any bytes as a Secret's `config`.
 pub fn config(bytes: &[u8]) {
@@ -71,6 +81,47 @@ pub fn policy(bytes: &[u8]) {
     }
 }
 
+/// Any bytes as the review of a policy's ConfigMap, and of a Guardrail.
+pub fn policy_review(bytes: &[u8]) {
+    let (_, guardrails) = tokio::sync::watch::channel(Guardrails::default());
+    let answers = [policy_review::answer(bytes), guardrail_review::answer(bytes, &guardrails)];
+    for answer in answers.into_iter().flatten() {
+        let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
+        assert!(answer["response"]["allowed"].is_boolean());
+    }
+}
+
+/// Any text as an object that someone else writes: a registration, a source, a join's inbox, an
+/// Application or an AppProject.
+pub fn object(bytes: &[u8]) {
+    const PRESETS: &str = "spec: {sources: {presets: [hive, hypershift, k0smotron, kamaji]}}";
+    static POLICY: LazyLock<Option<Policy>> =
+        LazyLock::new(|| Policy::parse(PRESETS.as_bytes()).ok());
+    assert!(POLICY.is_some());
+    let (Some(policy), Ok(json)) = (&*POLICY, str::from_utf8(bytes)) else { return };
+    match decode(json) {
+        Ok(Ok(registration)) => {
+            let secrets = preview::secrets(&registration, policy).unwrap_or_default();
+            assert!(secrets.iter().all(RawSecret::is_cluster));
+        }
+        Ok(Err(undecodable)) => assert!(!undecodable.to_string().contains(text::is_invisible)),
+        Err(_) => return,
+    }
+    if let Ok(Ok(source)) = decode(json) {
+        preview::source(source, policy);
+    }
+    if let Ok(Ok(inbox)) = decode(json) {
+        Submission::in_inbox(&inbox).map(Submission::connection);
+    }
+    if let Ok(Ok(object)) = decode(json) {
+        let mut apps = ArgoApps::default();
+        apps.put_application("web", Application::from_json(&object));
+        apps.set_project("default", Some(Project::from_json(&object)));
+        assert!(apps.forecast(&sample(), Some(&sample()), &[]).is_empty());
+        apps.forecast(&sample(), None, &[]);
+    }
+}
+
 /// Any text as a CEL expression, which gives the same result each time.
 pub fn expression(bytes: &[u8]) {
     let source = String::from_utf8_lossy(bytes);
@@ -119,6 +170,8 @@ fn judge(secret: RawSecret) -> ClusterSecret {
     let policy = Policy::default();
     let facts = Facts::at(jiff::Timestamp::UNIX_EPOCH);
     let secret = ClusterSecret::from(secret);
+    assert!(AddedGrant::of(&secret).is_none_or(|added| added.grant.is_well_formed()));
+    token::claims(secret.reading.config.token.expose());
     let unchanged = evaluate(&secret, Some(&secret), &policy, &facts);
     assert_eq!(unchanged.iter().find(|finding| finding.denies()), None);
 

@@ -44,6 +44,16 @@ const APPLICATION_SET: &str = r#"{"spec": {"goTemplate": true, "generators": [{"
 "template": {"metadata": {"name": "{{ .app }}-{{ .name | lower }}"},
 "spec": {"destination": {"server": "{{ .server }}"}}}}}"#;
 
+const POLICY_REVIEW: &str = r#"{"request":{"uid":"u","operation":"CREATE","object":{"metadata":{"name":"a"},
+"data":{"policy.yaml":"spec: {mode: warn}"},"spec":{"custom":[{"id":"a","expression":"cluster.name != 'a'"}]}}}}"#;
+
+/// It has the fields of each kind that `fuzz::object` reads.
+const OBJECT: &str = r#"{"apiVersion":"kamaji.clastix.io/v1alpha1","kind":"TenantControlPlane",
+"metadata":{"namespace":"team","name":"a","labels":{"env":"prod"},"managedFields":[{"manager":"m"}]},
+"spec":{"source":{"secret":{"name":"a"}},"server":"https://alpha.example","labels":{"a":"b"},"project":"default",
+"destination":{"name":"alpha"},"destinations":[{"server":"*","namespace":"*"}]},
+"status":{"kubeconfig":{"admin":{"secretName":"a"}}},"data":{"server":"aHR0cHM6Ly9h","token":"dA=="}}"#;
+
 /// Random bytes rarely get past a parser's first check, so most cases damage a sound input.
 fn damaged(sound: &str) -> impl Strategy<Value = Vec<u8>> + use<> {
     let sound = super::fixtures::fill(sound).into_bytes();
@@ -104,6 +114,16 @@ proptest! {
     #[test]
     fn any_policy_is_refused_in_one_line_or_works(bytes in damaged(POLICY)) {
         fuzz::policy(&bytes);
+    }
+
+    #[test]
+    fn any_review_of_a_policy_is_refused_or_answered(bytes in damaged(POLICY_REVIEW)) {
+        fuzz::policy_review(&bytes);
+    }
+
+    #[test]
+    fn any_object_on_the_hub_is_passed_over_or_read(bytes in damaged(OBJECT)) {
+        fuzz::object(&bytes);
     }
 
     #[test]

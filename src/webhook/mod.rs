@@ -2,10 +2,10 @@
 
 mod admission;
 pub mod claims;
-mod guardrail_review;
+pub mod guardrail_review;
 mod hub;
 pub mod pki;
-mod policy_review;
+pub mod policy_review;
 mod record;
 mod respond;
 pub mod review;
