@@ -32,7 +32,7 @@ pub const CALL: &str = "@call";
 pub const VARIABLE: &str = "@variable";
 const RUN: &str = "@run";
 
-const NONE_WANTED: usize = usize::MAX;
+const NO_PENDING_VARIABLE: usize = usize::MAX;
 
 /// What a tree refers to by index.
 #[derive(Clone, Debug, Default)]
@@ -70,7 +70,7 @@ pub fn evaluate(
         meter: budget.0.clone(),
         outcomes: tables.variables.iter().map(|_| OnceLock::new()).collect(),
         depth: AtomicUsize::new(0),
-        wanted: AtomicUsize::new(NONE_WANTED),
+        wanted: AtomicUsize::new(NO_PENDING_VARIABLE),
     });
     let mut context = inputs.0.new_inner_scope();
     context.add_variable_as_val(RUN, Box::new(Handle(run.clone())));
@@ -87,15 +87,15 @@ pub fn evaluate(
                 return Ok(result?.into_owned());
             }
         }
-        let wanted = run.wanted.swap(NONE_WANTED, Relaxed);
-        pending.extend((wanted != NONE_WANTED).then_some(wanted));
+        let wanted = run.wanted.swap(NO_PENDING_VARIABLE, Relaxed);
+        pending.extend((wanted != NO_PENDING_VARIABLE).then_some(wanted));
     }
     Err(Failure::TooCostly(run.meter.limit))
 }
 
 impl Run {
     fn is_stopped(&self) -> bool {
-        self.meter.is_spent() || self.wanted.load(Relaxed) != NONE_WANTED
+        self.meter.is_spent() || self.wanted.load(Relaxed) != NO_PENDING_VARIABLE
     }
 
     fn charge(&self, value: &dyn Val, paid: usize) -> Result<(), ExecutionError> {

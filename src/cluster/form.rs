@@ -2,7 +2,7 @@
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Form {
-    /// As the API server takes it, but for placeholders. So is every stored Secret.
+    /// An ordinary Secret, which may hold placeholders. Every stored Secret has this form.
     #[default]
     Plain,
     Sops,

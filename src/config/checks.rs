@@ -7,7 +7,8 @@ use serde::Deserialize;
 
 use crate::cluster::selector::Selector;
 use crate::cluster::{Metadata, Requester};
-use crate::config::pattern::{Cidr, Day, Glob, ServerPattern, any_matches};
+use crate::config::pattern::{Cidr, Glob, ServerPattern, any_matches};
+use crate::config::scalar::Day;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]

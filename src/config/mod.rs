@@ -11,6 +11,7 @@ pub mod policy_test;
 mod presets;
 pub mod read;
 mod registration;
+pub mod scalar;
 mod sources;
 
 use schemars::JsonSchema;
@@ -22,7 +23,7 @@ pub use presets::Preset;
 pub use registration::*;
 pub use sources::*;
 
-use self::pattern::{HumanDuration, Version};
+use self::scalar::{HumanDuration, Version};
 use crate::cluster::selector::Selector;
 use crate::forecast::ControllerSettings;
 

@@ -9,7 +9,8 @@ use super::AllowedValues;
 use crate::cluster::Metadata;
 use crate::cluster::record::ReclaimPolicy;
 use crate::cluster::selector::Selector;
-use crate::config::pattern::{Glob, HumanDuration, ServerPattern, Template, allows};
+use crate::config::pattern::{Glob, ServerPattern, Template, allows};
+use crate::config::scalar::HumanDuration;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]

@@ -6,7 +6,8 @@ use serde::Deserialize;
 use super::{Computed, Preset};
 use crate::cluster::Metadata;
 use crate::cluster::selector::Selector;
-use crate::config::pattern::{Glob, HumanDuration, allows};
+use crate::config::pattern::{Glob, allows};
+use crate::config::scalar::HumanDuration;
 
 /// The group and the kind of each source that is built in.
 pub const SECRET: (&str, &str) = ("", "Secret");

@@ -83,7 +83,7 @@ impl Triggers {
         self.reconcile_queue.add(registration);
     }
 
-    /// For what a new leader learns of every registration, changed or not.
+    /// Queues a reconcile, unless a new leader's first one is still to come.
     pub fn request_unless_deferred(&self, registration: &Key) {
         if !self.state.lock().is_deferred(registration) {
             self.request(registration);

@@ -15,7 +15,7 @@ const PROJECT_SINCE: (u16, u16) = (2, 14);
 /// The Secret in question, if it exists, and then its duplicates.
 pub struct Clusters {
     all: Vec<Cluster>,
-    /// Of the Argo CD that looks at them.
+    /// The version of Argo CD.
     pub version: (u16, u16),
 }
 

@@ -101,7 +101,7 @@ impl Impact {
         all
     }
 
-    /// Also where that is only possible: a template that loses a value can prune workloads.
+    /// Whether the change deletes Applications, or might: a template that loses a value can prune workloads.
     pub fn may_delete(&self) -> bool {
         let may_delete = |it: &Affected| it.effect.is_deletion() || it.effect == Effect::LosesValue;
         !self.unknown.is_empty() || self.affected.iter().any(may_delete)

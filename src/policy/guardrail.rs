@@ -5,7 +5,7 @@
 use serde_json::Value;
 
 use super::custom::{self, Compiled};
-use super::{Settings, load};
+use super::{Settings, validate};
 use crate::cluster::{RawSecret, text};
 use crate::config::document::Document;
 use crate::config::pattern::allows;
@@ -76,18 +76,18 @@ impl Guardrail {
                 "name at least one instance, or leave it out",
             ));
         }
-        load::check_selector("selector", &spec.selector)?;
+        validate::check_selector("selector", &spec.selector)?;
         for (index, selector) in spec.protected.selectors.iter().enumerate() {
-            load::check_selector(&format!("protected.selectors[{index}]"), selector)?;
+            validate::check_selector(&format!("protected.selectors[{index}]"), selector)?;
         }
         if let Some(misread) =
-            load::misread_patterns("servers.allowed", &spec.servers.allowed).next()
+            validate::misread_patterns("servers.allowed", &spec.servers.allowed).next()
         {
             return Err(misread);
         }
         let custom = custom::compile(&spec.variables, &spec.custom, MAX_PATTERNS, MAX_STEPS)?;
-        load::check_rule_names("rules", &spec.rules, &custom)?;
-        load::check_exemptions(&spec.exemptions, &custom)?;
+        validate::check_rule_names("rules", &spec.rules, &custom)?;
+        validate::check_exemptions(&spec.exemptions, &custom)?;
         let required = |required| MetadataRules { required, ..MetadataRules::default() };
         let settings = Settings {
             is_guardrail: true,
@@ -102,8 +102,8 @@ impl Guardrail {
             protected: spec.protected.selectors.clone(),
             ..Settings::default()
         };
-        load::check_metadata("labels", &settings.labels)?;
-        load::check_metadata("annotations", &settings.annotations)?;
+        validate::check_metadata("labels", &settings.labels)?;
+        validate::check_metadata("annotations", &settings.annotations)?;
         Ok(Self { name, spec, settings, custom })
     }
 

@@ -20,6 +20,7 @@ pub mod rules;
 mod source_definition;
 mod source_metadata;
 mod uniqueness;
+mod validate;
 
 pub use evaluate::{Judgement, evaluate, evaluate_deletion, evaluate_stored, report_unlabelled};
 pub use facts::{Facts, Neighbour};

@@ -11,8 +11,9 @@ use super::{Guardrail, MetadataExpressions, SourceDefinition};
 use crate::cluster::record::ReclaimPolicy;
 use crate::cluster::selector::Selector;
 use crate::cluster::{Metadata, RawSecret, grant};
-use crate::config::pattern::{Glob, Version, any_matches};
+use crate::config::pattern::{Glob, any_matches};
 use crate::config::read::Invalid;
+use crate::config::scalar::Version;
 use crate::config::{
     AllowedExec, Budget, Cloud, Credentials, Instance, MetadataRules, Mode, Names, Operation,
     Override, Profile, Propagation, RegistrationMode, RuleActions, Servers, Spec, Tenant,

@@ -98,7 +98,7 @@ pub(super) fn compile_all(sources: &Sources) -> Result<Vec<SourceDefinition>, In
         if let Some((field, problem)) = clash(&spec, &all, sources).or_else(|| mistake(&spec)) {
             return Err(Invalid::in_spec(format!("{path}{field}"), problem));
         }
-        super::load::check_selector(&format!("{path}.selector"), &spec.selector)?;
+        super::validate::check_selector(&format!("{path}.selector"), &spec.selector)?;
         all.push(SourceDefinition::compile(&path, spec)?);
     }
     Ok(all)

@@ -1,7 +1,7 @@
 //! Reading a policy file, however it was saved, and saying what is wrong with it.
 
 use super::support::*;
-use crate::config::pattern::Version;
+use crate::config::scalar::Version;
 use crate::policy::Policy;
 
 fn load(text: &str) -> Policy {

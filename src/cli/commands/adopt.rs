@@ -19,7 +19,7 @@ use crate::cli::{Outcome, refuse};
 use crate::cluster::address::{self, is_same_server};
 use crate::cluster::grant::AddedGrant;
 use crate::cluster::{RawSecret, keys};
-use crate::config::pattern::HumanDuration;
+use crate::config::scalar::HumanDuration;
 use crate::k8s::{Key, list};
 
 const POLL: Duration = Duration::from_millis(200);

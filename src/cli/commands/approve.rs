@@ -14,7 +14,7 @@ use crate::cli::hub::{HubArgs, client};
 use crate::cli::terminal::{output, prompt};
 use crate::cli::{Outcome, refuse};
 use crate::cluster::text;
-use crate::config::pattern::HumanDuration;
+use crate::config::scalar::HumanDuration;
 use crate::source::join::{self, NAMESPACE};
 
 /// A script may approve the moment that `join` ends, before the status shows the submission.

@@ -20,7 +20,7 @@ use crate::cli::hub::{HubArgs, client};
 use crate::cli::terminal::{interrupt, output};
 use crate::cli::{Outcome, refuse};
 use crate::cluster::{pem, text};
-use crate::config::pattern::HumanDuration;
+use crate::config::scalar::HumanDuration;
 use crate::source::join::{self, Invitation, NAMESPACE};
 use crate::workload::token::bound_request;
 

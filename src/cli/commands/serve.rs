@@ -10,7 +10,7 @@ use crate::app;
 use crate::cli::hub::{self, HubArgs};
 use crate::cli::{Outcome, choose_policy};
 use crate::cluster::address::Url;
-use crate::config::pattern::HumanDuration;
+use crate::config::scalar::HumanDuration;
 use crate::controllers::gke;
 use crate::k8s::{Scope, reload};
 use crate::source::ProviderFile;

@@ -12,7 +12,7 @@ use crate::cli::choose_policy::PolicyArgs;
 use crate::cli::hub::live;
 use crate::cli::summary::Summary;
 use crate::cluster::{ClusterSecret, RawSecret, field};
-use crate::config::pattern::HumanDuration;
+use crate::config::scalar::HumanDuration;
 use crate::policy::{self, Policy, UniquenessIndex};
 use crate::workload::probe::{self, Probe, ProbeFrom};
 use crate::workload::{Network, within_deadline};

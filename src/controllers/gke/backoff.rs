@@ -9,7 +9,7 @@ use crate::k8s::backoff::Backoff;
 #[derive(Default)]
 pub struct History {
     last: Option<Reason>,
-    /// Of the last reason, in a row.
+    /// How many times in a row the last reason has come back.
     repeats: u32,
     /// An operation that fails again and again is under way in between, which does not reset this.
     failures: u32,

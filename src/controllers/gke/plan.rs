@@ -19,7 +19,7 @@ pub const PAUSE_AFTER_FAILED_CREATE: SignedDuration = SignedDuration::from_mins(
 /// What Google said. The operation was read first, so the cluster shows its result.
 #[derive(Debug, Clone, Default)]
 pub struct Answer {
-    /// Of the operation that the status shows as under way.
+    /// The progress of the operation in `status.operation`.
     pub operation: Option<Progress>,
     /// `None` is Google's own NOT_FOUND.
     pub cluster: Option<Cluster>,

@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::Secret;
 use crate::api::{InvitationStatus, JoinSource, Problem, Reason, Spec};
 use crate::cluster::address::Url;
 use crate::config::Credentials;
-use crate::config::pattern::HumanDuration;
+use crate::config::scalar::HumanDuration;
 use crate::policy::Policy;
 use crate::source::join::{self, Submission};
 

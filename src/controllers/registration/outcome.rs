@@ -26,7 +26,7 @@ pub const RETRY_MINTING: Backoff =
     Backoff { first: Duration::from_secs(5), longest: Duration::from_mins(10) };
 
 /// Access that the probe finds working is still checked once in this many probe intervals.
-const SWEEP_INTERVALS: u32 = 60;
+const PROBES_PER_ACCESS_CHECK: u32 = 60;
 
 #[derive(Default)]
 pub struct Outcome {
@@ -174,12 +174,9 @@ fn next_access_check(
     let grants = secrets.iter().filter_map(|stored| Some((stored, stored.record().grant?)));
     // The probe notices the loss of the shared account's token or binding. A dedicated account has
     // several bindings, and the probe uses only one.
-    let intervals =
-        grants.map(
-            |(stored, grant)| {
-                if is_connected(stored) && !grant.dedicated { SWEEP_INTERVALS } else { 1 }
-            },
-        );
+    let intervals = grants.map(|(stored, grant)| {
+        if is_connected(stored) && !grant.dedicated { PROBES_PER_ACCESS_CHECK } else { 1 }
+    });
     Some(desired.settings.check_interval.saturating_mul(intervals.min()?))
 }
 

@@ -12,7 +12,7 @@ use crate::cluster::config::{Auth, Aws, BUILTIN_PLUGIN, Config, EXEC_V1BETA1, Ex
 use crate::cluster::grant::Grant;
 use crate::cluster::validity::{self, Validity};
 use crate::cluster::{Endpoint, text, token};
-use crate::config::pattern::HumanDuration;
+use crate::config::scalar::HumanDuration;
 use crate::config::{Cloud as CloudPolicy, Credentials};
 use crate::policy::RegistrationSettings;
 use crate::source::cloud::Cloud;

@@ -3,7 +3,7 @@
 use super::{Report, Rule, Severity, Subject};
 use crate::cluster::config::UNSEEN;
 use crate::cluster::{field, keys, text};
-use crate::config::pattern::Version;
+use crate::config::scalar::Version;
 
 pub const CLUSTER_INFO_SINCE: Version = Version(3, 5);
 

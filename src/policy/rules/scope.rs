@@ -2,7 +2,7 @@
 
 use super::{Report, Rule, Severity, Subject};
 use crate::cluster::{ClusterSecret, field, keys, text};
-use crate::config::pattern::Version;
+use crate::config::scalar::Version;
 
 pub const SKIP_RECONCILE_SINCE: Version = Version(3, 4);
 

@@ -13,7 +13,7 @@ use crate::cli::summary::collect::ProbeArgs;
 use crate::cli::terminal::interrupt::Interrupt;
 use crate::cluster::grant::{AddedGrant, Grant};
 use crate::cluster::{ClusterSecret, Endpoint, keys};
-use crate::config::pattern::HumanDuration;
+use crate::config::scalar::HumanDuration;
 use crate::k8s::StoredSecret;
 use crate::source::join;
 use crate::workload::Network;
