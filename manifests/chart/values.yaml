@@ -92,7 +92,7 @@ imagePullSecrets: []
 replicas: 2
 # docs/performance.md says how these grow with the fleet.
 resources:
-  requests: {cpu: 100m, memory: 64Mi}
+  requests: {cpu: 50m, memory: 64Mi}
   limits: {memory: 256Mi}
 env: []
 podAnnotations: {}
