@@ -129,20 +129,17 @@ fn a_namespace_of_clusters_that_hang_delays_no_other() {
     const SLOW: usize = 1000;
     let stage = Stage::on(Hub::fresh());
     let slow = neighbour(&stage, unique("slow"));
-    // At one address, only a few would be dialled at once.
-    let silent = [(); 32].map(|()| Silent::start());
+    let silent = Silent::start();
     let authority = crate::support::stage::base64(lab::workload().ca_pem());
     for number in 0..SLOW {
-        let server = format!("{}/{number}", silent[number % silent.len()].url());
+        let server = format!("{}/{number}", silent.url());
         let cluster = json!({"server": server, "certificate-authority-data": authority});
         let config = kubeconfig(cluster, json!({"token": "token"}));
         register(&slow, &format!("c{number}"), &config, json!({}));
     }
     let warden = stage.serve(json!({"probe": {"enabled": true}}));
     let unreachable = r#"clusterwarden_registrations{reason="ClusterUnreachable"}"#;
-    until("the slow namespace has work under way", || {
-        silent.iter().map(Silent::connections).sum::<usize>() >= 200
-    });
+    until("the slow namespace has work under way", || silent.connections() >= 200);
 
     register(&stage, "quick", &lab::workload().kubeconfig_text(), json!({}));
     eventually("the other namespace's cluster is connected", || {

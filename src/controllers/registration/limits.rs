@@ -1,10 +1,12 @@
 //! Bounds the reconciles that use the hub at once, and those that mint at one address. Those that
 //! wait for a workload cluster, which can hang, do not count against the hub.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
 
 use crate::api::ClusterRegistration;
 use crate::cluster::address::Url;
@@ -18,6 +20,7 @@ const LARGE_WEIGHT: usize = 64 << 10;
 const MINTS_AT_ONE_ADDRESS: usize = 16;
 /// Clusters behind one gateway share an address, and those that hang must not stop the others.
 const LONGEST_WAIT_TO_MINT: Duration = Duration::from_mins(1);
+const SLOW_ANSWER: Duration = Duration::from_millis(1500);
 
 pub struct Limits {
     hub: Arc<Semaphore>,
@@ -51,14 +54,26 @@ impl Limits {
         slot
     }
 
-    pub async fn turn_to_mint(
-        &self,
-        namespace: &str,
-        server: &str,
-    ) -> Option<OwnedSemaphorePermit> {
-        let url = Url::parse(server).ok()?;
+    pub async fn turn_to_mint(&self, namespace: &str, server: &str) -> Turn {
+        let Ok(url) = Url::parse(server) else { return Turn::default() };
         let turns = self.mints.of(&format!("{namespace}/{}:{}", url.host, url.effective_port()));
-        tokio::time::timeout(LONGEST_WAIT_TO_MINT, turns.acquire_owned()).await.ok()?.ok()
+        Turn(timeout(LONGEST_WAIT_TO_MINT, turns.acquire_owned()).await.ok().and_then(Result::ok))
+    }
+}
+
+/// One of the mints that run at an address.
+#[derive(Default)]
+pub struct Turn(Option<OwnedSemaphorePermit>);
+
+impl Turn {
+    /// A cluster that does not answer is not being asked for tokens, so the next may start.
+    pub async fn release_if_slow<T>(&mut self, first_call: impl Future<Output = T>) -> T {
+        let mut call = pin!(first_call);
+        if let Ok(answer) = timeout(SLOW_ANSWER, &mut call).await {
+            return answer;
+        }
+        self.0.take();
+        call.await
     }
 }
 
@@ -129,6 +144,11 @@ mod tests {
             let asked = tokio::time::Instant::now();
             limits.turn_to_mint(namespace, server).await;
             assert_eq!(asked.elapsed(), wait, "{namespace} at {server}");
+        }
+        for (answers_after, keeps_its_turn) in [(SLOW_ANSWER / 2, true), (SLOW_ANSWER * 2, false)] {
+            held[0].release_if_slow(tokio::time::sleep(answers_after)).await;
+            let next = limits.turn_to_mint("team", "https://a.example").now_or_never();
+            assert_eq!(next.is_none(), keeps_its_turn);
         }
     }
 

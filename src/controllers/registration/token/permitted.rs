@@ -10,6 +10,7 @@ use crate::cluster::config::Config;
 use crate::cluster::grant::Grant;
 use crate::cluster::{Endpoint, Redacted, address, keys};
 use crate::controllers::registration::desired::Desired;
+use crate::controllers::registration::limits::Turn;
 use crate::controllers::registration::plan::{Permit, Planned};
 use crate::controllers::registration::render::Credential;
 use crate::controllers::registration::route::{Mint, Route};
@@ -82,11 +83,11 @@ impl<'a> PermittedCalls<'a> {
             Access::Ready(Credential { config, grant: Some(grant) }.into())
         };
         // Taken before dialling, so that the reconciles that wait hold no connection.
-        let _turn = if self.stored_tokens(mint, wanted).is_empty() {
+        let mut turn = if self.stored_tokens(mint, wanted).is_empty() {
             let server = self.route.endpoint.server.expose();
             self.registrar.limits.turn_to_mint(&self.desired.key().namespace, server).await
         } else {
-            None
+            Turn::default()
         };
         let mut admin = &mint.admin;
         if let Some(issuer) = &mint.issuer {
@@ -119,7 +120,8 @@ impl<'a> PermittedCalls<'a> {
         }
         let minted = Timestamp::from_second(Timestamp::now().as_second()).ok();
         let grant = Grant { minted, ..token::with_new_name(wanted) };
-        if let Err(failure) = within_deadline(DEADLINE, issuer.check(&grant)).await {
+        let check = within_deadline(DEADLINE, issuer.check(&grant));
+        if let Err(failure) = turn.release_if_slow(check).await {
             return (Access::Failed(failure.into()), false);
         }
         (self.mint(&issuer, &grant).await.map_or_else(Access::Failed, ready), true)
