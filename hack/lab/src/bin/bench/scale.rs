@@ -26,7 +26,7 @@ pub fn grow(fleet: &mut Fleet, size: Size, table: &mut Table) {
     table.at_most(
         &format!("Peak memory, {small} clusters"),
         usage::peak_mib(fleet.warden().process()),
-        40.0,
+        32.0,
         " MiB",
     );
 
