@@ -35,8 +35,7 @@ const HUB_READS: usize = 4;
 const STAGGER: Duration = Duration::from_millis(10);
 /// A new failure is looked at again this soon, in case it was a blip.
 const RECHECK: Duration = Duration::from_secs(5);
-/// Probes start together this many times in an interval. Woken one by one, the threads would spend
-/// as long on waking as on probing.
+/// Probes start together this many times in an interval, so that the threads wake less often.
 const TICKS: u32 = 100;
 /// A probe is due this many ticks after the last, which leaves it time to be answered.
 const TICKS_APART: u32 = 98;

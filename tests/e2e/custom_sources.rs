@@ -248,8 +248,7 @@ fn a_cluster_scoped_kind_reaches_only_the_listed_namespaces() {
 #[test]
 fn a_kind_that_kubernetes_itself_serves_can_be_a_source() {
     let stage = Stage::on(Hub::fresh());
-    stage.hub.grant(&json!({"customSources": [{"apiGroups": ["", "coordination.k8s.io"], "resources": ["configmaps", "leases"]}]}),
-    );
+    stage.hub.grant(&json!({"customSources": [{"apiGroups": ["", "coordination.k8s.io"], "resources": ["configmaps", "leases"]}]}));
     let definition = |name: &str, group: &str, kind: &str| {
         let selector = json!({"matchLabels": {"cluster": "true"}});
         json!({"name": name, "group": group, "kind": kind, "selector": selector, "kubeconfig": {"secret": "object.metadata.name"}})
