@@ -18,7 +18,12 @@ pub fn replace_invalid(bytes: &[u8]) -> String {
 
 /// The Kelvin sign and the long s are the only characters that Go folds into ASCII letters.
 pub fn fold(key: &str) -> String {
-    key.replace('\u{212a}', "k").replace('\u{17f}', "s")
+    let folded = key.chars().map(|c| match c {
+        '\u{212a}' => 'k',
+        '\u{17f}' => 's',
+        other => other,
+    });
+    folded.collect()
 }
 
 pub fn is_null(raw: &RawValue) -> bool {
