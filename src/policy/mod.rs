@@ -15,6 +15,7 @@ mod guardrail;
 mod instance;
 mod load;
 mod protection;
+mod registration;
 mod resolve;
 pub mod rules;
 mod source_definition;
@@ -28,7 +29,8 @@ pub use finding::{Action, Exempted, Finding};
 pub use guardrail::{Guardrail, MAX_GUARDRAILS};
 pub use instance::{InstanceView, Write};
 pub use protection::is_protected;
-pub use resolve::{Policy, RegistrationSettings, Settings};
+pub use registration::RegistrationSettings;
+pub use resolve::{Policy, Settings};
 pub use source_definition::{Access, DirectAccess, SecretRef, SourceDefinition};
 pub use source_metadata::{
     ComputedMap, ComputedMetadata, ComputedName, MetadataExpressions, Unset,
