@@ -30,6 +30,8 @@ pub struct Election {
     api: Api<Lease>,
     name: &'static str,
     candidate: Candidate,
+    /// The lease as our last attempt stored it, if that succeeded.
+    written: Option<Lease>,
 }
 
 /// One replica's view of the lease.
@@ -77,7 +79,7 @@ impl Candidate {
 
 impl Election {
     pub fn new(api: Api<Lease>, name: &'static str, identity: String) -> Self {
-        Self { api, name, candidate: Candidate { identity, observed: None } }
+        Self { api, name, candidate: Candidate { identity, observed: None }, written: None }
     }
 
     /// Runs `work` on a thread of its own whenever we lead, and drops it when we stop. On `stop`,
@@ -153,7 +155,17 @@ impl Election {
     }
 
     async fn take(&mut self) -> kube::Result<bool> {
-        let existing = self.api.get_opt(self.name).await?;
+        // A renewal needs no read: it is refused if the lease has changed since we wrote it.
+        if let Some(written) = self.written.take() {
+            match self.take_from(Some(written)).await {
+                Err(error) if matches!(api_error::status(&error), Some(404 | 409)) => {}
+                result => return result,
+            }
+        }
+        self.take_from(self.api.get_opt(self.name).await?).await
+    }
+
+    async fn take_from(&mut self, existing: Option<Lease>) -> kube::Result<bool> {
         let current = existing.as_ref().and_then(|lease| lease.spec.clone()).unwrap_or_default();
         let Some(spec) = self.candidate.next_spec(current, Instant::now(), Timestamp::now()) else {
             return Ok(false);
@@ -164,7 +176,7 @@ impl Election {
             annotations.insert(keys::VERSION.into(), env!("CARGO_PKG_VERSION").into());
             Lease { metadata, spec: Some(spec.clone()) }
         };
-        match existing {
+        self.written = Some(match existing {
             Some(existing) => {
                 self.api.replace(self.name, &params, &lease(existing.metadata)).await?
             }
@@ -172,7 +184,7 @@ impl Election {
                 let metadata = ObjectMeta { name: Some(self.name.into()), ..ObjectMeta::default() };
                 self.api.create(&params, &lease(metadata)).await?
             }
-        };
+        });
         self.candidate.observed = Some((spec, Instant::now()));
         Ok(true)
     }

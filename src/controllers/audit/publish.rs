@@ -24,9 +24,8 @@ const OWNER_LABEL: &str = "app.kubernetes.io/managed-by";
 const DIGEST: &str = "clusterwarden.io/digest";
 /// Changes are gathered for this long.
 const DEBOUNCE: Duration = Duration::from_secs(2);
-/// While no CRD is served, or after a failure.
 const RETRY: Duration = Duration::from_secs(10);
-/// A report that someone deleted is back within this time.
+/// A report that someone deleted is back within this time, and a new CRD is noticed.
 const RECHECK: Duration = Duration::from_mins(1);
 
 pub async fn run(client: Client, mut results: watch::Receiver<Results>) {
@@ -36,9 +35,9 @@ pub async fn run(client: Client, mut results: watch::Receiver<Results>) {
     loop {
         let _ = results.wait_for(|results| results.policy.is_some()).await;
         let pause = match publish(&client, &results, &mut namespaces).await {
-            Ok(is_served) => {
+            Ok(()) => {
                 logged = None;
-                if is_served { RECHECK } else { RETRY }
+                RECHECK
             }
             Err(error) => {
                 let error = api_error::describe(&error);
@@ -53,13 +52,13 @@ pub async fn run(client: Client, mut results: watch::Receiver<Results>) {
     }
 }
 
-/// Says whether any report CRD is served. One namespace's failure stops no other.
+/// One namespace's failure stops no other.
 async fn publish(
     client: &Client,
     results: &watch::Receiver<Results>,
     namespaces: &mut BTreeSet<String>,
-) -> kube::Result<bool> {
-    let Some(policy) = results.borrow().policy.clone() else { return Ok(true) };
+) -> kube::Result<()> {
+    let Some(policy) = results.borrow().policy.clone() else { return Ok(()) };
     namespaces.extend(policy.instances().iter().map(|instance| instance.namespace.clone()));
     let mut is_served = false;
     let mut outcome = Ok(());
@@ -77,7 +76,7 @@ async fn publish(
     }
     outcome?;
     namespaces.retain(|namespace| policy.instance(namespace).is_some());
-    Ok(is_served)
+    Ok(())
 }
 
 /// Without `results`, our reports are deleted.

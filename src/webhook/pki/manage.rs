@@ -10,8 +10,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
-use kube::api::ListParams;
-use kube::api::PostParams;
+use kube::api::{ListParams, PostParams};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
@@ -19,7 +18,7 @@ use super::issue::{Certificates, Lifetimes};
 use super::{Handles, ServedCertificate, trust};
 use crate::cluster::keys;
 use crate::k8s::api_error;
-use crate::k8s::watch;
+use crate::k8s::watch::{self, Event};
 
 const SECRET: &str = keys::CERTIFICATE_SECRET;
 const RETRY: Duration = Duration::from_millis(500);
@@ -77,10 +76,18 @@ pub async fn run(handles: Handles, lifetimes: Lifetimes, served: Arc<ServedCerti
     };
     tokio::join!(
         steps,
-        watch::run(secrets, named(SECRET), |_| changed.notify_one()),
-        watch::run(validating, named(keys::WEBHOOK_CONFIGURATION), |_| changed.notify_one()),
-        watch::run(mutating, named(keys::WEBHOOK_CONFIGURATION), |_| changed.notify_one()),
+        watch::run(secrets, named(SECRET), notify_of_changes(&changed)),
+        watch::run(validating, named(keys::WEBHOOK_CONFIGURATION), notify_of_changes(&changed)),
+        watch::run(mutating, named(keys::WEBHOOK_CONFIGURATION), notify_of_changes(&changed)),
     );
+}
+
+fn notify_of_changes<K>(changed: &Notify) -> impl FnMut(Event<K>) {
+    |event| {
+        if !matches!(event, Event::Alive) {
+            changed.notify_one();
+        }
+    }
 }
 
 impl Manager {
