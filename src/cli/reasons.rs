@@ -4,7 +4,7 @@ use strum::{EnumMessage, VariantArray};
 
 use crate::api::{self, gke};
 use crate::cluster::record::Hold;
-use crate::workload::probe::State;
+use crate::workload::connectivity::State;
 
 pub const TYPE_LABEL_MISSING: &str = "TypeLabelMissing";
 pub const NOT_DISCOVERED: &str = "NotDiscovered";

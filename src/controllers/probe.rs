@@ -22,7 +22,8 @@ use crate::k8s::backoff::jitter;
 use crate::k8s::reload::{self, Current};
 use crate::policy::Policy;
 use crate::telemetry::metrics::{Metrics, Snapshot, tally};
-use crate::workload::probe::{Connectivity, Probe, ProbeFrom, State};
+use crate::workload::connectivity::{Connectivity, State};
+use crate::workload::probe::{Probe, ProbeFrom};
 use crate::workload::{self, Network};
 
 const PROBE: Probe =
@@ -226,9 +227,7 @@ impl Prober {
         let interval = policy.probe_interval(&raw)?;
         let now = Instant::now();
         let before = connections.of(&raw);
-        // A later time is from before the interval was shortened.
-        let is_to_come = |due: &Instant| now < *due && *due <= now + interval;
-        if let Some(due) = due.filter(|due| is_to_come(due) && before.is_some()) {
+        if let Some(due) = due.filter(|due| can_wait(*due, now, interval) && before.is_some()) {
             return Some(due);
         }
         let tested = connection(&raw);
@@ -281,6 +280,11 @@ impl Prober {
     }
 }
 
+/// A time more than an interval away is from before the interval was shortened.
+fn can_wait(due: Instant, now: Instant, interval: Duration) -> bool {
+    now < due && due <= now + interval
+}
+
 fn tick_before(first_tick: Instant, due: Instant, interval: Duration) -> Instant {
     let past_tick = (due - first_tick).as_nanos().checked_rem((interval / TICKS).as_nanos());
     due - Duration::from_nanos_u128(past_tick.unwrap_or(0))
@@ -289,6 +293,17 @@ fn tick_before(first_tick: Instant, due: Instant, interval: Duration) -> Instant
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_probe_waits_for_its_time_unless_the_interval_has_been_shortened() {
+        let now = Instant::now();
+        for (due_in, interval, waits) in
+            [(0, 60, false), (1, 60, true), (60, 60, true), (59, 10, false)]
+        {
+            let [due_in, interval] = [due_in, interval].map(Duration::from_secs);
+            assert_eq!(can_wait(now + due_in, now, interval), waits, "{due_in:?} of {interval:?}");
+        }
+    }
 
     #[test]
     fn probes_that_are_due_within_one_tick_start_together_and_never_later() {

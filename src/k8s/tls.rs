@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use jiff::Timestamp;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
+use rustls::client::{Resumption, verify_server_cert_signed_by_trust_anchor, verify_server_name};
 use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
@@ -53,16 +53,23 @@ pub fn client_config(tls: &Tls) -> Option<ClientConfig> {
     let builder = ClientConfig::builder_with_provider(provider.clone());
     let builder = builder.with_safe_default_protocol_versions().ok()?;
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
-    if tls.cert.is_empty() {
-        return Some(builder.with_no_client_auth());
-    }
+    let mut config = if tls.cert.is_empty() {
+        builder.with_no_client_auth()
+    } else {
+        builder.with_client_cert_resolver(Arc::new(client_certificate(tls, &provider)?))
+    };
+    // A ticket is a credential, and a resumed session would hide that a certificate has changed.
+    config.resumption = Resumption::disabled();
+    Some(config)
+}
+
+fn client_certificate(tls: &Tls, provider: &CryptoProvider) -> Option<SingleCertAndKey> {
     // rustls would parse the certificate to check the pair, and cannot parse X.509 v1.
     Leaf::parse(tls.cert.expose()).ok()?.check_key(tls.key.expose()).ok()?;
     let key = pem::blocks(tls.key.expose()).into_iter().find(Block::is_private_key)?;
     let key = PrivateKeyDer::try_from(key.der.expose().clone()).ok()?;
     let key = provider.key_provider.load_private_key(key).ok()?;
-    let pair = CertifiedKey::new(certificates(tls.cert.expose()), key);
-    Some(builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(pair))))
+    Some(CertifiedKey::new(certificates(tls.cert.expose()), key).into())
 }
 
 fn certificates(bundle: &[u8]) -> Vec<CertificateDer<'static>> {

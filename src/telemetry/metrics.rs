@@ -175,19 +175,12 @@ impl Metrics {
     }
 
     /// Only the leader measures these, so a replica that stops leading must not go on reporting.
+    /// The others that it measures are shown by a [`Snapshot`], which clears its own.
     pub fn clear_leaders(&self) {
         self.reachable.clear();
         self.enforcing.clear();
         self.enforcement_expected.clear();
-        self.cluster_secrets.clear();
-        self.cluster_connections.clear();
-        self.cluster_connection_failing.clear();
-        self.audit_findings.clear();
-        self.audit_would_deny.clear();
-        self.credential_expiry.clear();
         self.registrations.clear();
-        self.source_kinds.clear();
-        self.removals_held.clear();
     }
 }
 

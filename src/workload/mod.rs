@@ -5,7 +5,7 @@
 
 mod account;
 mod client;
-mod connectivity;
+pub mod connectivity;
 mod failure;
 pub mod probe;
 mod proxy;

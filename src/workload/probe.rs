@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
-pub use super::connectivity::{Connectivity, State};
+use super::connectivity::{Connectivity, State};
 use super::{Dial, Failure, within_deadline};
 use crate::cluster::address::{self, Server};
 use crate::cluster::config::Auth;

@@ -13,7 +13,7 @@ use crate::cli::{Outcome, refuse};
 use crate::cluster::grant::AddedGrant;
 use crate::cluster::{ClusterSecret, RawSecret, address, field};
 use crate::k8s::StoredSecret;
-use crate::workload::probe::State;
+use crate::workload::connectivity::State;
 
 /// Change a cluster's labels and fields
 ///

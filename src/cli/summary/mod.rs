@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::cluster::record::Hold;
 use crate::cluster::{ClusterSecret, Metadata, RawSecret, address, field, keys, text};
 use crate::policy::{self, Finding, Policy};
-use crate::workload::probe::Connectivity;
+use crate::workload::connectivity::Connectivity;
 
 pub const REDACTED: &str = "<redacted>";
 /// A shorter one would be found in values that have nothing to do with it.

@@ -93,11 +93,15 @@ impl Slot {
     }
 
     /// Lets another reconcile use the hub while this one waits for a workload cluster.
-    pub async fn release_during<T>(&mut self, work: impl Future<Output = T>) -> T {
-        self.permits.truncate(self.kept_while_waiting);
-        let result = Box::pin(work).await;
-        self.acquire().await;
-        result
+    pub fn release_during<T>(&mut self, work: impl Future<Output = T>) -> impl Future<Output = T> {
+        // An `async fn` would keep room for `work` beside the box, in every reconcile that waits.
+        let work = Box::pin(work);
+        async {
+            self.permits.truncate(self.kept_while_waiting);
+            let result = work.await;
+            self.acquire().await;
+            result
+        }
     }
 
     async fn acquire(&mut self) {

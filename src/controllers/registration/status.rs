@@ -17,7 +17,7 @@ use crate::k8s::decode::{self, Undecodable};
 use crate::k8s::events::NewEvent;
 use crate::k8s::{Key, kinds};
 use crate::policy::Policy;
-use crate::workload::probe::Connectivity;
+use crate::workload::connectivity::Connectivity;
 
 const MAX_MESSAGE_CHARS: usize = 4000;
 

@@ -10,7 +10,7 @@ use crate::cli::workload::{Workload, token_annotations};
 use crate::cluster::grant::{AddedGrant, Grant};
 use crate::cluster::{ClusterSecret, Endpoint, Redacted, address};
 use crate::k8s::StoredSecret;
-use crate::workload::probe::{Connectivity, State};
+use crate::workload::connectivity::{Connectivity, State};
 use crate::workload::token::Setup;
 use crate::workload::{Failure, Network, Request, within_deadline};
 

@@ -20,7 +20,7 @@ use crate::cluster::grant::AddedGrant;
 use crate::cluster::{ClusterSecret, field, grant, text};
 use crate::forecast::Impact;
 use crate::k8s::StoredSecret;
-use crate::workload::probe::State;
+use crate::workload::connectivity::State;
 use access::NewAccess;
 
 /// Register a cluster from a context of your kubeconfig

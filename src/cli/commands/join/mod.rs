@@ -22,7 +22,7 @@ use crate::cli::terminal::{interrupt, output};
 use crate::cluster::address::{self, Url};
 use crate::cluster::{Endpoint, Redacted, grant, keys};
 use crate::source::join::{NAMESPACE, Submission};
-use crate::workload::probe::State;
+use crate::workload::connectivity::State;
 use crate::workload::token::Setup;
 use crate::workload::{Failure, Network, Request, within_deadline};
 use inbox::{Inbox, Rejection};

@@ -18,7 +18,7 @@ use crate::cluster::config::Config;
 use crate::cluster::grant::{AddedGrant, Grant};
 use crate::cluster::{Endpoint, Redacted, token};
 use crate::k8s::StoredSecret;
-use crate::workload::probe::State;
+use crate::workload::connectivity::State;
 use crate::workload::token::{Issuer, has_token_secret, revoke, with_new_name};
 use crate::workload::{Dial, Network, Request, within_deadline};
 

@@ -17,7 +17,8 @@ use crate::controllers::registration::route::{Mint, Route};
 use crate::controllers::registration::{Registrar, target};
 use crate::controllers::revocation::{IssuedToken, Origin};
 use crate::k8s::StoredSecret;
-use crate::workload::probe::{self, Probe, ProbeFrom, State};
+use crate::workload::connectivity::State;
+use crate::workload::probe::{self, Probe, ProbeFrom};
 use crate::workload::token::{self, Found, Issuer, Token, renewal};
 use crate::workload::{Dial, Failure, within_deadline};
 
@@ -73,6 +74,25 @@ impl<'a> PermittedCalls<'a> {
     }
 
     async fn ensure_token(&self, mint: &Mint, wanted: &Grant) -> (Access, bool) {
+        let stored_tokens = self.stored_tokens(mint, wanted);
+        // Taken before dialling, so that the reconciles that wait hold no connection.
+        let turn = if stored_tokens.is_empty() {
+            let server = self.route.endpoint.server.expose();
+            self.registrar.limits.turn_to_mint(&self.desired.key().namespace, server).await
+        } else {
+            Turn::default()
+        };
+        // Boxed only now, so that those reconciles stay small.
+        Box::pin(self.reuse_or_mint(mint, wanted, stored_tokens, turn)).await
+    }
+
+    async fn reuse_or_mint(
+        &self,
+        mint: &Mint,
+        wanted: &Grant,
+        stored_tokens: Vec<(&StoredSecret, Token)>,
+        mut turn: Turn,
+    ) -> (Access, bool) {
         let ready = |token: Token| {
             let grant = Grant {
                 made_with: wanted.made_with.clone(),
@@ -82,16 +102,10 @@ impl<'a> PermittedCalls<'a> {
             let config = self.route.endpoint.with_token(token.value).config;
             Access::Ready(Credential { config, grant: Some(grant) }.into())
         };
-        // Taken before dialling, so that the reconciles that wait hold no connection.
-        let mut turn = if self.stored_tokens(mint, wanted).is_empty() {
-            let server = self.route.endpoint.server.expose();
-            self.registrar.limits.turn_to_mint(&self.desired.key().namespace, server).await
-        } else {
-            Turn::default()
-        };
         let mut admin = &mint.admin;
         if let Some(issuer) = &mint.issuer {
-            match within_deadline(DEADLINE, self.working_token(mint, wanted)).await {
+            let working = self.working_token(mint, wanted, stored_tokens.first());
+            match within_deadline(DEADLINE, working).await {
                 Ok(Some(token)) => return (ready(token), false),
                 Ok(None) => {}
                 Err(failure) => return (self.unchecked(failure), false),
@@ -108,7 +122,7 @@ impl<'a> PermittedCalls<'a> {
             Err(failure) => return (self.unchecked(failure), false),
         };
         let issuer = Issuer { admin: &admin, request: &mint.request };
-        for (secret, stored) in self.stored_tokens(mint, wanted) {
+        for (secret, stored) in stored_tokens {
             match within_deadline(DEADLINE, self.reuse(&issuer, secret, &stored)).await {
                 Ok(Some(token)) => {
                     let is_renewed = token.value != stored.value;
@@ -129,19 +143,22 @@ impl<'a> PermittedCalls<'a> {
 
     /// A stored token that needs nothing from an administrator: it is accepted, it is not due, and
     /// it has the rights that are asked for.
-    async fn working_token(&self, mint: &Mint, wanted: &Grant) -> Result<Option<Token>, Failure> {
-        let Some((secret, stored)) = self.stored_tokens(mint, wanted).into_iter().next() else {
-            return Ok(None);
-        };
+    async fn working_token(
+        &self,
+        mint: &Mint,
+        wanted: &Grant,
+        likeliest: Option<&(&StoredSecret, Token)>,
+    ) -> Result<Option<Token>, Failure> {
+        let Some((secret, stored)) = likeliest else { return Ok(None) };
         let is_due =
-            mint.request.ttl.is_some_and(|ttl| renewal::due(&stored, ttl) <= Timestamp::now());
+            mint.request.ttl.is_some_and(|ttl| renewal::due(stored, ttl) <= Timestamp::now());
         let probed = self.registrar.connections.of(&secret.secret);
         let has_lost_rights = probed.is_some_and(|result| result.state == State::Forbidden);
         let is_settled = self.is_at_route(secret)
             && stored.grant.rights == wanted.rights
             && !is_due
             && !has_lost_rights;
-        let Some(untried) = Found::Same.into_untried(&stored).filter(|_| is_settled) else {
+        let Some(untried) = Found::Same.into_untried(stored).filter(|_| is_settled) else {
             return Ok(None);
         };
         match untried.try_at(self.dial, &self.route.endpoint).await {
