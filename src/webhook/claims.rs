@@ -123,7 +123,8 @@ pub async fn sweep(claims: Claims) {
     loop {
         tokio::time::sleep(SWEEP_EVERY).await;
         let listed = list::decodable(claims.leases.clone(), ListParams::default().labels(LABEL));
-        let swept = listed.try_for_each_concurrent(4, |claim| async move {
+        // One at a time, so that the writes that someone waits for are not slowed.
+        let swept = listed.try_for_each(|claim| async move {
             if is_expired(&claim) { claims.delete(&claim).await } else { Ok(()) }
         });
         if let Err(error) = swept.await {
