@@ -5,8 +5,10 @@ use std::sync::LazyLock;
 use serde_json::Value;
 
 use crate::cel::{Budget, Inputs, Returns, Scope, view};
+use crate::cli::JoinFile;
 use crate::cluster::grant::AddedGrant;
 use crate::cluster::{ClusterSecret, RawSecret, config, field, keys, kubeconfig, text, token};
+pub use crate::controllers::gke::fuzz::gke;
 use crate::controllers::preview;
 use crate::forecast::{Application, ApplicationSet, ArgoApps, Project};
 use crate::index::guardrails::Guardrails;
@@ -119,6 +121,19 @@ pub fn object(bytes: &[u8]) {
         apps.set_project("default", Some(Project::from_json(&object)));
         assert!(apps.forecast(&sample(), Some(&sample()), &[]).is_empty());
         apps.forecast(&sample(), None, &[]);
+    }
+}
+
+/// Any bytes as a join file, which then names an https hub and survives being written.
+pub fn join_file(bytes: &[u8]) {
+    match JoinFile::parse(bytes) {
+        Ok(file) => {
+            assert!(
+                file.hub().is_ok_and(|(url, config)| url.scheme == "https" && !config.tls.insecure)
+            );
+            assert_eq!(JoinFile::parse(file.render().as_bytes()).ok(), Some(file));
+        }
+        Err(error) => assert!(!error.to_string().contains(text::is_invisible), "{error}"),
     }
 }
 

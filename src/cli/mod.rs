@@ -18,6 +18,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+#[cfg(any(fuzzing, test))]
+pub use self::commands::join::file::JoinFile;
 use self::commands::{
     add, adopt, approve, audit, check, completions, doctor, explain, generate, get, invite, join,
     list, pause, presets, release, rm, rotate, serve, set, test,

@@ -54,6 +54,24 @@ const OBJECT: &str = r#"{"apiVersion":"kamaji.clastix.io/v1alpha1","kind":"Tenan
 "destination":{"name":"alpha"},"destinations":[{"server":"*","namespace":"*"}]},
 "status":{"kubeconfig":{"admin":{"secretName":"a"}}},"data":{"server":"aHR0cHM6Ly9h","token":"dA=="}}"#;
 
+const JOIN_FILE: &str = "apiVersion: clusterwarden.io/v1alpha1
+kind: Join
+name: edge
+uid: '1'
+url: https://hub.example/api/v1/namespaces/clusterwarden-join/secrets/join-edge
+expires: 2027-01-01T00:00:00Z
+namespaces: [shop]
+caData: ${CA}
+token: t";
+
+/// It has the fields of a key file, of a GKECluster and of Google's answer.
+const GKE: &str = r#"{"type":"service_account","client_email":"a","private_key_id":"b","project_id":"c","private_key":"k",
+"metadata":{"namespace":"fleet","name":"shop","uid":"1","annotations":{"clusterwarden.io/gke-record":
+"{\"object\":\"fleet/shop\",\"hub\":\"hub\",\"project\":\"c\",\"cluster\":\"gke-1\",\"stage\":\"ran\"}"}},
+"spec":{"providerRef":{"name":"p"},"location":"l","version":"1.34","reclaimPolicy":"Delete"},
+"cluster":{"name":"gke-1","status":"RUNNING","currentMasterVersion":"1.33.5-gke.100","endpoint":"192.0.2.1",
+"resourceLabels":{"clusterwarden-hub":"hub","clusterwarden-object":"2b77bea40ae8f652e980ee060216cfed"}}}"#;
+
 /// Random bytes rarely get past a parser's first check, so most cases damage a sound input.
 fn damaged(sound: &str) -> impl Strategy<Value = Vec<u8>> + use<> {
     let sound = super::fixtures::fill(sound).into_bytes();
@@ -124,6 +142,16 @@ proptest! {
     #[test]
     fn any_object_on_the_hub_is_passed_over_or_read(bytes in damaged(OBJECT)) {
         fuzz::object(&bytes);
+    }
+
+    #[test]
+    fn any_join_file_is_refused_or_survives_a_rewrite(bytes in damaged(JOIN_FILE)) {
+        fuzz::join_file(&bytes);
+    }
+
+    #[test]
+    fn any_gke_record_changes_only_a_cluster_that_is_ours(bytes in damaged(GKE)) {
+        fuzz::gke(&bytes);
     }
 
     #[test]

@@ -57,7 +57,7 @@ async fn read_key(
 }
 
 /// Only the fields that signing needs. Other kinds of file name URLs, files and programs to use.
-fn service_account_key(file: &[u8]) -> Result<Value, &'static str> {
+pub(super) fn service_account_key(file: &[u8]) -> Result<Value, &'static str> {
     let text = text::decode(file).ok();
     let file: Value = text.and_then(|text| serde_json::from_str(&text).ok()).ok_or(
         "it is not JSON; store the key file as Google gave it, with `kubectl create secret \

@@ -10,6 +10,8 @@ mod cloud;
 mod connection;
 mod credentials;
 mod failure;
+#[cfg(any(fuzzing, test))]
+pub mod fuzz;
 mod observed;
 mod plan;
 mod reconcile;
