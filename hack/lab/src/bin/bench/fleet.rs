@@ -24,7 +24,6 @@ const NOTICE_EVERY: Duration = Duration::from_mins(1);
 const POLICY: &str = r#"
 spec:
   profile: restricted
-  instances: [{namespace: argocd}, {namespace: plain}]
   labels: {required: {env: [], region: [], team: []}}
   managedBy: {allowed: [admin]}
   servers: {allowed: ["https://*.clusters.invalid:6443", "https://127.0.0.1:*/*"]}
@@ -54,12 +53,16 @@ pub struct Fleet {
     warden: Option<Warden>,
     /// How many clusters have a number so far.
     pub size: usize,
+    policy: String,
     launcher: PathBuf,
     _scratch: Scratch,
 }
 
 impl Fleet {
-    pub fn start() -> Self {
+    /// `instances` are the namespaces that the policy guards.
+    pub fn start(instances: &[&str]) -> Self {
+        let instances: Value = instances.iter().map(|it| json!({"namespace": it})).collect();
+        let policy = format!("{POLICY}  instances: {instances}\n");
         let (hub, scratch) = (Hub::fresh(), Scratch::new());
         for namespace in [ARGOCD, PLAIN, SOURCES] {
             hub.admin().create_namespace(namespace).ok();
@@ -74,7 +77,7 @@ impl Fleet {
         );
         std::fs::set_permissions(&launcher, PermissionsExt::from_mode(0o755))
             .expect("our own file");
-        let mut fleet = Self { hub, warden: None, size: 0, launcher, _scratch: scratch };
+        let mut fleet = Self { hub, warden: None, size: 0, policy, launcher, _scratch: scratch };
         fleet.restart();
         fleet
     }
@@ -87,13 +90,14 @@ impl Fleet {
     pub fn restart(&mut self) -> Duration {
         self.warden.take().map(|warden| warden.terminate());
         let started = Instant::now();
-        self.warden = Some(self.hub.serve(&self.launcher, POLICY, &["--shutdown-delay", "0s"]));
+        self.warden =
+            Some(self.hub.serve(&self.launcher, &self.policy, &["--shutdown-delay", "0s"]));
         started.elapsed()
     }
 
     /// Starts a second replica, and kills the leader once that one is ready.
     pub fn fail_over(&mut self) {
-        let standby = self.hub.serve(&self.launcher, POLICY, &["--shutdown-delay", "0s"]);
+        let standby = self.hub.serve(&self.launcher, &self.policy, &["--shutdown-delay", "0s"]);
         self.warden.replace(standby).inspect(Warden::kill);
     }
 

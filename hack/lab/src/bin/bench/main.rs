@@ -17,7 +17,7 @@ mod usage;
 use std::time::Duration;
 
 use admission::Rules;
-use fleet::Fleet;
+use fleet::{ARGOCD, Fleet, PLAIN};
 use table::Table;
 
 const USAGE: &str = "usage: hack/bench [--quick] [admission] [scale] [churn] [upkeep] [others]";
@@ -66,7 +66,7 @@ fn main() {
 
     let mut table = Table::default();
     if wants("scale") || wants("admission") {
-        let mut fleet = Fleet::start();
+        let mut fleet = Fleet::start(&[ARGOCD, PLAIN]);
         if wants("scale") {
             scale::grow(&mut fleet, size, &mut table);
         }
@@ -85,14 +85,14 @@ fn main() {
         }
     }
     if wants("churn") {
-        scale::churn(&mut Fleet::start(), size, &mut table);
+        scale::churn(&mut Fleet::start(&[ARGOCD]), size, &mut table);
     }
     if wants("upkeep") {
-        upkeep::run(&mut Fleet::start(), size, &mut table);
+        upkeep::run(&mut Fleet::start(&[ARGOCD]), size, &mut table);
     }
     if wants("others") {
         commands::check(size, &mut table);
-        let mut fleet = Fleet::start();
+        let mut fleet = Fleet::start(&[ARGOCD]);
         commands::list(&fleet, &mut table);
         latency::among_silent_clusters(&fleet, &mut table);
         scale::applications(&mut fleet, size, &mut table);

@@ -35,7 +35,7 @@ pub fn run(fleet: &mut Fleet, size: Size, table: &mut Table) {
     for (whose, idle, sweep, limit) in
         [("hub", idle.hub, sweep.0, 1.2), ("workload cluster", idle.workload, sweep.1, 2.2)]
     {
-        let each = (idle as f64 + sweep as f64 / INTERVALS_IN_A_SWEEP) / small as f64;
+        let each = idle as f64 / small as f64 + sweep / INTERVALS_IN_A_SWEEP;
         let work = format!("Requests to the {whose} for an idle cluster in an interval");
         table.at_most(&work, each, limit, "");
     }
@@ -149,9 +149,9 @@ impl Idle {
     }
 }
 
-/// A new leader checks every cluster once, as the sweep does. Returns the requests that this makes
-/// of the hub and of the workload cluster, beside the probes.
-fn fail_over(fleet: &mut Fleet, clusters: usize, table: &mut Table) -> (usize, usize) {
+/// A new leader checks every cluster once, as the sweep does. Returns the requests that one check
+/// makes of the hub and of the workload cluster.
+fn fail_over(fleet: &mut Fleet, clusters: usize, table: &mut Table) -> (f64, f64) {
     fleet.fail_over();
     let (fleet, killed) = (&*fleet, Instant::now());
     let newcomer = format!("minted-{clusters}");
@@ -194,5 +194,10 @@ fn fail_over(fleet: &mut Fleet, clusters: usize, table: &mut Table) -> (usize, u
     let (start, end) = (moments[0], moments[moments.len() - 1]);
     let probes = start.workload_requests(end, MINTED_USER);
     let probes = probes.iter().filter(|it| it.resource == "namespaces").count();
-    (hub.len().saturating_sub(probes), start.workload_requests(end, SOURCE_USER).len())
+    // The first result of a probe can bring a second check, which a sweep does not.
+    let checks =
+        hub.iter().filter(|it| it.verb == "get" && it.resource == kind::REGISTRATION.plural);
+    let checks = checks.count() as f64;
+    let workload = start.workload_requests(end, SOURCE_USER).len();
+    (hub.len().saturating_sub(probes) as f64 / checks, workload as f64 / checks)
 }
