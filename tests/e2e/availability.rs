@@ -6,7 +6,7 @@ use std::time::Instant;
 use lab::{Hub, Warden, eventually, kind, until};
 use serde_json::json;
 
-use crate::support::stage::{Stage, copying, made_up_kubeconfig, rule_ids};
+use crate::support::stage::{ACCOUNT, Stage, copying, made_up_kubeconfig, rule_ids};
 use crate::support::traffic::Traffic;
 use crate::support::wire::{self, Wire, ca_bundle, dial, read_to_close, readiness};
 
@@ -121,6 +121,34 @@ spec: {{policyName: no-renewal, validationActions: [Deny]}}
     assert!(logged(&leader, "stopped leading") < logged(&follower, "is now leading"));
     assert!(leader.is_ready());
     stage.kubectl(&["delete", "-f", "-"], &refusal).ok();
+}
+
+#[test]
+fn a_leader_renews_without_reading_and_outlasts_an_edit_or_deletion_of_its_lease() {
+    let stage = Stage::new();
+    let leader = stage.serve(json!({}));
+    until("it leads", || leads(&leader));
+    let count = |verb: &str| {
+        let all = stage.hub.requests_by(ACCOUNT).into_iter();
+        all.filter(|it| it.resource == "leases" && it.verb == verb && it.code == 200).count()
+    };
+    let await_renewals = || {
+        let before = count("update");
+        until("it has renewed twice", || count("update") >= before + 2);
+    };
+    await_renewals();
+    let reads = count("get");
+    await_renewals();
+    assert_eq!(count("get"), reads);
+
+    let label = json!({"metadata": {"labels": {"team": "platform"}}});
+    stage.patch(kind::LEASE, "clusterwarden", "clusterwarden", &label).ok();
+    await_renewals();
+    let lease = stage.get(kind::LEASE, "clusterwarden", "clusterwarden").unwrap();
+    assert_eq!(lease["metadata"]["labels"]["team"], "platform");
+    stage.delete(kind::LEASE, "clusterwarden", "clusterwarden").ok();
+    await_renewals();
+    assert!(leads(&leader) && !leader.log().contains("stopped leading"));
 }
 
 #[test]
