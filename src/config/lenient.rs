@@ -38,15 +38,15 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Lenient<D> {
     type Error = D::Error;
 
     fn deserialize_option<V: Visitor<'de>>(self, to: V) -> Result<V::Value, D::Error> {
-        self.0.deserialize_option(Optional(to))
+        self.0.deserialize_option(Wanted(Shape::Optional, to))
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, to: V) -> Result<V::Value, D::Error> {
-        self.0.deserialize_option(List(to))
+        self.0.deserialize_option(Wanted(Shape::List, to))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, to: V) -> Result<V::Value, D::Error> {
-        self.0.deserialize_option(Mapping(to))
+        self.0.deserialize_option(Wanted(Shape::Mapping, to))
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -72,64 +72,43 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Lenient<D> {
     }
 }
 
-// A type for each shape, so that the parser is not compiled for all three with every field.
-struct Optional<V>(V);
-struct List<V>(V);
-struct Mapping<V>(V);
-
-impl<'de, V: Visitor<'de>> Visitor<'de> for Optional<V> {
-    type Value = V::Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.expecting(f)
-    }
-
-    fn visit_none<E: de::Error>(self) -> Result<V::Value, E> {
-        self.0.visit_none()
-    }
-
-    fn visit_some<D: Deserializer<'de>>(self, from: D) -> Result<V::Value, D::Error> {
-        self.0.visit_some(Lenient(from))
-    }
+enum Shape {
+    Optional,
+    List,
+    Mapping,
 }
 
-impl<'de, V: Visitor<'de>> Visitor<'de> for List<V> {
+struct Wanted<V>(Shape, V);
+
+impl<'de, V: Visitor<'de>> Visitor<'de> for Wanted<V> {
     type Value = V::Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.expecting(f)
+        self.1.expecting(f)
     }
 
     fn visit_none<E: de::Error>(self) -> Result<V::Value, E> {
-        self.0.visit_seq(SeqDeserializer::new(iter::empty::<()>()))
+        match self.0 {
+            Shape::Optional => self.1.visit_none(),
+            Shape::List => self.1.visit_seq(SeqDeserializer::new(iter::empty::<()>())),
+            Shape::Mapping => self.1.visit_map(MapDeserializer::new(iter::empty::<((), ())>())),
+        }
     }
 
     fn visit_some<D: Deserializer<'de>>(self, from: D) -> Result<V::Value, D::Error> {
-        from.deserialize_seq(self)
+        match self.0 {
+            Shape::Optional => self.1.visit_some(Lenient(from)),
+            Shape::List => from.deserialize_seq(self),
+            Shape::Mapping => from.deserialize_map(self),
+        }
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<V::Value, A::Error> {
-        self.0.visit_seq(Lenient(items))
-    }
-}
-
-impl<'de, V: Visitor<'de>> Visitor<'de> for Mapping<V> {
-    type Value = V::Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.expecting(f)
-    }
-
-    fn visit_none<E: de::Error>(self) -> Result<V::Value, E> {
-        self.0.visit_map(MapDeserializer::new(iter::empty::<((), ())>()))
-    }
-
-    fn visit_some<D: Deserializer<'de>>(self, from: D) -> Result<V::Value, D::Error> {
-        from.deserialize_map(self)
+        self.1.visit_seq(Lenient(items))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<V::Value, A::Error> {
-        self.0.visit_map(Lenient(entries))
+        self.1.visit_map(Lenient(entries))
     }
 }
 
