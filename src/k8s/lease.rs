@@ -42,19 +42,26 @@ struct Candidate {
 }
 
 impl Candidate {
-    fn is_holder(&self) -> bool {
-        self.observed
-            .as_ref()
-            .is_some_and(|(spec, _)| spec.holder_identity.as_ref() == Some(&self.identity))
+    fn holder(&self) -> Option<&str> {
+        self.observed.as_ref()?.0.holder_identity.as_deref()
     }
 
-    /// What to write in place of `current`, unless another replica holds the lease.
+    fn is_holder(&self) -> bool {
+        self.holder() == Some(&self.identity)
+    }
+
+    /// What to write in place of `stored`, unless another replica holds the lease.
     fn next_spec(
         &mut self,
-        current: LeaseSpec,
+        stored: Option<LeaseSpec>,
         now: Instant,
         time: Timestamp,
     ) -> Option<LeaseSpec> {
+        // Deleting the lease does not stop its holder, so that one keeps it for a whole duration.
+        let current = stored.unwrap_or_else(|| {
+            let last = self.observed.clone().map(|(spec, _)| spec).unwrap_or_default();
+            LeaseSpec { renew_time: None, ..last }
+        });
         let since = match &self.observed {
             Some((spec, since)) if *spec == current => *since,
             _ => now,
@@ -101,7 +108,8 @@ impl Election {
             };
             match ended {
                 Ok(Ended::Term) if !stop.is_cancelled() => {
-                    warn!("this replica stopped leading: the Lease was not renewed");
+                    let holder = self.candidate.holder();
+                    warn!(holder, "this replica stopped leading: it could not renew the Lease");
                 }
                 Ok(_) => break,
                 Err(error) => {
@@ -145,7 +153,7 @@ impl Election {
     /// On success, the moment before asking, from which the lease is sure to run.
     async fn try_to_hold(&mut self) -> Option<Instant> {
         let asked = Instant::now();
-        match timeout(CALL_DEADLINE, self.take()).await {
+        match timeout(CALL_DEADLINE, self.acquire_or_renew()).await {
             Ok(Ok(held)) => return held.then_some(asked),
             Ok(Err(error)) if api_error::is_conflict(&error) => {}
             Ok(Err(error)) => warn!(error = api_error::describe(&error), "cannot reach the lease"),
@@ -154,20 +162,21 @@ impl Election {
         None
     }
 
-    async fn take(&mut self) -> kube::Result<bool> {
+    async fn acquire_or_renew(&mut self) -> kube::Result<bool> {
         // A renewal needs no read: it is refused if the lease has changed since we wrote it.
         if let Some(written) = self.written.take() {
-            match self.take_from(Some(written)).await {
+            match self.write_if_allowed(Some(written)).await {
                 Err(error) if matches!(api_error::status(&error), Some(404 | 409)) => {}
                 result => return result,
             }
         }
-        self.take_from(self.api.get_opt(self.name).await?).await
+        self.write_if_allowed(self.api.get_opt(self.name).await?).await
     }
 
-    async fn take_from(&mut self, existing: Option<Lease>) -> kube::Result<bool> {
-        let current = existing.as_ref().and_then(|lease| lease.spec.clone()).unwrap_or_default();
-        let Some(spec) = self.candidate.next_spec(current, Instant::now(), Timestamp::now()) else {
+    /// Says whether we now hold the lease.
+    async fn write_if_allowed(&mut self, existing: Option<Lease>) -> kube::Result<bool> {
+        let stored = existing.as_ref().map(|lease| lease.spec.clone().unwrap_or_default());
+        let Some(spec) = self.candidate.next_spec(stored, Instant::now(), Timestamp::now()) else {
             return Ok(false);
         };
         let params = PostParams::default();
@@ -227,7 +236,7 @@ mod tests {
             let time =
                 Timestamp::from_second((second + 86_400 * replica as u64).cast_signed()).unwrap();
             let next = replicas[replica].next_spec(
-                lease.clone(),
+                Some(lease.clone()),
                 start + Duration::from_secs(second),
                 time,
             );
@@ -241,8 +250,28 @@ mod tests {
         assert!(!replicas[0].is_holder());
 
         lease.holder_identity = None;
-        let after_release =
-            replicas[0].next_spec(lease, start + Duration::from_secs(41), Timestamp::UNIX_EPOCH);
+        let after_release = replicas[0].next_spec(
+            Some(lease),
+            start + Duration::from_secs(41),
+            Timestamp::UNIX_EPOCH,
+        );
         assert_eq!(after_release.unwrap().holder_identity.as_deref(), Some("a"));
+    }
+
+    #[test]
+    fn a_deleted_lease_stays_with_its_holder_for_a_whole_duration() {
+        let [mut leader, mut standby] =
+            ["a", "b"].map(|name| Candidate { identity: name.into(), observed: None });
+        let (start, time) = (Instant::now(), Timestamp::UNIX_EPOCH);
+        let at = |second| start + Duration::from_secs(second);
+        let lease = leader.next_spec(None, at(0), time).unwrap();
+        assert_eq!(leader.next_spec(Some(lease.clone()), at(1), time), Some(lease.clone()));
+        assert_eq!(standby.next_spec(Some(lease.clone()), at(1), time), None);
+
+        assert_eq!(leader.next_spec(None, at(20), time), Some(lease));
+        for (second, holder) in [(20, None), (34, None), (35, Some("b".into()))] {
+            let next = standby.next_spec(None, at(second), time);
+            assert_eq!(next.and_then(|spec| spec.holder_identity), holder, "at {second}");
+        }
     }
 }

@@ -146,8 +146,12 @@ fn a_leader_renews_without_reading_and_outlasts_an_edit_or_deletion_of_its_lease
     await_renewals();
     let lease = stage.get(kind::LEASE, "clusterwarden", "clusterwarden").unwrap();
     assert_eq!(lease["metadata"]["labels"]["team"], "platform");
+
+    let standby = stage.serve(json!({}));
+    await_renewals();
     stage.delete(kind::LEASE, "clusterwarden", "clusterwarden").ok();
     await_renewals();
+    assert!(!standby.log().contains("is now leading"));
     assert!(leads(&leader) && !leader.log().contains("stopped leading"));
 }
 
