@@ -155,21 +155,25 @@ impl Fleet {
             .unwrap_or_default() as usize
     }
 
-    /// Waits until the claims are swept and the server has nothing left to do.
-    pub fn settle(&self) {
+    /// The sum of a metric's series.
+    pub fn total(&self, name: &str) -> usize {
+        let (metrics, prefix) = (self.warden().metrics(), format!("clusterwarden_{name}{{"));
+        let series = metrics.lines().filter(|line| line.starts_with(&prefix));
+        series.filter_map(|line| line.rsplit(' ').next()?.parse::<usize>().ok()).sum()
+    }
+
+    pub fn await_claims_swept(&self) {
         let claims = "/apis/coordination.k8s.io/v1/namespaces/clusterwarden/leases?limit=2";
         wait("the claims are swept", || {
             self.hub.admin().request("GET", claims, None).ok()["items"][1].is_null()
         });
+    }
+
+    /// Waits until the claims are swept and the server has nothing left to do.
+    pub fn settle(&self) {
+        self.await_claims_swept();
         wait("every cluster is probed", || {
-            let metrics = self.warden().metrics();
-            let total = |name: &str| -> usize {
-                let series = metrics
-                    .lines()
-                    .filter(|line| line.starts_with(&format!("clusterwarden_{name}{{")));
-                series.filter_map(|line| line.rsplit(' ').next()?.parse::<usize>().ok()).sum()
-            };
-            total("cluster_connections") == total("cluster_secrets")
+            self.total("cluster_connections") == self.total("cluster_secrets")
         });
         wait("the server is idle", || {
             let before = crate::usage::cpu(self.warden().process());

@@ -121,7 +121,14 @@ struct Idle {
 
 impl Idle {
     fn measure(fleet: &Fleet, clusters: usize, table: &mut Table) -> Self {
-        // The first probe after an arrival comes early, and the claims have yet to be swept.
+        fleet.await_claims_swept();
+        wait("the reconciler has caught up", || {
+            let before = fleet.total("reconciles_total");
+            std::thread::sleep(BURST);
+            // The hourly checks go on.
+            fleet.total("reconciles_total") - before <= clusters / 200 + 5
+        });
+        // The first probe after an arrival comes early.
         std::thread::sleep(INTERVAL);
         let process = fleet.warden().process();
         let (start, before) = (Moment::now(fleet), usage::cpu(process));
