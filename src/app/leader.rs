@@ -21,7 +21,7 @@ struct Leading(Arc<Metrics>);
 impl Drop for Leading {
     fn drop(&mut self) {
         self.0.leader.set(0);
-        self.0.clear_leaders();
+        self.0.clear_leader_gauges();
     }
 }
 

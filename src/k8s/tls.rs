@@ -58,7 +58,7 @@ pub fn client_config(tls: &Tls) -> Option<ClientConfig> {
     } else {
         builder.with_client_cert_resolver(Arc::new(client_certificate(tls, &provider)?))
     };
-    // A ticket is a credential, and a resumed session would hide that a certificate has changed.
+    // A TLS session ticket is a credential, and would hide that a certificate has changed.
     config.resumption = Resumption::disabled();
     Some(config)
 }

@@ -175,8 +175,8 @@ impl Metrics {
     }
 
     /// Only the leader measures these, so a replica that stops leading must not go on reporting.
-    /// The others that it measures are shown by a [`Snapshot`], which clears its own.
-    pub fn clear_leaders(&self) {
+    /// The leader's other gauges belong to a [`Snapshot`], which clears them when it is dropped.
+    pub fn clear_leader_gauges(&self) {
         self.reachable.clear();
         self.enforcing.clear();
         self.enforcement_expected.clear();

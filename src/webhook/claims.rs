@@ -123,7 +123,7 @@ pub async fn sweep(claims: Claims) {
     loop {
         tokio::time::sleep(SWEEP_EVERY).await;
         let listed = list::decodable(claims.leases.clone(), ListParams::default().labels(LABEL));
-        // One at a time, so that the writes that someone waits for are not slowed.
+        // One at a time, so that a backlog does not slow the writes of cluster Secrets.
         let swept = listed.try_for_each(|claim| async move {
             if is_expired(&claim) { claims.delete(&claim).await } else { Ok(()) }
         });

@@ -82,7 +82,7 @@ impl<'a> PermittedCalls<'a> {
         } else {
             Turn::default()
         };
-        // Boxed only now, so that those reconciles stay small.
+        // Boxed only now, so that a reconcile that waits for its turn stays small.
         Box::pin(self.reuse_or_mint(mint, wanted, stored_tokens, turn)).await
     }
 
@@ -147,9 +147,9 @@ impl<'a> PermittedCalls<'a> {
         &self,
         mint: &Mint,
         wanted: &Grant,
-        likeliest: Option<&(&StoredSecret, Token)>,
+        first_choice: Option<&(&StoredSecret, Token)>,
     ) -> Result<Option<Token>, Failure> {
-        let Some((secret, stored)) = likeliest else { return Ok(None) };
+        let Some((secret, stored)) = first_choice else { return Ok(None) };
         let is_due =
             mint.request.ttl.is_some_and(|ttl| renewal::due(stored, ttl) <= Timestamp::now());
         let probed = self.registrar.connections.of(&secret.secret);
