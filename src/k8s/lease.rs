@@ -37,17 +37,24 @@ pub struct Election {
 /// One replica's view of the lease.
 struct Candidate {
     identity: String,
-    /// The lease as we last saw it change, and when.
-    observed: Option<(LeaseSpec, Instant)>,
+    /// The lease, or its absence, as we last saw it change, and when.
+    observed: Option<(Option<LeaseSpec>, Instant)>,
 }
 
 impl Candidate {
     fn holder(&self) -> Option<&str> {
-        self.observed.as_ref()?.0.holder_identity.as_deref()
+        self.observed.as_ref()?.0.as_ref()?.holder_identity.as_deref()
     }
 
     fn is_holder(&self) -> bool {
         self.holder() == Some(&self.identity)
+    }
+
+    /// Deleting the lease does not stop its holder, so others must not take it for vacant. Only
+    /// at the first look is a missing lease taken for a new install.
+    fn may_create_at_once(&self, now: Instant) -> bool {
+        let is_leading = |renewed| self.is_holder() && now - renewed < RENEWAL_DEADLINE;
+        self.observed.as_ref().is_none_or(|(_, renewed)| is_leading(*renewed))
     }
 
     /// What to write in place of `stored`, unless another replica holds the lease.
@@ -57,21 +64,20 @@ impl Candidate {
         now: Instant,
         time: Timestamp,
     ) -> Option<LeaseSpec> {
-        // Deleting the lease does not stop its holder, so that one keeps it for a whole duration.
-        let current = stored.unwrap_or_else(|| {
-            let last = self.observed.clone().map(|(spec, _)| spec).unwrap_or_default();
-            LeaseSpec { renew_time: None, ..last }
-        });
+        let is_vacant = match &stored {
+            Some(spec) => spec.holder_identity.as_deref().unwrap_or_default().is_empty(),
+            None => self.may_create_at_once(now),
+        };
         let since = match &self.observed {
-            Some((spec, since)) if *spec == current => *since,
+            Some((spec, since)) if *spec == stored => *since,
             _ => now,
         };
-        self.observed = Some((current.clone(), since));
-        let is_vacant = current.holder_identity.as_deref().unwrap_or_default().is_empty();
+        self.observed = Some((stored.clone(), since));
         let is_renewal = self.is_holder();
         if !is_vacant && !is_renewal && now - since < DURATION {
             return None;
         }
+        let current = stored.unwrap_or_default();
         let transitions = current.lease_transitions.unwrap_or(0);
         Some(LeaseSpec {
             holder_identity: Some(self.identity.clone()),
@@ -109,7 +115,10 @@ impl Election {
             match ended {
                 Ok(Ended::Term) if !stop.is_cancelled() => {
                     let holder = self.candidate.holder();
-                    warn!(holder, "this replica stopped leading: it could not renew the Lease");
+                    warn!(
+                        holder,
+                        "this replica stopped leading: it lost the Lease, or its work was stuck"
+                    );
                 }
                 Ok(_) => break,
                 Err(error) => {
@@ -194,7 +203,7 @@ impl Election {
                 self.api.create(&params, &lease(metadata)).await?
             }
         });
-        self.candidate.observed = Some((spec, Instant::now()));
+        self.candidate.observed = Some((Some(spec), Instant::now()));
         Ok(true)
     }
 
@@ -259,19 +268,29 @@ mod tests {
     }
 
     #[test]
-    fn a_deleted_lease_stays_with_its_holder_for_a_whole_duration() {
-        let [mut leader, mut standby] =
-            ["a", "b"].map(|name| Candidate { identity: name.into(), observed: None });
-        let (start, time) = (Instant::now(), Timestamp::UNIX_EPOCH);
+    fn a_missing_lease_is_created_at_once_only_by_its_leader_or_a_new_replica() {
+        let start = Instant::now();
         let at = |second| start + Duration::from_secs(second);
-        let lease = leader.next_spec(None, at(0), time).unwrap();
-        assert_eq!(leader.next_spec(Some(lease.clone()), at(1), time), Some(lease.clone()));
-        assert_eq!(standby.next_spec(Some(lease.clone()), at(1), time), None);
-
-        assert_eq!(leader.next_spec(None, at(20), time), Some(lease));
-        for (second, holder) in [(20, None), (34, None), (35, Some("b".into()))] {
-            let next = standby.next_spec(None, at(second), time);
-            assert_eq!(next.and_then(|spec| spec.holder_identity), holder, "at {second}");
+        let held_by = |holder: Option<&str>| {
+            let spec =
+                LeaseSpec { holder_identity: holder.map(Into::into), ..LeaseSpec::default() };
+            Some((Some(spec), start))
+        };
+        // What replica `a` saw at second 0, when it finds no lease, and when it creates one.
+        let cases = [
+            ("a new replica", None, 3, 3),
+            ("the leader", held_by(Some("a")), 9, 9),
+            ("a leader past its deadline", held_by(Some("a")), 10, 25),
+            ("a standby", held_by(Some("b")), 20, 35),
+            ("the loser of a race for a vacant lease", held_by(None), 1, 16),
+            ("the loser of a race to create it", Some((None, start)), 1, 15),
+        ];
+        for (who, observed, missing, created) in cases {
+            let mut replica = Candidate { identity: "a".into(), observed };
+            let creates = |second: &u64| {
+                replica.next_spec(None, at(*second), Timestamp::UNIX_EPOCH).is_some()
+            };
+            assert_eq!((missing..60).find(creates), Some(created), "{who}");
         }
     }
 }
