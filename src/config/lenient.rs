@@ -38,15 +38,15 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Lenient<D> {
     type Error = D::Error;
 
     fn deserialize_option<V: Visitor<'de>>(self, to: V) -> Result<V::Value, D::Error> {
-        self.0.deserialize_option(Wanted(Shape::Optional, to))
+        self.0.deserialize_option(LenientVisitor { shape: Shape::Optional, inner: to })
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, to: V) -> Result<V::Value, D::Error> {
-        self.0.deserialize_option(Wanted(Shape::List, to))
+        self.0.deserialize_option(LenientVisitor { shape: Shape::List, inner: to })
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, to: V) -> Result<V::Value, D::Error> {
-        self.0.deserialize_option(Wanted(Shape::Mapping, to))
+        self.0.deserialize_option(LenientVisitor { shape: Shape::Mapping, inner: to })
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -78,37 +78,40 @@ enum Shape {
     Mapping,
 }
 
-struct Wanted<V>(Shape, V);
+struct LenientVisitor<V> {
+    shape: Shape,
+    inner: V,
+}
 
-impl<'de, V: Visitor<'de>> Visitor<'de> for Wanted<V> {
+impl<'de, V: Visitor<'de>> Visitor<'de> for LenientVisitor<V> {
     type Value = V::Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.1.expecting(f)
+        self.inner.expecting(f)
     }
 
     fn visit_none<E: de::Error>(self) -> Result<V::Value, E> {
-        match self.0 {
-            Shape::Optional => self.1.visit_none(),
-            Shape::List => self.1.visit_seq(SeqDeserializer::new(iter::empty::<()>())),
-            Shape::Mapping => self.1.visit_map(MapDeserializer::new(iter::empty::<((), ())>())),
+        match self.shape {
+            Shape::Optional => self.inner.visit_none(),
+            Shape::List => self.inner.visit_seq(SeqDeserializer::new(iter::empty::<()>())),
+            Shape::Mapping => self.inner.visit_map(MapDeserializer::new(iter::empty::<((), ())>())),
         }
     }
 
     fn visit_some<D: Deserializer<'de>>(self, from: D) -> Result<V::Value, D::Error> {
-        match self.0 {
-            Shape::Optional => self.1.visit_some(Lenient(from)),
+        match self.shape {
+            Shape::Optional => self.inner.visit_some(Lenient(from)),
             Shape::List => from.deserialize_seq(self),
             Shape::Mapping => from.deserialize_map(self),
         }
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<V::Value, A::Error> {
-        self.1.visit_seq(Lenient(items))
+        self.inner.visit_seq(Lenient(items))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, entries: A) -> Result<V::Value, A::Error> {
-        self.1.visit_map(Lenient(entries))
+        self.inner.visit_map(Lenient(entries))
     }
 }
 

@@ -31,7 +31,7 @@ const PROBE: Probe =
 /// Bounds the sockets that silent clusters can hold, and the credentials in memory.
 const WORKERS: usize = 256;
 /// Each read of the hub takes a connection, whose buffers stay for as long as it is pooled.
-/// This many probe 10,000 clusters a minute while a read takes up to 90 ms.
+/// Sixteen at once are enough for 10,000 probes a minute, if a read takes up to 90 ms.
 const HUB_READS: usize = 16;
 /// A new leader or policy spreads its visits over this much time for each Secret, up to an interval.
 const STAGGER: Duration = Duration::from_millis(10);

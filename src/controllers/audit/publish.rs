@@ -24,7 +24,7 @@ const OWNER_LABEL: &str = "app.kubernetes.io/managed-by";
 const DIGEST: &str = "clusterwarden.io/digest";
 /// Changes are gathered for this long.
 const DEBOUNCE: Duration = Duration::from_secs(2);
-/// After a failure.
+/// How long to wait before publishing again after a failure.
 const RETRY: Duration = Duration::from_secs(10);
 /// A report that someone deleted is back within this time, and a new CRD is noticed.
 const RECHECK: Duration = Duration::from_mins(1);

@@ -122,11 +122,12 @@ struct Idle {
 impl Idle {
     fn measure(fleet: &Fleet, clusters: usize, table: &mut Table) -> Self {
         fleet.await_claims_swept();
+        // About one cluster in 650 has its hourly check in 5 s. This allows for three times that.
+        let hourly_checks = clusters / 200 + 5;
         wait("the reconciler has caught up", || {
             let before = fleet.total("reconciles_total");
             std::thread::sleep(BURST);
-            // The hourly checks go on.
-            fleet.total("reconciles_total") - before <= clusters / 200 + 5
+            fleet.total("reconciles_total") - before <= hourly_checks
         });
         // The first probe after an arrival comes early.
         std::thread::sleep(INTERVAL);
