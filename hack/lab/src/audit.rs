@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use crate::object::text;
@@ -24,6 +25,7 @@ pub struct Request {
     pub name: String,
     pub code: u16,
     pub dry_run: bool,
+    pub received: Timestamp,
 }
 
 pub fn requests_by(log: &str, username: &str) -> Vec<Request> {
@@ -42,6 +44,7 @@ pub fn requests_by(log: &str, username: &str) -> Vec<Request> {
             name: text(&event, "/objectRef/name").into(),
             code: event["responseStatus"]["code"].as_u64().unwrap_or_default() as u16,
             dry_run: text(&event, "/requestURI").contains("dryRun=All"),
+            received: text(&event, "/requestReceivedTimestamp").parse().expect("a timestamp"),
         })
         .collect()
 }

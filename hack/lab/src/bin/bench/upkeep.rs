@@ -2,7 +2,7 @@
 //!
 //! One real API server stands for every workload cluster, each under a query of its own.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -31,19 +31,15 @@ pub fn run(fleet: &mut Fleet, size: Size, table: &mut Table) {
     let beside = ("a bare TLS request", millis(bare));
     table.ratio("CPU for an idle cluster in an interval", cpu, beside, 2.0, " ms");
     idle.report_cpu(table, small, 25.0);
-    let sweep = fail_over(fleet, small, table);
-    for (whose, idle, sweep, limit) in
-        [("hub", idle.hub, sweep.0, 1.2), ("workload cluster", idle.workload, sweep.1, 2.2)]
-    {
-        let each = idle as f64 / small as f64 + sweep / INTERVALS_IN_A_SWEEP;
-        let work = format!("Requests to the {whose} for an idle cluster in an interval");
-        table.at_most(&work, each, limit, "");
-    }
+    let check = fail_over(fleet, small, table);
+    idle.report_requests(table, small, check);
 
     // The failover has added one.
     register(fleet, small + 1..large, table, 96.0);
-    Idle::measure(fleet, large, table).report_cpu(table, large, 500.0);
-    fail_over(fleet, large, table);
+    let idle = Idle::measure(fleet, large, table);
+    idle.report_cpu(table, large, 500.0);
+    let check = fail_over(fleet, large, table);
+    idle.report_requests(table, large, check);
 }
 
 /// The CPU for a new TLS connection and one request on it.
@@ -129,6 +125,7 @@ impl Idle {
             std::thread::sleep(BURST);
             fleet.total("reconciles_total") - before <= hourly_checks
         });
+        let caught_up = Moment::now(fleet);
         // The first probe after an arrival comes early.
         std::thread::sleep(INTERVAL);
         let process = fleet.warden().process();
@@ -137,11 +134,12 @@ impl Idle {
         let (end, cpu) = (Moment::now(fleet), usage::cpu(process) - before);
 
         let hub = start.hub_requests(end, &fleet.hub);
-        let reads = hub.iter().filter(|it| it.verb == "get" && it.namespace == ARGOCD);
-        let probed: HashSet<_> =
-            reads.filter(|it| it.resource == "secrets").map(|it| &it.name).collect();
+        let probed: HashSet<_> = probes(&hub).map(|it| &it.name).collect();
         let work = format!("Of {clusters} clusters, those not probed within an interval");
         table.at_most(&work, clusters.saturating_sub(probed.len()) as f64, 0.0, "");
+        let longest = longest_between_probes(&caught_up.hub_requests(end, &fleet.hub));
+        let work = format!("Of {clusters} clusters, the longest time between two probes");
+        table.at_most(&work, longest, INTERVAL.as_secs_f64(), " s");
         let workload = [SOURCE_USER, MINTED_USER].map(|it| start.workload_requests(end, it).len());
         Self { cpu, hub: hub.len(), workload: workload.iter().sum() }
     }
@@ -155,6 +153,32 @@ impl Idle {
             " millicores",
         );
     }
+
+    /// `check` is what one check of the sweep asks of the hub and of the workload cluster.
+    fn report_requests(&self, table: &mut Table, clusters: usize, check: (f64, f64)) {
+        for (whose, idle, check, limit) in
+            [("hub", self.hub, check.0, 1.2), ("workload cluster", self.workload, check.1, 2.2)]
+        {
+            let each = idle as f64 / clusters as f64 + check / INTERVALS_IN_A_SWEEP;
+            let work = format!("Requests to the {whose} in an interval, for one of {clusters}");
+            table.at_most(&work, each, limit, "");
+        }
+    }
+}
+
+/// Each probe starts by reading its Secret.
+fn probes(hub: &[Request]) -> impl Iterator<Item = &Request> {
+    hub.iter().filter(|it| it.verb == "get" && it.resource == "secrets" && it.namespace == ARGOCD)
+}
+
+/// In seconds, over all clusters.
+fn longest_between_probes(hub: &[Request]) -> f64 {
+    let mut latest = HashMap::new();
+    let gaps = probes(hub).filter_map(|probe| {
+        let previous = latest.insert(&probe.name, probe.received)?;
+        Some(probe.received.duration_since(previous).as_secs_f64())
+    });
+    gaps.fold(0.0, f64::max)
 }
 
 /// A new leader checks every cluster once, as the sweep does. Returns the requests that one check
