@@ -39,8 +39,9 @@ const STAGGER: Duration = Duration::from_millis(10);
 const RECHECK: Duration = Duration::from_secs(5);
 /// Probes start together this many times in an interval, so that the threads wake less often.
 const TICKS: u32 = 100;
-/// A probe is due this many ticks after the last, which leaves it time to be answered.
-const TICKS_APART: u32 = 98;
+/// A probe is due this many ticks after the last, so that one which waits for a busy hub is still
+/// within its interval.
+const TICKS_APART: u32 = 96;
 const DEBOUNCE: Duration = Duration::from_millis(250);
 /// Bounds the metric that has a series for each Secret.
 const FAILURES_SHOWN: usize = 100;
