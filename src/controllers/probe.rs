@@ -245,12 +245,9 @@ impl Prober {
         }
         Some(if is_new_failure {
             Instant::now() + jitter(interval.min(RECHECK))
-        } else if due.is_none() {
-            tick_before(self.started, now + jitter(interval), interval)
         } else {
-            // Probes that have drifted apart stay so, and need no more jitter. A server that has
-            // used up the whole interval still gets a pause.
-            tick_before(self.started, now + interval / TICKS * TICKS_APART, interval)
+            // A server that has used up the whole interval still gets a pause.
+            tick_before(self.started, now + until_next(interval, due.is_none()), interval)
                 .max(Instant::now() + interval / 2)
         })
     }
@@ -287,6 +284,13 @@ fn can_wait(due: Instant, now: Instant, interval: Duration) -> bool {
     now < due && due <= now + interval
 }
 
+/// The time from the start of one probe to the next. Only the first has jitter, since probes that
+/// have drifted apart stay so.
+fn until_next(interval: Duration, is_first: bool) -> Duration {
+    let period = interval / TICKS * TICKS_APART;
+    if is_first { jitter(period) } else { period }
+}
+
 fn tick_before(first_tick: Instant, due: Instant, interval: Duration) -> Instant {
     let past_tick = (due - first_tick).as_nanos().checked_rem((interval / TICKS).as_nanos());
     due - Duration::from_nanos_u128(past_tick.unwrap_or(0))
@@ -305,6 +309,15 @@ mod tests {
             let [due_in, interval] = [due_in, interval].map(Duration::from_secs);
             assert_eq!(can_wait(now + due_in, now, interval), waits, "{due_in:?} of {interval:?}");
         }
+    }
+
+    #[test]
+    fn every_probe_is_due_early_enough_to_wait_for_a_busy_hub() {
+        let (interval, period) = (Duration::from_mins(1), Duration::from_millis(57_600));
+        assert_eq!(until_next(interval, false), period);
+        let after_first: Vec<_> = (0..100).map(|_| until_next(interval, true)).collect();
+        assert!(after_first.iter().all(|it| *it <= period), "{after_first:?}");
+        assert!(after_first.iter().any(|it| *it != after_first[0]));
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use jiff::SignedDuration;
 use lab::{ControlPlane, Request, kind};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -31,15 +32,15 @@ pub fn run(fleet: &mut Fleet, size: Size, table: &mut Table) {
     let beside = ("a bare TLS request", millis(bare));
     table.ratio("CPU for an idle cluster in an interval", cpu, beside, 2.0, " ms");
     idle.report_cpu(table, small, 25.0);
-    let check = fail_over(fleet, small, table);
-    idle.report_requests(table, small, check);
+    let per_check = fail_over(fleet, small, table);
+    idle.report_requests(table, small, per_check);
 
     // The failover has added one.
     register(fleet, small + 1..large, table, 96.0);
     let idle = Idle::measure(fleet, large, table);
     idle.report_cpu(table, large, 500.0);
-    let check = fail_over(fleet, large, table);
-    idle.report_requests(table, large, check);
+    let per_check = fail_over(fleet, large, table);
+    idle.report_requests(table, large, per_check);
 }
 
 /// The CPU for a new TLS connection and one request on it.
@@ -108,11 +109,17 @@ impl Moment {
     }
 }
 
+/// How many requests each API server gets, for one cluster.
+#[derive(Clone, Copy)]
+struct Requests {
+    hub: f64,
+    workload: f64,
+}
+
 /// What one interval takes while nothing changes.
 struct Idle {
     cpu: Duration,
-    hub: usize,
-    workload: usize,
+    requests: Requests,
 }
 
 impl Idle {
@@ -134,14 +141,16 @@ impl Idle {
         let (end, cpu) = (Moment::now(fleet), usage::cpu(process) - before);
 
         let hub = start.hub_requests(end, &fleet.hub);
-        let probed: HashSet<_> = probes(&hub).map(|it| &it.name).collect();
+        let probed: HashSet<_> = secret_reads(&hub).map(|it| &it.name).collect();
         let work = format!("Of {clusters} clusters, those not probed within an interval");
         table.at_most(&work, clusters.saturating_sub(probed.len()) as f64, 0.0, "");
         let longest = longest_between_probes(&caught_up.hub_requests(end, &fleet.hub));
         let work = format!("Of {clusters} clusters, the longest time between two probes");
         table.at_most(&work, longest, INTERVAL.as_secs_f64(), " s");
         let workload = [SOURCE_USER, MINTED_USER].map(|it| start.workload_requests(end, it).len());
-        Self { cpu, hub: hub.len(), workload: workload.iter().sum() }
+        let each = |requests: usize| requests as f64 / clusters as f64;
+        let requests = Requests { hub: each(hub.len()), workload: each(workload.iter().sum()) };
+        Self { cpu, requests }
     }
 
     fn report_cpu(&self, table: &mut Table, clusters: usize, limit: f64) {
@@ -154,36 +163,42 @@ impl Idle {
         );
     }
 
-    /// `check` is what one check of the sweep asks of the hub and of the workload cluster.
-    fn report_requests(&self, table: &mut Table, clusters: usize, check: (f64, f64)) {
-        for (whose, idle, check, limit) in
-            [("hub", self.hub, check.0, 1.2), ("workload cluster", self.workload, check.1, 2.2)]
-        {
-            let each = idle as f64 / clusters as f64 + check / INTERVALS_IN_A_SWEEP;
+    /// Adds an interval's share of the sweep, which checks each cluster once.
+    fn report_requests(&self, table: &mut Table, clusters: usize, per_check: Requests) {
+        for (whose, idle, sweep, limit) in [
+            ("hub", self.requests.hub, per_check.hub, 1.2),
+            ("workload cluster", self.requests.workload, per_check.workload, 2.2),
+        ] {
             let work = format!("Requests to the {whose} in an interval, for one of {clusters}");
-            table.at_most(&work, each, limit, "");
+            table.at_most(&work, idle + sweep / INTERVALS_IN_A_SWEEP, limit, "");
         }
     }
 }
 
-/// Each probe starts by reading its Secret.
-fn probes(hub: &[Request]) -> impl Iterator<Item = &Request> {
+/// Each probe starts by reading its Secret. The hourly check's few reads look the same.
+fn secret_reads(hub: &[Request]) -> impl Iterator<Item = &Request> {
     hub.iter().filter(|it| it.verb == "get" && it.resource == "secrets" && it.namespace == ARGOCD)
 }
 
-/// In seconds, over all clusters.
+/// In seconds, over all clusters. The time from the start and to the end counts too, so that a
+/// cluster whose probes stop is noticed.
 fn longest_between_probes(hub: &[Request]) -> f64 {
+    let mut times = secret_reads(hub).map(|it| it.received);
+    let start = times.next().expect("a probe");
+    let end = times.last().unwrap_or(start);
     let mut latest = HashMap::new();
-    let gaps = probes(hub).filter_map(|probe| {
-        let previous = latest.insert(&probe.name, probe.received)?;
-        Some(probe.received.duration_since(previous).as_secs_f64())
-    });
-    gaps.fold(0.0, f64::max)
+    let mut longest = SignedDuration::ZERO;
+    for read in secret_reads(hub) {
+        let previous = latest.insert(&read.name, read.received).unwrap_or(start);
+        longest = longest.max(read.received.duration_since(previous));
+    }
+    let at_end = latest.values().map(|last| end.duration_since(*last));
+    at_end.fold(longest, Ord::max).as_secs_f64()
 }
 
 /// A new leader checks every cluster once, as the sweep does. Returns the requests that one check
 /// makes of the hub and of the workload cluster.
-fn fail_over(fleet: &mut Fleet, clusters: usize, table: &mut Table) -> (f64, f64) {
+fn fail_over(fleet: &mut Fleet, clusters: usize, table: &mut Table) -> Requests {
     fleet.fail_over();
     let (fleet, killed) = (&*fleet, Instant::now());
     let newcomer = format!("minted-{clusters}");
@@ -231,5 +246,6 @@ fn fail_over(fleet: &mut Fleet, clusters: usize, table: &mut Table) -> (f64, f64
         hub.iter().filter(|it| it.verb == "get" && it.resource == kind::REGISTRATION.plural);
     let checks = checks.count() as f64;
     let workload = start.workload_requests(end, SOURCE_USER).len();
-    (hub.len().saturating_sub(probes) as f64 / checks, workload as f64 / checks)
+    let hub = hub.len().saturating_sub(probes);
+    Requests { hub: hub as f64 / checks, workload: workload as f64 / checks }
 }
