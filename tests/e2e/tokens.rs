@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::support::desk::{Desk, assert_fails, installed};
 use crate::support::registrations::{assert_says, edit, register};
-use crate::support::removals::{await_record, await_settled, kill};
+use crate::support::removals::{await_hold, await_record, await_settled, delete, kill};
 use crate::support::stage::{
     Stage, accepts, admin_token, await_refusal, claims_of, condition, kubeconfig_at, token_of,
     token_secret_of, token_secrets,
@@ -353,6 +353,33 @@ fn a_token_is_revoked_on_its_way_into_and_out_of_the_reconcilers_care() {
     assert!(note.contains(&minted), "{note}");
     desk.run("rm edge --yes").ok();
     assert_eq!(token_secrets(&edge), [""; 0]);
+}
+
+#[test]
+fn a_cluster_moves_to_another_hub_and_only_the_old_token_is_revoked() {
+    let (old, mut new, edge) = (Stage::new(), Stage::new(), ControlPlane::start());
+    // A move keeps the source's namespace and name.
+    new.team.clone_from(&old.team);
+    new.create_namespace(&new.team).ok();
+    let _wardens = [&old, &new].map(|stage| stage.serve(json!({})));
+    old.add_capi("edge", json!({}), &edge.kubeconfig_text());
+    let old_token = token_of(&await_settled(&old, "edge"));
+    edit(&old, "capi-edge", json!({"reclaimPolicy": "Retain"}));
+
+    old.patch(kind::CAPI_CLUSTER, &old.team, "edge", &json!({"spec": {"paused": true}})).ok();
+    new.add_capi("edge", json!({}), &edge.kubeconfig_text());
+    old.delete(kind::SECRET, &old.team, "edge-kubeconfig").ok();
+    delete(&old, &["edge"]);
+    let new_token = token_of(&await_settled(&new, "edge"));
+    await_hold(&old, "edge", "Paused");
+    old.cli(&["release", "edge"]).ok();
+    old.await_event(&old.argocd, "cluster-edge", "Retained");
+    assert!(accepts(&edge, &old_token) && accepts(&edge, &new_token));
+
+    old.cli(&["rm", "edge", "--yes"]).ok();
+    await_refusal(&edge, &old_token);
+    assert_eq!(token_secrets(&edge), [token_secret_of(&new_token)]);
+    assert!(accepts(&edge, &new_token));
 }
 
 #[test]
