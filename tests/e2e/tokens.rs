@@ -11,7 +11,7 @@ use lab::{ArgoCd, ControlPlane, Gateway, kind, secret_text, until};
 use serde_json::{Value, json};
 
 use crate::support::desk::{Desk, assert_fails, installed};
-use crate::support::registrations::{assert_says, edit, register};
+use crate::support::registrations::{assert_says, edit, neighbour, register};
 use crate::support::removals::{await_hold, await_record, await_settled, delete, kill};
 use crate::support::stage::{
     Stage, accepts, admin_token, await_refusal, claims_of, condition, kubeconfig_at, token_of,
@@ -357,10 +357,9 @@ fn a_token_is_revoked_on_its_way_into_and_out_of_the_reconcilers_care() {
 
 #[test]
 fn a_cluster_moves_to_another_hub_and_only_the_old_token_is_revoked() {
-    let (old, mut new, edge) = (Stage::new(), Stage::new(), ControlPlane::start());
+    let (old, edge) = (Stage::new(), ControlPlane::start());
     // A move keeps the source's namespace and name.
-    new.team.clone_from(&old.team);
-    new.create_namespace(&new.team).ok();
+    let new = neighbour(&Stage::new(), old.team.clone());
     let _wardens = [&old, &new].map(|stage| stage.serve(json!({})));
     old.add_capi("edge", json!({}), &edge.kubeconfig_text());
     let old_token = token_of(&await_settled(&old, "edge"));
