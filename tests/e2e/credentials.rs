@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::support::registrations::{assert_says, edit, register};
 use crate::support::stage::{
-    Stage, accepts, base64, condition, config_of, copying, kubeconfig, made_up_kubeconfig,
+    ACCOUNT, Stage, accepts, base64, condition, config_of, copying, kubeconfig, made_up_kubeconfig,
     token_of, token_secret_of, token_secrets,
 };
 
@@ -94,6 +94,40 @@ fn the_shared_account_is_repaired_and_never_narrowed() {
     until("only the scoped token is left", || {
         token_secrets(&cluster) == [token_secret_of(&scoped)]
     });
+}
+
+#[test]
+fn a_connected_cluster_is_only_probed_until_a_probe_finds_its_access_gone() {
+    const PROBES: usize = 4;
+    let (stage, cluster) = (Stage::new(), ControlPlane::start());
+    // Sixty intervals outlast each wait, so no repair here comes from the periodic check.
+    let _warden = stage.serve(json!({"probe": {"enabled": true, "interval": "3s"}}));
+    register(&stage, "edge", &cluster.kubeconfig_text(), json!({}));
+    eventually("the cluster is connected", || {
+        let found = stage.get(kind::REGISTRATION, &stage.team, "edge")?;
+        (condition(&found, "Connected")?["status"] == "True").then_some(())
+    });
+    let first = token_of(&stage.secret("cluster-edge").unwrap());
+
+    let reads_in = |namespace: &str| {
+        let all = stage.hub.requests_by(ACCOUNT).into_iter();
+        all.filter(|it| it.verb == "get" && it.resource == "secrets" && it.namespace == namespace)
+            .count()
+    };
+    eventually("several probes pass without a read of the source", || {
+        let (of_source, of_secret) = (reads_in(&stage.team), reads_in(&stage.argocd));
+        until("it is probed", || reads_in(&stage.argocd) >= of_secret + PROBES);
+        (reads_in(&stage.team) == of_source).then_some(())
+    });
+
+    let admin = cluster.admin();
+    admin.delete(kind::CLUSTER_ROLE_BINDING, "", "argocd-manager-role-binding").ok();
+    until("the binding is back", || {
+        admin.get(kind::CLUSTER_ROLE_BINDING, "", "argocd-manager-role-binding").is_some()
+    });
+    admin.delete(kind::SECRET, SYSTEM, &token_secret_of(&first)).ok();
+    let second = token_of(&stage.await_secret("cluster-edge", |it| token_of(it) != first));
+    until("the new token works", || may_list(&cluster, &second, kind::SECRET, ""));
 }
 
 #[test]
