@@ -254,11 +254,17 @@ fn argo_cd_outlives_an_uninstall_and_keeps_the_chart_synced() {
     application["spec"]["source"]["repoURL"] = json!(argocd.repo_url());
     application["spec"]["source"]["helm"]["valuesObject"] = values(&stage, json!({}), json!({}));
     stage.create(&application).ok();
-    let status = || stage.get(kind::APPLICATION, &stage.argocd, US).unwrap()["status"].take();
+    let application = || stage.get(kind::APPLICATION, &stage.argocd, US).unwrap();
     // This sync uses the generated Secret, with no clusterwarden anywhere.
     until("the chart is deployed", || stage.get(kind::VALIDATING_WEBHOOK, "", US).is_some());
-    until("the sync ends", || status()["operationState"]["phase"] == "Succeeded");
-    let synced = status()["operationState"]["startedAt"].take();
+    // Argo CD syncs again if it compares before its cache has the objects that it just created.
+    let settled = eventually("Argo CD has nothing more to sync", || {
+        Some(application()).filter(|it| {
+            it["operation"].is_null()
+                && it["status"]["operationState"]["phase"] == "Succeeded"
+                && it["status"]["sync"]["status"] == "Synced"
+        })
+    });
 
     with_pod(&stage, |warden| {
         until("it enforces", || warden.metric("clusterwarden_enforcing") == Some(1.0));
@@ -267,11 +273,11 @@ fn argo_cd_outlives_an_uninstall_and_keeps_the_chart_synced() {
         let ask = json!({"metadata": {"annotations": {refresh: "hard"}}});
         stage.patch(kind::APPLICATION, &stage.argocd, US, &ask).ok();
         let refreshed = eventually("Argo CD compares again", || {
-            let application = stage.get(kind::APPLICATION, &stage.argocd, US);
-            application.filter(|it| it["metadata"]["annotations"][refresh].is_null())
+            Some(application()).filter(|it| it["metadata"]["annotations"][refresh].is_null())
         });
         assert_eq!(refreshed["status"]["sync"]["status"], "Synced", "{:#}", refreshed["status"]);
-        assert_eq!(refreshed["status"]["operationState"]["startedAt"], synced);
+        assert_eq!(refreshed["operation"], Value::Null);
+        assert_eq!(refreshed["status"]["operationState"], settled["status"]["operationState"]);
         assert_eq!(ca_bundle(&stage), bundle);
     });
 }
