@@ -178,6 +178,8 @@ pub async fn run(Handles { client, mut files, policy, guardrails, metrics }: Han
         loop {
             reload::changed(&mut files).await;
             publish(&guardrails.borrow());
+            // The end-to-end tests wait for this line.
+            tracing::debug!("the new policy is in force");
         }
     };
     tokio::join!(

@@ -101,7 +101,7 @@ fn a_connected_cluster_is_only_probed_until_a_probe_finds_its_access_gone() {
     const PROBES: usize = 4;
     let (stage, cluster) = (Stage::new(), ControlPlane::start());
     // Sixty intervals outlast each wait, so no repair here comes from the periodic check.
-    let _warden = stage.serve(json!({"probe": {"enabled": true, "interval": "3s"}}));
+    let warden = stage.serve(json!({"probe": {"enabled": true, "interval": "3s"}}));
     register(&stage, "edge", &cluster.kubeconfig_text(), json!({}));
     eventually("the cluster is connected", || {
         let found = stage.get(kind::REGISTRATION, &stage.team, "edge")?;
@@ -114,18 +114,24 @@ fn a_connected_cluster_is_only_probed_until_a_probe_finds_its_access_gone() {
         all.filter(|it| it.verb == "get" && it.resource == "secrets" && it.namespace == namespace)
             .count()
     };
-    eventually("several probes pass without a read of the source", || {
-        let (of_source, of_secret) = (reads_in(&stage.team), reads_in(&stage.argocd));
-        until("it is probed", || reads_in(&stage.argocd) >= of_secret + PROBES);
-        (reads_in(&stage.team) == of_source).then_some(())
-    });
+    let await_only_probes = || {
+        until("several probes pass without a read of the source", || {
+            let (of_source, of_secret) = (reads_in(&stage.team), reads_in(&stage.argocd));
+            until("it is probed", || reads_in(&stage.argocd) >= of_secret + PROBES);
+            reads_in(&stage.team) == of_source
+        });
+    };
+    await_only_probes();
 
     let admin = cluster.admin();
     admin.delete(kind::CLUSTER_ROLE_BINDING, "", "argocd-manager-role-binding").ok();
     until("the binding is back", || {
         admin.get(kind::CLUSTER_ROLE_BINDING, "", "argocd-manager-role-binding").is_some()
     });
+    // The reconciles that follow a repair would find the lost token before a probe does.
+    await_only_probes();
     admin.delete(kind::SECRET, SYSTEM, &token_secret_of(&first)).ok();
+    until("a probe is refused", || warden.log().contains(r#""state":"Unauthorized""#));
     let second = token_of(&stage.await_secret("cluster-edge", |it| token_of(it) != first));
     until("the new token works", || may_list(&cluster, &second, kind::SECRET, ""));
 }

@@ -248,12 +248,12 @@ fn argo_cd_outlives_an_uninstall_and_keeps_the_chart_synced() {
         }
     }
     let example = repository().join("manifests/examples/application.yaml");
-    let mut application = lab::yaml(&std::fs::read_to_string(example).unwrap());
-    application["metadata"]["namespace"] = json!(stage.argocd);
-    application["spec"]["destination"] = json!({"name": "hub", "namespace": US});
-    application["spec"]["source"]["repoURL"] = json!(argocd.repo_url());
-    application["spec"]["source"]["helm"]["valuesObject"] = values(&stage, json!({}), json!({}));
-    stage.create(&application).ok();
+    let mut manifest = lab::yaml(&std::fs::read_to_string(example).unwrap());
+    manifest["metadata"]["namespace"] = json!(stage.argocd);
+    manifest["spec"]["destination"] = json!({"name": "hub", "namespace": US});
+    manifest["spec"]["source"]["repoURL"] = json!(argocd.repo_url());
+    manifest["spec"]["source"]["helm"]["valuesObject"] = values(&stage, json!({}), json!({}));
+    stage.create(&manifest).ok();
     let application = || stage.get(kind::APPLICATION, &stage.argocd, US).unwrap();
     // This sync uses the generated Secret, with no clusterwarden anywhere.
     until("the chart is deployed", || stage.get(kind::VALIDATING_WEBHOOK, "", US).is_some());
@@ -276,8 +276,9 @@ fn argo_cd_outlives_an_uninstall_and_keeps_the_chart_synced() {
             Some(application()).filter(|it| it["metadata"]["annotations"][refresh].is_null())
         });
         assert_eq!(refreshed["status"]["sync"]["status"], "Synced", "{:#}", refreshed["status"]);
-        assert_eq!(refreshed["operation"], Value::Null);
-        assert_eq!(refreshed["status"]["operationState"], settled["status"]["operationState"]);
+        assert_eq!(refreshed["operation"], Value::Null, "a self-heal is pending");
+        let last_sync = |it: &Value| it["status"]["operationState"].clone();
+        assert_eq!(last_sync(&refreshed), last_sync(&settled), "a self-heal has run");
         assert_eq!(ca_bundle(&stage), bundle);
     });
 }

@@ -53,7 +53,7 @@ fn clusters_that_send_too_much_or_stall_take_little() {
     until("every cluster has been probed", || {
         count(&warden, &stage, "BadResponse") + count(&warden, &stage, "Timeout") == 161.0
     });
-    assert_eq!(count(&warden, &stage, "Connected"), 1.0);
+    until("the sound cluster is connected", || count(&warden, &stage, "Connected") == 1.0);
     assert_says(&stage, "minted", "AccessFailed", "far larger than the request calls for");
     assert_growth_below(&warden, before, 60);
 }

@@ -87,6 +87,7 @@ fn proxies_are_used_as_argo_cd_uses_them() {
         stage.await_reason(name, "Registered");
     }
     let mut hosts = proxy.hosts();
+    hosts.sort();
     hosts.dedup();
     assert_eq!(hosts, ["environment.proxied.test", "socks.proxied.test"]);
 }

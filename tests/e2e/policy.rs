@@ -59,7 +59,7 @@ fn audit_then_warn_then_enforce_without_a_restart() {
     let valid = || warden.metric(r#"clusterwarden_config_valid{file="policy"}"#);
     warden.set_policy("spec: {mode: warn, profle: baseline}");
     until("the bad policy is noticed", || valid() == Some(0.0));
-    assert!(warden.log().contains("did you mean `profile`?"));
+    until("the log names the mistake", || warden.log().contains("did you mean `profile`?"));
     assert_eq!(rule_ids(stage.create(&insecure(&stage, "third")).message()), only("tls-insecure"));
     stage.reload(&warden, json!({}));
     assert_eq!(valid(), Some(1.0));

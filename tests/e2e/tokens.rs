@@ -134,8 +134,10 @@ fn two_clusters_under_one_ca_are_not_taken_for_one() {
     point_at(&stage, "edge", &kubeconfig_at(&b.url(), &b, &admin));
     assert!(accepts(&b, &await_other_token(&stage, "edge", &token)));
     until("the old token is revoked", || token_secrets(&a).is_empty());
-    let itself = a.requests_by("system:serviceaccount:kube-system:argocd-manager");
-    assert!(itself.iter().any(|request| request.verb == "delete"));
+    until("the audit log shows that the token deleted itself", || {
+        let itself = a.requests_by("system:serviceaccount:kube-system:argocd-manager");
+        itself.iter().any(|request| request.verb == "delete")
+    });
 }
 
 #[test]
@@ -383,7 +385,7 @@ fn a_cluster_moves_to_another_hub_and_only_the_old_token_is_revoked() {
 
 #[test]
 fn a_restart_writes_nothing() {
-    let (stage, edge) = (Stage::new(), lab::workload());
+    let (stage, edge) = (Stage::new(), ControlPlane::start());
     let warden = stage.serve(json!({}));
     register(&stage, "edge", &edge.kubeconfig_text(), json!({}));
     stage.await_reason("edge", "Registered");
@@ -391,7 +393,7 @@ fn a_restart_writes_nothing() {
         (
             stage.secret("cluster-edge"),
             stage.get(kind::REGISTRATION, &stage.team, "edge"),
-            token_secrets(edge),
+            token_secrets(&edge),
         )
     };
     await_settled(&stage, "edge");

@@ -1,6 +1,6 @@
 //! What the spec asks of Google, and which edits the API server accepts.
 
-use lab::{Fault, GoogleMethod as Method};
+use lab::{Fault, GoogleMethod as Method, until};
 use serde_json::{Value, json};
 
 use super::Project;
@@ -54,14 +54,16 @@ fn the_spec_reaches_google_and_changes_follow_one_operation_at_a_time() {
             json!({"version": "1.34", "labels": {"team": null, "tier": "1"}, "nodePools": pools}),
         )
         .ok();
+    use Method::{Create, SetAutoscaling, SetLabels, SetSize, Update};
+    let expected = [Create, SetLabels, SetSize, SetAutoscaling, SetSize, Update, Update, Update];
+    // Together, the pauses between the operations come close to the deadline of one wait.
+    for count in 2..=expected.len() {
+        until("the next change is requested", || writes().len() >= count);
+    }
     project.await_condition("batch", "Synced", "Applied");
     // The stand-in refuses a second operation, so a request too many would show here.
-    use Method::{Create, SetAutoscaling, SetLabels, SetSize, Update};
     let methods = Vec::from_iter(writes().into_iter().map(|(method, _)| method));
-    assert_eq!(
-        methods,
-        [Create, SetLabels, SetSize, SetAutoscaling, SetSize, Update, Update, Update]
-    );
+    assert_eq!(methods, expected);
     let cluster = project.in_google("batch").unwrap();
     let labels = Vec::from_iter(cluster["resourceLabels"].as_object().unwrap().keys());
     assert_eq!(labels, ["billing", "clusterwarden-hub", "clusterwarden-object", "tier"]);

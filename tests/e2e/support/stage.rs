@@ -69,9 +69,9 @@ impl Stage {
         self.hub.serve(binary(), &self.policy(spec), args)
     }
 
-    /// Returns once the server has loaded the new policy.
+    /// Returns once the server judges by the new policy.
     pub fn reload(&self, warden: &Warden, spec: Value) {
-        let reloads = || warden.log().matches("reloaded the policy").count();
+        let reloads = || warden.log().matches("the new policy is in force").count();
         let before = reloads();
         warden.set_policy(&self.policy(spec));
         lab::until("the policy is reloaded", || reloads() > before);
