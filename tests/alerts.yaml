@@ -13,6 +13,7 @@ tests:
       - {series: 'clusterwarden_config_valid{file="policy"}', values: 1x30}
       - {series: 'clusterwarden_guardrail_ready{guardrail="network"}', values: 1x30}
       - {series: 'clusterwarden_index_stale{argocd="argocd"}', values: 0x28 1 1}
+      - {series: 'clusterwarden_cluster_connections_stale{argocd="argocd"}', values: 0x28 90 90}
       - {series: clusterwarden_claim_failures_total, values: 3x30}
       - {series: 'clusterwarden_admission_duration_seconds_bucket{le="0.1024"}', values: 0+5x30}
       - {series: 'clusterwarden_admission_duration_seconds_bucket{le="+Inf"}', values: 0+5x30}
@@ -46,6 +47,7 @@ tests:
       - {series: 'clusterwarden_source_kinds{kind="Shoot",state="Unreadable"}', values: 1x30}
       - {series: 'clusterwarden_registrations{reason="PolicyDenied"}', values: 1x30}
       - {series: 'clusterwarden_cluster_connection_failing{secret="edge"}', values: 1x30}
+      - {series: 'clusterwarden_cluster_connections_stale{argocd="argocd"}', values: 90x30}
       - {series: 'clusterwarden_removals_held{reason="Budget"}', values: 1x30}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
@@ -68,6 +70,7 @@ tests:
           - {labels: '{alertname="ClusterwardenRemovalHeld"}', value: 1}
           - {labels: '{alertname="ClusterwardenTokenNotRevoked"}', value: 1}
           - {labels: '{alertname="ClusterwardenClusterUnreachable"}', value: 1}
+          - {labels: '{alertname="ClusterwardenProbesLate"}', value: 1}
 
   - name: two Deployments, and the webhook's is gone
     interval: 1m

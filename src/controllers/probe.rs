@@ -21,7 +21,7 @@ use crate::k8s::Key;
 use crate::k8s::backoff::jitter;
 use crate::k8s::reload::{self, Current};
 use crate::policy::Policy;
-use crate::telemetry::metrics::{Metrics, Snapshot, tally};
+use crate::telemetry::metrics::{Labels, Metrics, Snapshot, tally};
 use crate::workload::connectivity::{Connectivity, State};
 use crate::workload::probe::{Probe, ProbeFrom};
 use crate::workload::{self, Network};
@@ -43,6 +43,7 @@ const TICKS: u32 = 100;
 /// within its interval.
 const TICKS_APART: u32 = 96;
 const DEBOUNCE: Duration = Duration::from_millis(250);
+const COUNT_STALE_EVERY: Duration = Duration::from_secs(5);
 /// Bounds the metric that has a series for each Secret.
 const FAILURES_SHOWN: usize = 100;
 
@@ -110,12 +111,12 @@ pub async fn run(handles: Handles) {
     let prober = Arc::new(Prober {
         handles,
         queue: Queue::new(WORKERS),
-        due: Mutex::default(),
+        schedules: Mutex::default(),
         hub_reads: Semaphore::new(HUB_READS),
         started: Instant::now(),
     });
     let visits = prober.queue.run(|target| prober.clone().visit(target));
-    tokio::join!(visits, prober.watch_index(), prober.show(results));
+    tokio::join!(visits, prober.watch_index(), prober.show(results), prober.count_stale());
 }
 
 /// A Secret, which takes its turn with the others of the namespace that registered it.
@@ -139,11 +140,18 @@ impl Item for Target {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Schedule {
+    /// When the cluster is next dialled, unless its connection changes before.
+    due: Instant,
+    /// An interval after the last result, if there is one.
+    stale_at: Option<Instant>,
+}
+
 struct Prober {
     handles: Handles,
     queue: Queue<Target>,
-    /// When each Secret is next dialled, unless its connection changes before.
-    due: Mutex<HashMap<Key, Instant>>,
+    schedules: Mutex<HashMap<Key, Schedule>>,
     hub_reads: Semaphore,
     /// When the first tick was.
     started: Instant,
@@ -170,7 +178,7 @@ impl Prober {
     fn queue_all(&self) {
         let entries = self.handles.index.entries();
         // The Secrets of an instance that the policy has dropped leave the index unannounced.
-        let probed: Vec<_> = self.due.lock().keys().cloned().collect();
+        let probed: Vec<_> = self.schedules.lock().keys().cloned().collect();
         probed
             .iter()
             .filter(|key| self.handles.index.entry(key).is_none())
@@ -183,7 +191,7 @@ impl Prober {
     }
 
     fn forget(&self, secret: &Key) {
-        self.due.lock().remove(secret);
+        self.schedules.lock().remove(secret);
         self.handles.connections.store(secret, None);
     }
 
@@ -200,19 +208,19 @@ impl Prober {
             return None;
         }
         let is_wanted = self.handles.policy.borrow().shortest_probe_interval().is_some();
-        let due = self.due.lock().get(key).copied();
-        let probe = || workload::on_behalf_of(&target.owner, self.probe_if_due(key, due));
-        let due = if is_wanted { probe().await } else { None };
-        let Some(due) = due.filter(|_| self.handles.index.entry(key).is_some()) else {
+        let last = self.schedules.lock().get(key).copied();
+        let probe = || workload::on_behalf_of(&target.owner, self.probe_if_due(key, last));
+        let next = if is_wanted { probe().await } else { None };
+        let Some(next) = next.filter(|_| self.handles.index.entry(key).is_some()) else {
             self.forget(key);
             return None;
         };
-        self.due.lock().insert(key.clone(), due);
-        Some(due.saturating_duration_since(Instant::now()))
+        self.schedules.lock().insert(key.clone(), next);
+        Some(next.due.saturating_duration_since(Instant::now()))
     }
 
     /// Dials if that is due or the connection has changed, and returns when it is next due.
-    async fn probe_if_due(&self, key: &Key, due: Option<Instant>) -> Option<Instant> {
+    async fn probe_if_due(&self, key: &Key, last: Option<Schedule>) -> Option<Schedule> {
         let Handles { client, connections, .. } = &self.handles;
         let api = Api::<Secret>::namespaced(client.clone(), &key.namespace);
         let read = async {
@@ -222,15 +230,16 @@ impl Prober {
         let Ok(Ok(found)) = timeout(PROBE.deadline, read).await else {
             // The hub's trouble says nothing about the cluster, so the last result stands.
             tracing::debug!(secret = %key, "cannot read the Secret to probe it");
-            return Some(Instant::now() + jitter(RECHECK));
+            let stale_at = last.and_then(|last| last.stale_at);
+            return Some(Schedule { due: Instant::now() + jitter(RECHECK), stale_at });
         };
         let policy = self.handles.policy.borrow().clone();
         let raw = RawSecret::from(found?);
         let interval = policy.probe_interval(&raw)?;
         let now = Instant::now();
         let before = connections.of(&raw);
-        if let Some(due) = due.filter(|due| can_wait(*due, now, interval) && before.is_some()) {
-            return Some(due);
+        if before.is_some() && last.is_some_and(|last| can_wait(last.due, now, interval)) {
+            return last;
         }
         let tested = connection(&raw);
         let found = PROBE.secret(&ClusterSecret::from(raw)).await;
@@ -243,13 +252,24 @@ impl Prober {
                 tracing::info!(secret = %key, state, "the connection of Secret {key} changed: {message}");
             }
         }
-        Some(if is_new_failure {
-            Instant::now() + jitter(interval.min(RECHECK))
+        let ended = Instant::now();
+        let due = if is_new_failure {
+            ended + jitter(interval.min(RECHECK))
         } else {
             // A server that has used up the whole interval still gets a pause.
-            tick_before(self.started, now + until_next(interval, due.is_none()), interval)
-                .max(Instant::now() + interval / 2)
-        })
+            tick_before(self.started, now + until_next(interval, last.is_none()), interval)
+                .max(ended + interval / 2)
+        };
+        Some(Schedule { due, stale_at: Some(ended + interval) })
+    }
+
+    /// A probe that is late changes no result, so only a timer can notice it.
+    async fn count_stale(&self) {
+        let mut counts = Snapshot::new(&self.handles.metrics.cluster_connections_stale);
+        loop {
+            sleep(COUNT_STALE_EVERY).await;
+            counts.show(stale_by_instance(&self.schedules.lock(), Instant::now()));
+        }
     }
 
     async fn show(&self, mut changes: mpsc::UnboundedReceiver<Key>) {
@@ -277,6 +297,16 @@ impl Prober {
             sleep(DEBOUNCE).await;
         }
     }
+}
+
+/// Has a count for each instance that is probed, even if it is zero.
+fn stale_by_instance(schedules: &HashMap<Key, Schedule>, now: Instant) -> HashMap<Labels<1>, i64> {
+    let mut counts = HashMap::<&str, i64>::new();
+    for (key, schedule) in schedules {
+        let is_stale = schedule.stale_at.is_some_and(|stale_at| stale_at < now);
+        *counts.entry(&key.namespace).or_default() += i64::from(is_stale);
+    }
+    counts.into_iter().map(|(argocd, count)| ([("argocd", argocd.to_owned())], count)).collect()
 }
 
 /// A time more than an interval away is from before the interval was shortened.
@@ -318,6 +348,24 @@ mod tests {
         let after_first: Vec<_> = (0..100).map(|_| until_next(interval, true)).collect();
         assert!(after_first.iter().all(|it| *it <= period), "{after_first:?}");
         assert!(after_first.iter().any(|it| *it != after_first[0]));
+    }
+
+    #[test]
+    fn a_result_is_stale_only_once_its_interval_has_passed() {
+        let start = Instant::now();
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let schedules = [
+            ("east", "overdue", Some(59)),
+            ("east", "long-overdue", Some(1)),
+            ("east", "on-time", Some(60)),
+            ("west", "fresh", Some(120)),
+            ("west", "never-read", None),
+        ];
+        let schedules = HashMap::from(schedules.map(|(argocd, name, stale_at)| {
+            (Key::new(argocd, name), Schedule { due: start, stale_at: stale_at.map(at) })
+        }));
+        let expected = [("east", 2), ("west", 0)].map(|(it, n)| ([("argocd", it.to_owned())], n));
+        assert_eq!(stale_by_instance(&schedules, at(60)), HashMap::from(expected));
     }
 
     #[test]

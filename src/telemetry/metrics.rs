@@ -34,6 +34,7 @@ pub struct Metrics {
     pub cluster_secrets: Gauges<2>,
     pub cluster_connections: Gauges<2>,
     pub cluster_connection_failing: Gauges<3>,
+    pub cluster_connections_stale: Gauges<1>,
     pub audit_findings: Gauges<3>,
     pub audit_would_deny: Gauges<3>,
     pub credential_expiry: Gauges<2>,
@@ -121,6 +122,11 @@ impl Default for Metrics {
                 r,
                 "cluster_connection_failing",
                 "The first hundred Secrets whose last probe failed",
+            ),
+            cluster_connections_stale: add(
+                r,
+                "cluster_connections_stale",
+                "Secrets whose last probe ended more than an interval ago",
             ),
             audit_findings: add(
                 r,

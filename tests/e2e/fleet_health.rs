@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use std::process::{Command, Stdio};
 
 use jiff::{SignedDuration, Timestamp};
-use lab::{ControlPlane, Scratch, Silent, eventually, kind, unique, until};
+use lab::{ControlPlane, Hub, Scratch, Silent, eventually, kind, unique, until};
 use serde_json::{Value, json};
 
 use crate::support::peers::{always_answering, closed_port};
@@ -254,6 +254,29 @@ fn the_server_publishes_each_connection_and_writes_only_on_change() {
         let found = stage.get(kind::REGISTRATION, &stage.team, "copied").unwrap();
         condition(&found, "Connected").is_none()
     });
+}
+
+#[test]
+fn a_result_stands_and_is_counted_as_stale_while_its_secret_cannot_be_read() {
+    let stage = Stage::on(Hub::fresh());
+    let warden = stage.serve(json!({"probe": {"enabled": true, "interval": "3s"}}));
+    let access = bearer(&stage.hub, &token_that_lists(&stage.hub, &["namespaces"]));
+    stage.create(&secret(&stage, "edge", &stage.hub.url(), access)).ok();
+    let argocd = format!(r#"argocd="{}""#, stage.argocd);
+    let connected = format!(r#"clusterwarden_cluster_connections{{{argocd},state="Connected"}}"#);
+    let stale = format!("clusterwarden_cluster_connections_stale{{{argocd}}}");
+    until("it is connected", || warden.metric(&connected) == Some(1.0));
+    until("the result is current", || warden.metric(&stale) == Some(0.0));
+
+    let mut binding = stage.get(kind::CLUSTER_ROLE_BINDING, "", "clusterwarden").unwrap();
+    stage.delete(kind::CLUSTER_ROLE_BINDING, "", "clusterwarden").ok();
+    until("a read fails", || warden.log().contains("cannot read the Secret to probe it"));
+    until("the result is stale", || warden.metric(&stale) == Some(1.0));
+    assert_eq!(warden.metric(&connected), Some(1.0));
+
+    binding["metadata"] = json!({"name": "clusterwarden"});
+    stage.create(&binding).ok();
+    until("the result is current again", || warden.metric(&stale) == Some(0.0));
 }
 
 #[test]

@@ -92,6 +92,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The cluster in {{ $labels.argocd }}/{{ $labels.secret }} fails its probe.
+      - alert: ClusterwardenProbesLate
+        expr: max by (argocd) (clusterwarden_cluster_connections_stale) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Clusters in {{ $labels.argocd }} are not probed on time, so their states may be out of date.
       - alert: ClusterwardenSourceUnreadable
         expr: max by (group, kind) (clusterwarden_source_kinds{state="Unreadable"}) == 1
         for: 10m
