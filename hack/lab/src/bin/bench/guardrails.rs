@@ -1,9 +1,9 @@
 //! Twenty Guardrails of three CEL rules each, and the same rules in Rego.
 
-use lab::kind;
+use lab::{Crd, kind};
 use serde_json::{Value, json};
 
-use crate::fleet::{Fleet, wait};
+use crate::fleet::{ARGOCD, Fleet, wait};
 use crate::inputs::base64;
 
 pub const COUNT: usize = 20;
@@ -21,7 +21,20 @@ pub fn apply(fleet: &Fleet) {
     }
 }
 
-pub fn put_in_force(fleet: &Fleet, name: &str, spec: &Value) {
+/// A Guardrail finds fault with one cluster in a hundred, so that there is something to report.
+pub fn turn_reports_on(fleet: &Fleet) {
+    fleet.hub.install_crd(Crd::Report);
+    let rule = json!({"id": "some", "expression": r#"!cluster.server.endsWith("07")"#});
+    put_in_force(fleet, "reported", &json!({"mode": "warn", "custom": [rule]}));
+    wait("the reports and the Guardrail's status are written", || {
+        let reports = fleet.hub.admin().list(kind::REPORT, ARGOCD);
+        let guardrail = fleet.hub.admin().get(kind::GUARDRAIL, "", "reported");
+        reports.iter().any(|report| report["results"].to_string().contains("reported"))
+            && guardrail.is_some_and(|it| it["status"]["violating"].as_u64() > Some(0))
+    });
+}
+
+fn put_in_force(fleet: &Fleet, name: &str, spec: &Value) {
     let api_version = kind::GUARDRAIL.api_version;
     let guardrail = json!({"apiVersion": api_version, "kind": "Guardrail", "metadata": {"name": name}, "spec": spec});
     fleet.hub.admin().apply(&guardrail).ok();

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use lab::{Api, Crd, kind};
+use lab::{Api, kind};
 use serde_json::json;
 
 use crate::fleet::{self, ARGOCD, Fleet, PLAIN, SOURCES, in_parallel, wait};
@@ -67,22 +67,9 @@ pub fn grow(fleet: &mut Fleet, size: Size, table: &mut Table) {
     );
 }
 
-/// A Guardrail finds fault with one cluster in a hundred, so that there is something to report.
-fn turn_reports_on(fleet: &Fleet) {
-    fleet.hub.install_crd(Crd::Report);
-    let rule = json!({"id": "some", "expression": r#"!cluster.server.endsWith("07")"#});
-    guardrails::put_in_force(fleet, "reported", &json!({"mode": "warn", "custom": [rule]}));
-    wait("the reports and the Guardrail's status are written", || {
-        let reports = fleet.hub.admin().list(kind::REPORT, ARGOCD);
-        let guardrail = fleet.hub.admin().get(kind::GUARDRAIL, "", "reported");
-        reports.iter().any(|report| report["results"].to_string().contains("reported"))
-            && guardrail.is_some_and(|it| it["status"]["violating"].as_u64() > Some(0))
-    });
-    fleet.settle();
-}
-
 pub fn restart(fleet: &mut Fleet, size: Size, table: &mut Table) {
-    turn_reports_on(fleet);
+    guardrails::turn_reports_on(fleet);
+    fleet.settle();
     let (registered, written) = (fleet.registered(), fleet.writes());
     let restart = |fleet: &mut Fleet| {
         let ready_after = fleet.restart();

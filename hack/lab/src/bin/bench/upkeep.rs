@@ -12,7 +12,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::fleet::{ACCOUNT, ARGOCD, Fleet, in_parallel, wait};
 use crate::table::{Table, millis};
-use crate::{Size, load, usage};
+use crate::{Size, guardrails, load, usage};
 
 const INTERVAL: Duration = Duration::from_mins(1);
 /// With its jitter, the sweep comes this many intervals apart on average.
@@ -41,6 +41,29 @@ pub fn run(fleet: &mut Fleet, size: Size, table: &mut Table) {
     idle.report_cpu(table, large, 500.0);
     let per_check = fail_over(fleet, large, table);
     idle.report_requests(table, large, per_check);
+    idle_writes(fleet, large, table);
+}
+
+fn idle_writes(fleet: &Fleet, clusters: usize, table: &mut Table) {
+    guardrails::apply(fleet);
+    guardrails::turn_reports_on(fleet);
+    await_caught_up(fleet, clusters);
+    let before = fleet.writes();
+    std::thread::sleep(INTERVAL);
+    let work =
+        format!("Writes in an idle interval, {clusters} minted, with reports and Guardrails");
+    table.at_most(&work, (fleet.writes() - before) as f64, 0.0, "");
+}
+
+fn await_caught_up(fleet: &Fleet, clusters: usize) {
+    fleet.await_claims_swept();
+    // About one cluster in 650 has its hourly check in 5 s. This allows for three times that.
+    let hourly_checks = clusters / 200 + 5;
+    wait("the reconciler has caught up", || {
+        let before = fleet.total("reconciles_total");
+        std::thread::sleep(BURST);
+        fleet.total("reconciles_total") - before <= hourly_checks
+    });
 }
 
 /// The CPU for a new TLS connection and one request on it.
@@ -124,14 +147,7 @@ struct Idle {
 
 impl Idle {
     fn measure(fleet: &Fleet, clusters: usize, table: &mut Table) -> Self {
-        fleet.await_claims_swept();
-        // About one cluster in 650 has its hourly check in 5 s. This allows for three times that.
-        let hourly_checks = clusters / 200 + 5;
-        wait("the reconciler has caught up", || {
-            let before = fleet.total("reconciles_total");
-            std::thread::sleep(BURST);
-            fleet.total("reconciles_total") - before <= hourly_checks
-        });
+        await_caught_up(fleet, clusters);
         let caught_up = Moment::now(fleet);
         // The first probe after an arrival comes early.
         std::thread::sleep(INTERVAL);
