@@ -48,6 +48,8 @@ fn run_the_gke_controller(node: &Node) {
         let cluster = node.get(kind::GKE_CLUSTER, "fleet", "shop").unwrap();
         text(&cluster, "/status/conditions/0/message").contains("connection to Google's API failed")
     });
+    // The reconciler is in other Pods, and takes some seconds to notice the new CRD.
+    until("the GKECluster has a registration", || node.list(kind::REGISTRATION, "").len() == 2);
 }
 
 #[test]
