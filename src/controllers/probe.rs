@@ -17,9 +17,9 @@ use tokio::time::{Instant, sleep, timeout};
 use super::queue::{Item, Queue};
 use crate::cluster::{ClusterSecret, Fingerprint, RawSecret, field};
 use crate::index::{Entry, Index};
-use crate::k8s::Key;
 use crate::k8s::backoff::jitter;
 use crate::k8s::reload::{self, Current};
+use crate::k8s::{Key, api_error};
 use crate::policy::Policy;
 use crate::telemetry::metrics::{Labels, Metrics, Snapshot, tally};
 use crate::workload::connectivity::{Connectivity, State};
@@ -144,8 +144,8 @@ impl Item for Target {
 struct Schedule {
     /// When the cluster is next dialled, unless its connection changes before.
     due: Instant,
-    /// An interval after the last result, if there is one.
-    stale_at: Option<Instant>,
+    /// An interval after the last result or, without one, after the first attempt.
+    stale_at: Instant,
 }
 
 struct Prober {
@@ -219,21 +219,22 @@ impl Prober {
         Some(next.due.saturating_duration_since(Instant::now()))
     }
 
-    /// Dials if that is due or the connection has changed, and returns when it is next due.
+    /// Dials if that is due or the connection has changed. `None` if the Secret is gone, or the
+    /// policy does not want it probed.
     async fn probe_if_due(&self, key: &Key, last: Option<Schedule>) -> Option<Schedule> {
-        let Handles { client, connections, .. } = &self.handles;
-        let api = Api::<Secret>::namespaced(client.clone(), &key.namespace);
-        let read = async {
-            let _permit = self.hub_reads.acquire().await;
-            api.get_opt(&key.name).await
-        };
-        let Ok(Ok(found)) = timeout(PROBE.deadline, read).await else {
-            // The hub's trouble says nothing about the cluster, so the last result stands.
-            tracing::debug!(secret = %key, "cannot read the Secret to probe it");
-            let stale_at = last.and_then(|last| last.stale_at);
-            return Some(Schedule { due: Instant::now() + jitter(RECHECK), stale_at });
-        };
+        let connections = &self.handles.connections;
+        let read = self.read_secret(key).await;
         let policy = self.handles.policy.borrow().clone();
+        let found = match read {
+            Ok(found) => found,
+            // The hub's trouble says nothing about the cluster, so the last result stands.
+            Err(error) => {
+                tracing::debug!(secret = %key, error, "cannot read the Secret to probe it");
+                let (now, interval) = (Instant::now(), policy.shortest_probe_interval()?);
+                let stale_at = last.map_or(now + interval, |last| last.stale_at);
+                return Some(Schedule { due: now + jitter(RECHECK), stale_at });
+            }
+        };
         let raw = RawSecret::from(found?);
         let interval = policy.probe_interval(&raw)?;
         let now = Instant::now();
@@ -260,7 +261,16 @@ impl Prober {
             tick_before(self.started, now + until_next(interval, last.is_none()), interval)
                 .max(ended + interval / 2)
         };
-        Some(Schedule { due, stale_at: Some(ended + interval) })
+        Some(Schedule { due, stale_at: ended + interval })
+    }
+
+    async fn read_secret(&self, key: &Key) -> Result<Option<Secret>, String> {
+        let api = Api::<Secret>::namespaced(self.handles.client.clone(), &key.namespace);
+        let read = async {
+            let _permit = self.hub_reads.acquire().await;
+            api.get_opt(&key.name).await.map_err(|error| api_error::describe(&error))
+        };
+        timeout(PROBE.deadline, read).await.map_err(|_| "the hub did not answer in time")?
     }
 
     /// A probe that is late changes no result, so only a timer can notice it.
@@ -303,8 +313,7 @@ impl Prober {
 fn stale_by_instance(schedules: &HashMap<Key, Schedule>, now: Instant) -> HashMap<Labels<1>, i64> {
     let mut counts = HashMap::<&str, i64>::new();
     for (key, schedule) in schedules {
-        let is_stale = schedule.stale_at.is_some_and(|stale_at| stale_at < now);
-        *counts.entry(&key.namespace).or_default() += i64::from(is_stale);
+        *counts.entry(&key.namespace).or_default() += i64::from(schedule.stale_at < now);
     }
     counts.into_iter().map(|(argocd, count)| ([("argocd", argocd.to_owned())], count)).collect()
 }
@@ -355,14 +364,13 @@ mod tests {
         let start = Instant::now();
         let at = |seconds| start + Duration::from_secs(seconds);
         let schedules = [
-            ("east", "overdue", Some(59)),
-            ("east", "long-overdue", Some(1)),
-            ("east", "on-time", Some(60)),
-            ("west", "fresh", Some(120)),
-            ("west", "never-read", None),
+            ("east", "overdue", 59),
+            ("east", "long-overdue", 1),
+            ("east", "on-time", 60),
+            ("west", "fresh", 120),
         ];
         let schedules = HashMap::from(schedules.map(|(argocd, name, stale_at)| {
-            (Key::new(argocd, name), Schedule { due: start, stale_at: stale_at.map(at) })
+            (Key::new(argocd, name), Schedule { due: start, stale_at: at(stale_at) })
         }));
         let expected = [("east", 2), ("west", 0)].map(|(it, n)| ([("argocd", it.to_owned())], n));
         assert_eq!(stale_by_instance(&schedules, at(60)), HashMap::from(expected));

@@ -126,7 +126,7 @@ impl Default for Metrics {
             cluster_connections_stale: add(
                 r,
                 "cluster_connections_stale",
-                "Secrets whose last probe ended more than an interval ago",
+                "Secrets that have had no probe for more than an interval",
             ),
             audit_findings: add(
                 r,

@@ -259,7 +259,8 @@ fn the_server_publishes_each_connection_and_writes_only_on_change() {
 #[test]
 fn a_result_stands_and_is_counted_as_stale_while_its_secret_cannot_be_read() {
     let stage = Stage::on(Hub::fresh());
-    let warden = stage.serve(json!({"probe": {"enabled": true, "interval": "3s"}}));
+    let probing = |enabled| json!({"probe": {"enabled": enabled, "interval": "3s"}});
+    let warden = stage.serve(probing(true));
     let access = bearer(&stage.hub, &token_that_lists(&stage.hub, &["namespaces"]));
     stage.create(&secret(&stage, "edge", &stage.hub.url(), access)).ok();
     let argocd = format!(r#"argocd="{}""#, stage.argocd);
@@ -270,9 +271,15 @@ fn a_result_stands_and_is_counted_as_stale_while_its_secret_cannot_be_read() {
 
     let mut binding = stage.get(kind::CLUSTER_ROLE_BINDING, "", "clusterwarden").unwrap();
     stage.delete(kind::CLUSTER_ROLE_BINDING, "", "clusterwarden").ok();
-    until("a read fails", || warden.log().contains("cannot read the Secret to probe it"));
+    let is_refused_read = |line: &str| line.contains("to probe it") && line.contains("HTTP 403");
+    until("the log gives the cause", || warden.log().lines().any(is_refused_read));
     until("the result is stale", || warden.metric(&stale) == Some(1.0));
     assert_eq!(warden.metric(&connected), Some(1.0));
+
+    stage.reload(&warden, probing(false));
+    until("nothing is counted", || warden.metric(&stale).is_none());
+    stage.reload(&warden, probing(true));
+    until("a Secret without a result is counted", || warden.metric(&stale) == Some(1.0));
 
     binding["metadata"] = json!({"name": "clusterwarden"});
     stage.create(&binding).ok();
