@@ -9,6 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use lab::{ControlPlane, Hub, Scratch, Silent, eventually, kind, unique, until};
 use serde_json::{Value, json};
 
+use crate::support::guardrails::await_metric;
 use crate::support::peers::{always_answering, closed_port};
 use crate::support::stage::{
     ACCOUNT, CANARY, Stage, base64, binary, condition, kubeconfig, token_of,
@@ -266,24 +267,25 @@ fn a_result_stands_and_is_counted_as_stale_while_its_secret_cannot_be_read() {
     let argocd = format!(r#"argocd="{}""#, stage.argocd);
     let connected = format!(r#"clusterwarden_cluster_connections{{{argocd},state="Connected"}}"#);
     let stale = format!("clusterwarden_cluster_connections_stale{{{argocd}}}");
-    until("it is connected", || warden.metric(&connected) == Some(1.0));
-    until("the result is current", || warden.metric(&stale) == Some(0.0));
+    await_metric(&warden, &connected, 1.0);
+    await_metric(&warden, &stale, 0.0);
 
     let mut binding = stage.get(kind::CLUSTER_ROLE_BINDING, "", "clusterwarden").unwrap();
     stage.delete(kind::CLUSTER_ROLE_BINDING, "", "clusterwarden").ok();
     let is_refused_read = |line: &str| line.contains("to probe it") && line.contains("HTTP 403");
     until("the log gives the cause", || warden.log().lines().any(is_refused_read));
-    until("the result is stale", || warden.metric(&stale) == Some(1.0));
+    await_metric(&warden, &stale, 1.0);
     assert_eq!(warden.metric(&connected), Some(1.0));
 
+    // This drops the result, as a restart would. The Secret is counted all the same.
     stage.reload(&warden, probing(false));
     until("nothing is counted", || warden.metric(&stale).is_none());
     stage.reload(&warden, probing(true));
-    until("a Secret without a result is counted", || warden.metric(&stale) == Some(1.0));
+    await_metric(&warden, &stale, 1.0);
 
     binding["metadata"] = json!({"name": "clusterwarden"});
     stage.create(&binding).ok();
-    until("the result is current again", || warden.metric(&stale) == Some(0.0));
+    await_metric(&warden, &stale, 0.0);
 }
 
 #[test]
